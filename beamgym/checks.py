@@ -1,0 +1,64 @@
+"""Checks of users' options. Each raises a one-line `ValueError` that names the cause and the fix."""
+
+import difflib
+import inspect
+import math
+from collections.abc import Callable, Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+MAX_BEAMS = 16_384
+MAX_CELLS = 2**31
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def integer(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise ValueError(f"{name} must be a whole number{_span(low, high)}, not {value!r}")
+    return int(value)
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value) or not low <= float(value) <= high:
+        raise ValueError(f"{name} must be a finite number{_span(low, high)}, not {value!r}")
+    return float(value)
+
+
+def integers(name: str, value: Any, low: int = 1, length: int | None = None) -> tuple[int, ...]:
+    values = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(values, list | tuple | range) or not values or length not in (None, len(values)):
+        raise ValueError(f"{name} must be a list of {length or 'one or more'} whole numbers, not {value!r}")
+    return tuple(integer(f"each entry of {name}", entry, low) for entry in values)
+
+
+def known(what: str, names: Iterable[str], choices: Collection[str]) -> None:
+    for name in names:
+        if name not in choices:
+            close = difflib.get_close_matches(str(name), choices, n=1)
+            hint = f"did you mean {close[0]!r}? " if close else ""
+            raise ValueError(f"unknown {what} {name!r}: {hint}choose from {', '.join(choices) or '(none)'}")
+
+
+def table_size(what: str, rows: int, beams: int) -> None:
+    """Refuse a table past the stated limits. Call it before taking the memory."""
+    if beams > MAX_BEAMS:
+        raise ValueError(f"{what} has {beams:,} beams or antennas, and the limit is {MAX_BEAMS:,}: is it transposed?")
+    if rows * beams > MAX_CELLS:
+        raise ValueError(f"{what} has {rows:,} × {beams:,} cells, and the limit is 2³¹: use fewer rows")
+
+
+def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """The options that a function or class takes, with their defaults."""
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
+def _span(low: float, high: float) -> str:
+    if math.isfinite(high):
+        return f" from {low:,} to {high:,}"
+    return f" of at least {low:,}" if math.isfinite(low) else ""

@@ -1,0 +1,1 @@
+"""The `beamgym` command: parses, calls the library, prints."""

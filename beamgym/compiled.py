@@ -1,0 +1,62 @@
+"""numba compilation with a cache that is safe, and threads for the kernels that release the GIL.
+
+No kernel uses `prange`: forking after it hangs the child.
+"""
+
+import functools
+import zlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.extending import is_jitted
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile on first call, with exact floating-point arithmetic."""
+    # numba watches only the function's own file. Its cache is named after the function, so put the files of the
+    # imported kernels into that name.
+    imported = [f.py_func for f in function.__globals__.values() if is_jitted(f)]
+    stamps = {_stamp(f.__code__.co_filename) + f.__qualname__ for f in imported if f.__module__ != function.__module__}
+    function.__qualname__ += f"_{zlib.crc32(''.join(sorted(stamps)).encode()):x}"
+    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    with suppress(RuntimeError):  # no folder is writable: compile in each process
+        compiled.enable_caching()
+    return compiled
+
+
+def fast_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel whose sums may be reordered, so that its loops vectorise."""
+    return kernel(function, fastmath={"reassoc", "contract", "arcp", "nsz", "afn"})
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper that is compiled into its callers, without the cost of a call."""
+    return kernel(function, forceinline=True)
+
+
+def threaded(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
+    """`work` on each item, on as many threads as numba may use (`NUMBA_NUM_THREADS`)."""
+    items = list(items)
+    if len(items) == 1:
+        return [work(items[0])]
+    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def chunks(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+@functools.cache
+def _stamp(filename: str) -> str:
+    return f"{zlib.crc32(Path(filename).read_bytes()):x}"

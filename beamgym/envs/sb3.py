@@ -1,0 +1,84 @@
+"""The native vector environment as a Stable-Baselines3 `VecEnv`."""
+
+import time
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
+from stable_baselines3.common.vec_env import VecEnv
+
+from beamgym.envs.vector import BeamVectorEnv
+
+
+def make_sb3_env(env: str, num_envs: int = 1, seed: int | None = None, **options: Any) -> VecEnv:
+    """A `VecEnv` with action masks and episode statistics. `env` is an id or a short name."""
+    venv = BeamVecEnv(BeamVectorEnv(env, num_envs, AutoresetMode.SAME_STEP, **options))
+    if seed is not None:
+        venv.seed(seed)
+    return venv
+
+
+class BeamVecEnv(VecEnv):
+    def __init__(self, envs: BeamVectorEnv) -> None:
+        self.native = envs
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+        self._started_s = time.time()
+
+    def reset(self) -> NDArray:
+        seeds = None if self._seeds[0] is None else self._seeds
+        options = {name: [each[name] for each in self._options] for name in self._options[0]}
+        observations, infos = self.native.reset(seed=seeds, options=options)
+        self._reset_seeds()
+        self._reset_options()
+        self._masks, self._returns, self._length = infos["action_mask"], np.zeros(self.num_envs), 0
+        return observations
+
+    def step_async(self, actions: NDArray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[NDArray, NDArray, NDArray, list[dict[str, Any]]]:
+        observations, rewards, terminated, truncated, batch = self.native.step(self._actions)
+        self._masks = batch["action_mask"]
+        self._returns += rewards
+        self._length += 1
+        # Stable-Baselines3 deep-copies infos, so the masks stay out of them.
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        outcome = batch.get("final_info", batch)
+        if "gap_db" in outcome:
+            for name in ("gap_db", "served_beam", "best_beam"):
+                for info, value in zip(infos, outcome[name].tolist(), strict=True):
+                    info[name] = value
+        if "final_obs" in batch:
+            elapsed_s = round(time.time() - self._started_s, 6)
+            for i, info in enumerate(infos):
+                info["terminal_observation"], info["TimeLimit.truncated"] = batch["final_obs"][i], bool(truncated[i])
+                info["episode"] = {"r": float(self._returns[i]), "l": self._length, "t": elapsed_s}
+            self._returns, self._length = np.zeros(self.num_envs), 0
+        return observations, rewards.astype(np.float32), terminated | truncated, infos
+
+    def action_masks(self) -> NDArray:
+        return self._masks.astype(bool)
+
+    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
+        if method_name == "action_masks":
+            masks = self.action_masks()
+            return [masks[i] for i in self._get_indices(indices)]
+        return [getattr(self.native, method_name)(*args, **kwargs)] * len(list(self._get_indices(indices)))
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        value = getattr(self.native, attr_name)
+        return [value[i] if attr_name == "true_sweep_db" else value for i in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        raise ValueError(f"cannot set {attr_name} on a running environment: pass options to make_sb3_env")
+
+    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+        # Episode statistics are reported as by a Monitor, and saying so stops a needless warning.
+        return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
+
+    def get_images(self) -> list[NDArray | None]:
+        return list(self.native.render() or [None] * self.num_envs)
+
+    def close(self) -> None:
+        self.native.close()

@@ -1,0 +1,1 @@
+"""Fits agents, plays them on shared episodes, and reports the results."""

@@ -1,0 +1,1 @@
+"""Arrays, element patterns, codebooks, channels and blockage: pure functions."""

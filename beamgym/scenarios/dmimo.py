@@ -1,0 +1,80 @@
+"""Users standing on the streets of a site, served by distributed access points."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import checks, keys
+from beamgym.compiled import kernel
+from beamgym.scenarios.links import DEVICE_SIZE, NOISE_DBM, Deployment, Links, collect_power, draw_device
+from beamgym.scenarios.table import SweepTable, split_blocks, to_db
+
+_BLOCK_M = 20.0
+_RARE_SHARE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class DMIMO(Deployment):
+    """A user at a point of a ray-traced site. The bundled sites have 10 APs × 32 beams. Levels are dBm.
+
+    site: a bundled site's name, a site file, or a DeepMIMO v4 folder.
+    ue_antenna: "omni", or "directional" (9 dBi, with a random heading at each point).
+    panel: each AP's rows and columns of elements.
+    beam_grid: each AP's zenith and azimuth beams; by default as many as `panel`.
+    ap_azimuth_deg: where the panels face, one angle or one for each AP; by default as the site says.
+    ap_downtilt_deg: their mechanical tilt, likewise.
+    power_dbm: transmit power in one resource element.
+    holdout: the splits take "positions", or "blocks" of 20 m × 20 m.
+    blockage: TR 38.901 model A, with a body and four blockers drawn at each point.
+    """
+
+    holdout: str = "positions"
+    blockage: bool = False
+
+    def table(self, split_seed: int, floor_db: float | None) -> SweepTable:
+        checks.one_of("holdout", self.holdout, ("positions", "blocks"))
+        site, links, layout = self.build(self.blockage)
+        points = len(site.points_m)
+        blocks = np.arange(points)
+        if self.holdout == "blocks":
+            _, blocks = np.unique(site.points_m[:, :2] // _BLOCK_M, axis=0, return_inverse=True)
+        device_keys = keys.key_sequence(split_seed, keys.DEVICE, points)
+        sweeps_db = to_db(static_power_mw(links, device_keys, math.prod(layout.shape)))
+        sight_lines = np.diff(np.r_[0, site.paths.line_of_sight.cumsum()][links.first_path])
+        table = SweepTable(
+            sweeps_db,
+            floor_db=NOISE_DBM if floor_db is None else floor_db,
+            layout=layout,
+            # Splitting before points are dropped keeps each point in one split, whatever the antenna or blockage.
+            splits=split_blocks(blocks, split_seed),
+            blocks=blocks,
+            groups={"los": sight_lines > 0, "nlos": sight_lines == 0},
+            noise_power_db=NOISE_DBM,
+            positions_m=site.points_m,
+            site=site,
+        )
+        covered = table.best_db > table.floor_db
+        if not covered.any():
+            raise ValueError(f"no point hears a beam above {table.floor_db} dBm: lower floor_db or raise power_dbm")
+        table = table.subset(covered)
+        note = f"{len(site.ap_positions_m)} APs, {table.beams} beams, {covered.sum():,} of {points:,} points covered"
+        return replace(table, groups={**table.groups, "rare-beam": _has_rare_beam(table.best_beam)}, notes=(note,))
+
+
+def _has_rare_beam(best_beam: NDArray) -> NDArray:
+    """Rare beams are the least used ones, which together are best for up to 5% of the users."""
+    users = np.bincount(best_beam)
+    order = users.argsort(kind="stable")
+    return np.isin(best_beam, order[users[order].cumsum() <= _RARE_SHARE * len(best_beam)])
+
+
+@kernel
+def static_power_mw(links: Links, device_keys: NDArray, beams: int) -> NDArray:
+    power_mw = np.zeros((len(device_keys), beams), np.float32)
+    device = np.empty(DEVICE_SIZE)
+    for point in range(len(device_keys)):
+        draw_device(device_keys[point], device)
+        collect_power(links, point, 1.0, device, power_mw[point])
+    return power_mw

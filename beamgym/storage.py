@@ -1,0 +1,88 @@
+"""Atomic writes, and the versioned archive of arrays and JSON that every stored format uses."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FilePath = str | os.PathLike[str]
+HEADER = "beamgym_header"
+VERSIONS = {"site": 1, "agent": 1, "table": 1, "run": 1, "results": 1}
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[Path]:
+    """Yield a scratch file that takes the place of `path` only once the block has finished."""
+    path = Path(path).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: FilePath, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def stamped(kind: str, header: Mapping[str, Any]) -> dict[str, Any]:
+    return {"format": f"beamgym-{kind}", "version": VERSIONS[kind], **header}
+
+
+def check_stamp(header: Mapping[str, Any], kind: str, path: FilePath) -> None:
+    if header.get("format") != f"beamgym-{kind}":
+        raise ValueError(f"{path} is not a beamgym {kind} file (its format is {header.get('format', 'unknown')})")
+    if header["version"] > VERSIONS[kind]:
+        raise ValueError(f"{path} has {kind} format {header['version']}, which needs a newer beamgym: upgrade it")
+
+
+def write_archive(path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> None:
+    """Write `arrays` and a JSON `header` as .npz, or as MATLAB v5 if `path` ends in .mat."""
+    suffix = Path(path).suffix
+    if suffix not in (".npz", ".mat"):
+        raise ValueError(f"cannot save to {path}: the name must end in .npz or .mat")
+    text = json.dumps(stamped(kind, header))
+    contents: dict[str, Any] = {**arrays, HEADER: np.array(text)}
+    with replacing(path) as scratch:
+        if suffix == ".mat":
+            from scipy.io import savemat
+
+            # MATLAB has no 1-D arrays, so the shapes travel in the header.
+            shapes = {name: [array.shape, array.dtype.str] for name, array in arrays.items()}
+            contents[HEADER] = json.dumps(stamped(kind, {**header, "arrays": shapes}))
+            savemat(scratch, contents, do_compression=True, long_field_names=True)
+        else:
+            np.savez_compressed(scratch, **contents)
+
+
+def read_archive(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, NDArray]]:
+    """Return the header and arrays of an archive. Nothing is unpickled."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise ValueError(f"there is no {kind} file at {path}: check the path")
+    try:
+        with path.open("rb") as file:
+            if path.suffix == ".mat":
+                from scipy.io import loadmat
+
+                arrays = loadmat(file)
+            else:
+                arrays = dict(np.load(file))
+        header = json.loads(arrays.pop(HEADER).item())
+    except Exception as error:  # each reader has its own family of errors
+        raise ValueError(f"{path} is not a beamgym {kind} file, or is damaged ({type(error).__name__})") from error
+    check_stamp(header, kind, path)
+    if shapes := header.pop("arrays", None):
+        arrays = {name: arrays[name].reshape(shape).astype(dtype, "C") for name, (shape, dtype) in shapes.items()}
+    return header, arrays
