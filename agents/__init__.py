@@ -1,0 +1,80 @@
+"""The built-in agents. Each uses only what an outside agent could use."""
+
+from dataclasses import fields
+from typing import Any
+
+from beamgym import checks
+from beamgym.agents.bayes.agent import Bayes
+from beamgym.agents.coarse_to_fine import CoarseToFine
+from beamgym.agents.codebooks.direct import Direct
+from beamgym.agents.codebooks.imbalanced import ImbalancedLearning, SelfSupervised
+from beamgym.agents.codebooks.learner import DFT, CodebookLearner
+from beamgym.agents.directed import DirectedSearch, RandomSearch
+from beamgym.agents.fixed import FixedSet
+from beamgym.agents.imputers.cgan import ConditionalGAN
+from beamgym.agents.imputers.miss_forest import MissForest
+from beamgym.agents.imputers.neighbours import NearestNeighbours
+from beamgym.agents.imputers.random_forest import RandomForest
+from beamgym.agents.ppo.agent import PPO
+from beamgym.agents.trackers import Hold, Neighbours
+
+__all__ = [
+    "BUILT_IN",
+    "DFT",
+    "PPO",
+    "Bayes",
+    "CoarseToFine",
+    "CodebookLearner",
+    "ConditionalGAN",
+    "Direct",
+    "DirectedSearch",
+    "FixedSet",
+    "Hold",
+    "ImbalancedLearning",
+    "MissForest",
+    "NearestNeighbours",
+    "Neighbours",
+    "RandomForest",
+    "RandomSearch",
+    "SelfSupervised",
+    "default_options",
+    "make",
+]
+
+BUILT_IN: dict[str, Any] = {
+    "random": RandomSearch,
+    "rf": RandomForest,
+    "mf": MissForest,
+    "cgan": ConditionalGAN,
+    "knn": NearestNeighbours,
+    "dft": DFT,
+    "nn": SelfSupervised,
+    "il": ImbalancedLearning,
+    "direct": Direct,
+    "fixed": FixedSet,
+    "coarse-to-fine": CoarseToFine,
+    "bayes": Bayes,
+    "ppo": PPO,
+    "hold": Hold,
+    "neighbours": Neighbours,
+}
+_SEARCH_OPTIONS: dict[str, dict[str, Any]] = {  # of the directed search around each imputer
+    "rf": {"first": "random"},
+    "mf": {"first": "random", "fit_on": "masked", "oversample": 2},
+    "cgan": {"first": "random"},
+    "knn": {"first": "random"},
+}
+
+
+def default_options(name: str) -> dict[str, Any]:
+    checks.known("agent", [name], BUILT_IN)
+    return {f.name: f.default for f in fields(BUILT_IN[name]) if f.init} | _SEARCH_OPTIONS.get(name, {})
+
+
+def make(name: str, **options: Any) -> Any:
+    """A new, unfitted built-in agent, such as `make("rf", trees=100)`."""
+    checks.known(f"{name} option", options, default_options(name))
+    if name not in _SEARCH_OPTIONS:
+        return BUILT_IN[name](**options)
+    search = {option: options.pop(option, default) for option, default in _SEARCH_OPTIONS[name].items()}
+    return DirectedSearch(BUILT_IN[name](**options), **search)

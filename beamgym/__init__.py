@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from beamgym.envs.sb3 import make_sb3_env
     from beamgym.evaluation.api import check_agent, compare, evaluate
     from beamgym.evaluation.fitting import fit
-    from beamgym.evaluation.grid import run_grid
+    from beamgym.evaluation.grid import grid, run_grid
     from beamgym.evaluation.players import AgentError
     from beamgym.evaluation.results import Comparison, Result, load_results
     from beamgym.task import Task
@@ -26,6 +26,7 @@ __all__ = [
     "compare",
     "evaluate",
     "fit",
+    "grid",
     "load_agent",
     "load_results",
     "make_sb3_env",
@@ -44,7 +45,7 @@ _HOMES = {
     "envs.sb3": ("make_sb3_env",),
     "evaluation.api": ("check_agent", "compare", "evaluate"),
     "evaluation.fitting": ("fit",),
-    "evaluation.grid": ("run_grid",),
+    "evaluation.grid": ("grid", "run_grid"),
     "evaluation.players": ("AgentError",),
     "evaluation.results": ("Comparison", "Result", "load_results"),
     "task": ("Task",),

@@ -31,14 +31,23 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
-def fast_kernel(function: Callable[..., Any]) -> Any:
+def fast_kernel(function: Callable[..., Any], **options: Any) -> Any:
     """A kernel whose sums may be reordered, so that its loops vectorise."""
-    return kernel(function, fastmath={"reassoc", "contract", "arcp", "nsz", "afn"})
+    return kernel(function, fastmath={"reassoc", "contract", "arcp", "nsz", "afn"}, **options)
+
+
+def lean_kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """A kernel that makes no arrays, and so can skip the atomic reference counts on those that it passes around."""
+    return kernel(function, _nrt=False, **options)
+
+
+def fast_lean_kernel(function: Callable[..., Any]) -> Any:
+    return fast_kernel(function, _nrt=False)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper that is compiled into its callers, without the cost of a call."""
-    return kernel(function, forceinline=True)
+    return lean_kernel(function, forceinline=True)
 
 
 def threaded(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:

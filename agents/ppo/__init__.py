@@ -1,0 +1,1 @@
+"""Masked PPO: the policy as plain arrays, and its training in torch."""

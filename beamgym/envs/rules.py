@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import inlined, kernel
+from beamgym.compiled import inlined, kernel, lean_kernel
 from beamgym.envs.observation import AT_FLOOR, DB_PER_UNIT, MAX_SPAN_DB, PENDING, PROBES_PER_UNIT
 from beamgym.keys import EPISODE, REPORT, USER, derive, normal, uniform
 
@@ -28,6 +28,8 @@ GAME = np.dtype(
         ("phase", "i4"),
         ("probes", "i4"),
         ("distinct", "i4"),  # beams in the history
+        ("settled", "i4"),  # of them, how many are shown as they stand, and counted in `strongest_db`
+        ("strongest_db", "f4"),
     ],
     align=True,
 )
@@ -63,6 +65,7 @@ def begin(game: Any, slot: int, row: int, best_db: float, best_beam: int) -> Non
     game.report_key = derive(derive(game.key, REPORT), slot)
     game.slot, game.row, game.best_db, game.best_beam = slot, row, best_db, best_beam
     game.gap_db, game.served_beam, game.phase, game.probes, game.distinct = 0.0, -1, PROBING, 0, 0
+    game.settled, game.strongest_db = 0, -np.inf
 
 
 @inlined
@@ -84,18 +87,20 @@ def play(rules: NDArray, sweeps_db: NDArray, game: Any, history: NDArray, i: int
         heard_db = report_db(rules, true_db, game.report_key, beam, entry.count)
         entry.mean_db = (np.float64(entry.mean_db) * entry.count + heard_db) / (entry.count + 1)
         entry.count += 1
+        game.settled, game.strongest_db = 0, -np.inf
     game.probes += 1
     if rules[SCHEDULE + game.probes - 1] > 1:
         return 0.0
 
     if not rules[SCHEDULE + game.probes]:
         game.phase = NAMING if rules[CHOSEN] else OVER
-    strongest, strongest_db, floor_db = np.uint32(0), np.float32(-np.inf), np.float32(rules[FLOOR_DB])
-    for at in range(np.uint32(game.distinct)):
+    strongest = game.served_beam
+    for at in range(np.uint32(game.settled), np.uint32(game.distinct)):
         entry = history[i, at]
-        entry.shown = np.float32(AT_FLOOR) + (entry.mean_db - floor_db) * np.float32(1 / DB_PER_UNIT)
-        strongest = entry.beam if entry.mean_db > strongest_db else strongest
-        strongest_db = max(strongest_db, entry.mean_db)
+        entry.shown = AT_FLOOR + (entry.mean_db - rules[FLOOR_DB]) / DB_PER_UNIT
+        if entry.mean_db > game.strongest_db:
+            strongest, game.strongest_db = np.int32(entry.beam), entry.mean_db
+    game.settled = game.distinct
     if strongest == game.served_beam:
         return 0.0
     return _serve(rules, game, strongest, true_db if strongest == beam else sweeps_db[game.row, strongest])
@@ -142,7 +147,7 @@ def start_games(
         begin(game, 0, user, best_db[user], best_beam[user])
 
 
-@kernel
+@lean_kernel
 def step_one(
     rules: NDArray, sweeps_db: NDArray, games: NDArray, history: NDArray, beam: int, observation: NDArray, mask: NDArray
 ) -> tuple[float, bool]:
@@ -152,7 +157,7 @@ def step_one(
     return reward, game.phase == OVER
 
 
-@kernel
+@lean_kernel
 def step_all(rules: NDArray, sweeps_db: NDArray, games: NDArray, history: NDArray, beams: NDArray, rewards: NDArray, ended: NDArray) -> int:
     """Step the games that are not over. Returns how many ended, or −1, with nothing changed, for a bad beam."""
     # Gathering in a pass of its own lets the cache misses overlap.
@@ -170,7 +175,7 @@ def step_all(rules: NDArray, sweeps_db: NDArray, games: NDArray, history: NDArra
     return count
 
 
-@kernel
+@lean_kernel
 def show_all(rules: NDArray, games: NDArray, history: NDArray, observations: NDArray, masks: NDArray) -> None:
     for i in range(len(games)):
         show(rules, games[i], history, i, observations[i], masks[i])

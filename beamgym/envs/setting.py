@@ -1,7 +1,6 @@
 """Turns an environment's name and options into a checked, loaded `Setting`."""
 
 import functools
-import json
 from dataclasses import dataclass, fields, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
@@ -64,7 +63,7 @@ class Setting:
 
     def described_options(self) -> dict[str, Any]:
         """The options as JSON, with arrays and objects reduced to a description."""
-        return json.loads(json.dumps({name: _describe(value) for name, value in self.options.items()}))
+        return {name: describe(value) for name, value in self.options.items()}
 
 
 def load_setting(env: "str | Setting", **options: Any) -> Setting:
@@ -137,12 +136,12 @@ def _hashable(options: dict[str, Any]) -> bool:
     return not any(isinstance(entry, list | np.ndarray) for value in options.values() if isinstance(value, tuple) for entry in value)
 
 
-def _describe(value: Any) -> Any:
+def describe(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         small = value.size <= 100 and value.dtype.kind != "c"
-        return _describe(value.tolist()) if small else f"<array of shape {value.shape}>"
+        return describe(value.tolist()) if small else f"<array of shape {value.shape}>"
     if isinstance(value, list | tuple | range):
-        return [_describe(entry) for entry in value] if len(value) <= 100 else f"<list of {len(value)}>"
+        return [describe(entry) for entry in value] if len(value) <= 100 else f"<list of {len(value)}>"
     if isinstance(value, str | int | None) or (isinstance(value, float) and np.isfinite(value)):
         return value
     return str(value) if hasattr(value, "__fspath__") or isinstance(value, float | complex) else f"<{type(value).__name__}>"

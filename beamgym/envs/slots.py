@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import kernel
+from beamgym.compiled import lean_kernel
 from beamgym.envs.games import NONE, Games
 from beamgym.envs.rules import FLOOR_DB, begin, next_key
 from beamgym.envs.setting import Setting
@@ -48,7 +48,7 @@ class SlotGames(Games):
         return self.world.positions_m(self.walkers)
 
 
-@kernel
+@lean_kernel
 def _take_keys(games: NDArray, which: NDArray, keys: NDArray) -> None:
     for n, i in enumerate(which):
         game = games[i]
@@ -56,7 +56,7 @@ def _take_keys(games: NDArray, which: NDArray, keys: NDArray) -> None:
         game.slot, game.distinct = -1, 0
 
 
-@kernel
+@lean_kernel
 def _next_slot(
     world: World, split_key: int, rules: NDArray, games: NDArray, history: NDArray, which: NDArray, walkers: NDArray, sweeps_db: NDArray, memory: NDArray, heard_in_slot: NDArray
 ) -> None:

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import inlined
@@ -15,40 +16,40 @@ _DISTANCE_M = 10.0
 _BODY_LOSS_DB = 30.0  # table 7.6.4.1-1, portrait: the centre and the half-width of the region that the body hides
 _BODY_AZIMUTH_RAD = (math.radians(260), math.radians(60))
 _BODY_ZENITH_RAD = (math.radians(100), math.radians(40))
+_EDGE_STEP_RAD = math.radians(0.01)
+
+
+def edge_table(wavelength_m: float) -> NDArray:
+    """The knife-edge term of eq. 7.6-23, by how far a ray is from the edge."""
+    angles_rad = np.arange(0, 1.6 * WIDTH_RANGE_RAD[1], _EDGE_STEP_RAD)
+    return np.arctan(np.pi / 2 * np.sqrt(np.pi / wavelength_m * _DISTANCE_M * (1 / np.cos(angles_rad) - 1))) / np.pi
 
 
 @inlined
-def body_loss_db(azimuth_rad: float, zenith_rad: float) -> float:
-    """Self-blocking, for arrival angles in the frame of the device."""
+def body_gain(azimuth_rad: float, zenith_rad: float) -> float:
+    """The share of power that passes the user's body, for arrival angles in the frame of the device."""
     hidden = (abs(wrapped(azimuth_rad - _BODY_AZIMUTH_RAD[0])) < _BODY_AZIMUTH_RAD[1]) & (
         abs(zenith_rad - _BODY_ZENITH_RAD[0]) < _BODY_ZENITH_RAD[1]
     )
-    return _BODY_LOSS_DB * hidden
+    return 1 - hidden * (1 - 10 ** (-_BODY_LOSS_DB / 10))
 
 
 @inlined
-def blockers_loss_db(
-    azimuth_rad: float, zenith_rad: float, centres_rad: NDArray, widths_rad: NDArray, wavelength_m: float
-) -> float:
-    """Knife-edge loss (eq. 7.6-22) of blockers on the horizon, for arrival angles in the frame of the world."""
-    loss_db = 0.0
-    above_rad = zenith_rad - math.pi / 2
-    if abs(above_rad) < _HEIGHT_RAD:
-        for blocker in range(BLOCKERS):
-            aside_rad = wrapped(azimuth_rad - centres_rad[blocker])
-            if abs(aside_rad) < widths_rad[blocker]:
-                shadow = _shadow(aside_rad, widths_rad[blocker], wavelength_m) * _shadow(above_rad, _HEIGHT_RAD, wavelength_m)
-                loss_db -= 20 * math.log10(1 - shadow)
-    return loss_db
+def blocker_gain(aside_rad: float, zenith_rad: float, width_rad: float, edges: NDArray) -> float:
+    """The share of power that passes a blocker on the horizon (eq. 7.6-22), for a path this far aside of its centre."""
+    aside_rad, above_rad = wrapped(aside_rad), zenith_rad - math.pi / 2
+    if abs(aside_rad) >= width_rad or abs(above_rad) >= _HEIGHT_RAD:
+        return 1.0
+    return (1 - _shadow(aside_rad, width_rad, edges) * _shadow(above_rad, _HEIGHT_RAD, edges)) ** 2
 
 
 @inlined
-def _shadow(offset_rad: float, extent_rad: float, wavelength_m: float) -> float:
-    return _edge(extent_rad / 2 - offset_rad, wavelength_m) + _edge(extent_rad / 2 + offset_rad, wavelength_m)
+def _shadow(offset_rad: float, extent_rad: float, edges: NDArray) -> float:
+    return _edge(extent_rad / 2 - offset_rad, edges) + _edge(extent_rad / 2 + offset_rad, edges)
 
 
 @inlined
-def _edge(inside_rad: float, wavelength_m: float) -> float:
-    """Eq. 7.6-23, for a ray this far inside an edge. It is negative outside."""
-    detour = math.pi / wavelength_m * _DISTANCE_M * (1 / math.cos(inside_rad) - 1)
-    return math.copysign(math.atan(math.pi / 2 * math.sqrt(detour)) / math.pi, inside_rad)
+def _edge(inside_rad: float, edges: NDArray) -> float:
+    position = abs(inside_rad) * (1 / _EDGE_STEP_RAD)
+    knot = np.uint32(position)
+    return math.copysign(edges[knot] + (position - knot) * (edges[knot + np.uint32(1)] - edges[knot]), inside_rad)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.compiled import fast_kernel, inlined
+from beamgym.compiled import fast_lean_kernel, inlined
 from beamgym.keys import uniform
 from beamgym.radio import panel as panels
-from beamgym.radio.blockage import BLOCKERS, WIDTH_RANGE_RAD, blockers_loss_db, body_loss_db
+from beamgym.radio.blockage import BLOCKERS, WIDTH_RANGE_RAD, blocker_gain, body_gain, edge_table
 from beamgym.radio.panel import element_loss_db
 from beamgym.scenarios.site import Site, bundled_sites, read_site
 from beamgym.scenarios.table import BeamLayout
@@ -33,7 +33,7 @@ class Links(NamedTuple):
     azimuth_gain: NDArray  # (paths, azimuth beams)
     arrival_azimuth_rad: NDArray
     arrival_zenith_rad: NDArray
-    wavelength_m: float
+    edges: NDArray  # of blockers, at this wavelength
     directional: bool
     blockage: bool
 
@@ -81,7 +81,7 @@ class Deployment:
             azimuth_gain=panels.line_gain(u, beam_u, columns),
             arrival_azimuth_rad=paths.arrival_azimuth_rad,
             arrival_zenith_rad=paths.arrival_zenith_rad,
-            wavelength_m=299_792_458 / site.frequency_hz,
+            edges=edge_table(299_792_458 / site.frequency_hz),
             directional=directional,
             blockage=blockage,
         )
@@ -112,23 +112,24 @@ def draw_device(key: int, device: NDArray) -> None:
         device[column] = WIDTH_RANGE_RAD[0] + (WIDTH_RANGE_RAD[1] - WIDTH_RANGE_RAD[0]) * uniform(key, column)
 
 
-@fast_kernel
+@fast_lean_kernel
 def collect_power(links: Links, point: int, weight: float, device: NDArray, power_mw: NDArray) -> None:
     """Add `weight` times each beam's power at `point` to `power_mw`. RSRP is wideband, so path powers add."""
     zenith_beams, azimuth_beams = links.zenith_mw.shape[1], links.azimuth_gain.shape[1]
-    centres_rad, widths_rad = device[CENTRES:WIDTHS], device[WIDTHS:]
     for path in range(np.uint64(links.first_path[point]), np.uint64(links.first_path[point + 1])):
         azimuth_rad, zenith_rad = links.arrival_azimuth_rad[path], links.arrival_zenith_rad[path]
-        loss_db = 0.0
+        gain = weight
         if links.directional:
-            loss_db += element_loss_db(azimuth_rad - device[HEADING], zenith_rad) - DIRECTIONAL_GAIN_DBI
+            gain_db = DIRECTIONAL_GAIN_DBI - element_loss_db(azimuth_rad - device[HEADING], zenith_rad)
+            gain *= math.exp(np.float32(math.log(10) / 10 * gain_db))
         if links.blockage:
-            loss_db += body_loss_db(azimuth_rad - device[HEADING], zenith_rad)
-            loss_db += blockers_loss_db(azimuth_rad, zenith_rad, centres_rad, widths_rad, links.wavelength_m)
-        scale = np.float32(weight) * (math.exp(np.float32(-math.log(10) / 10 * loss_db)) if loss_db else np.float32(1))
+            gain *= body_gain(azimuth_rad - device[HEADING], zenith_rad)
+            for blocker in range(BLOCKERS):
+                aside_rad = azimuth_rad - device[CENTRES + blocker]
+                gain *= blocker_gain(aside_rad, zenith_rad, device[WIDTHS + blocker], links.edges)
         for zenith in range(zenith_beams):
             first_beam = np.uint64((links.ap[path] * zenith_beams + zenith) * azimuth_beams)
-            row_mw = scale * links.zenith_mw[path, zenith]
+            row_mw = np.float32(gain) * links.zenith_mw[path, zenith]
             for azimuth in range(np.uint64(azimuth_beams)):
                 power_mw[first_beam + azimuth] += row_mw * links.azimuth_gain[path, azimuth]
 

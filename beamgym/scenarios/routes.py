@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import inlined, kernel
+from beamgym.compiled import inlined, lean_kernel
 from beamgym.keys import derive, normal, uniform
 from beamgym.radio.blockage import BLOCKERS
 from beamgym.scenarios.links import CENTRES, DEVICE_SIZE, HEADING, Links, collect_power, draw_device
@@ -57,7 +57,7 @@ def find_streets(points_m: NDArray, covered: NDArray) -> Streets:
     return Streets(point, is_open, np.argwhere(is_open).copy(), (origin_m[0], origin_m[1]), float(spacing_m))
 
 
-@kernel
+@lean_kernel
 def move(streets: Streets, key: int, slot: int, stride_m: float, correlation: float, walker: NDArray) -> None:
     """Put the walker where route `key` is in `slot`, from where it was a slot ago.
 
@@ -81,7 +81,7 @@ def move(streets: Streets, key: int, slot: int, stride_m: float, correlation: fl
         walker[CENTRES + blocker] = math.pi * math.erfc(state / math.sqrt(2)) + 2 * math.pi * uniform(key, -2 - blocker)
 
 
-@kernel
+@lean_kernel
 def power_at(streets: Streets, links: Links, walker: NDArray, power_mw: NDArray) -> None:
     """Each beam's power at the walker, interpolated between the corners of its cell."""
     x, y = int(walker[X]), int(walker[Y])

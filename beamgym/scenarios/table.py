@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks, keys
-from beamgym.compiled import fast_kernel
+from beamgym.compiled import fast_lean_kernel
 from beamgym.radio import ula
 from beamgym.scenarios.site import Site
 
@@ -104,7 +104,7 @@ def sweeps_through(channels: NDArray, codebook: NDArray) -> NDArray:
     return to_db(ula.gains(channels, codebook))
 
 
-@fast_kernel
+@fast_lean_kernel
 def to_db(power: NDArray) -> NDArray:
     """Overwrite a contiguous float32 array of powers with their levels in dB, good to 0.00002 dB."""
     # A logarithm from the exponent bits and a short series vectorises; the C library's does not.

@@ -1,0 +1,142 @@
+"""What the built-in agents share: fitted state as dataclass fields, and playing a round at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym.compiled import kernel
+from beamgym.envs.observation import View, decode
+from beamgym.keys import uniform
+from beamgym.task import Task
+
+
+def learned() -> Any:
+    """A field that fitting sets, and saving stores."""
+    return field(default=None, init=False, repr=False)
+
+
+@dataclass(eq=False)
+class RoundAgent:
+    """An agent that plans each round when it starts. The schedule is read off the observation, so any one will do."""
+
+    one_shot: ClassVar[bool] = True
+    fitted_on: dict[str, Any] = learned()
+
+    @property
+    def fitted(self) -> bool:
+        return self.fitted_on is not None
+
+    def learn(self, task: Task) -> None:
+        """Set the learned fields."""
+
+    def begin(self, view: View) -> None:
+        """A game starts: an episode, or a slot."""
+
+    def plan(self, view: View, count: int) -> NDArray:
+        """The `count` beams of this round, as (episodes, count)."""
+        raise NotImplementedError
+
+    def estimate_db(self, view: View) -> NDArray:
+        """What the agent takes each beam's level to be, when it has to name one."""
+        return heard_db(view)
+
+    def fit(self, task: Task) -> None:
+        self.learn(task)
+        self.fitted_on = task.description()
+
+    def reset(self, keys: NDArray) -> None:
+        self.keys = np.asarray(keys, np.int64)
+        self._queue: list[NDArray] = []
+
+    def view(self, obs: NDArray) -> View:
+        if not self.fitted:
+            raise ValueError(f"{type(self).__name__} is not fitted: call beamgym.fit(agent, env) first")
+        return decode(obs, self.fitted_on["floor_db"], tracking=not self.one_shot)
+
+    def act(self, obs: NDArray) -> NDArray:
+        if not hasattr(self, "keys") or np.shape(obs)[:-1] != self.keys.shape:
+            raise ValueError("call reset(keys) with a seed for each episode, then act on an array of (episodes, features)")
+        if not self._queue:
+            view = self.view(obs)
+            if view.naming[0]:
+                return self.estimate_db(view).argmax(axis=1)
+            if not view.probed[0].any():
+                self.probes, self.rounds_played = int(view.left[0]), 0
+                self.begin(view)
+            self._queue = list(self.plan(view, int(view.left_in_round[0])).T[::-1])
+            self.rounds_played += 1
+        return self._queue.pop()
+
+
+class RankingAgent(RoundAgent):
+    """An agent whose estimate covers the beams that it has not probed."""
+
+    def ranking(self, obs: NDArray) -> NDArray:
+        return self.estimate_db(self.view(obs))
+
+
+class BlindFirstAgent(RoundAgent):
+    """An agent whose first round uses no reports. When every probe is reported at once, that is the first half."""
+
+    def blind(self, beams: int, size: int) -> NDArray:
+        """The first round, as (episodes, size)."""
+        raise NotImplementedError
+
+    def directed(self, view: View, count: int) -> NDArray:
+        raise NotImplementedError
+
+    def plan(self, view: View, count: int) -> NDArray:
+        made = self.probes - view.left[0]
+        if made == 0:
+            self._blind = self.blind(view.probed.shape[1], count if count > 1 else max(self.probes // 2, 1))
+        if made == 0 or (count == 1 and made == self.rounds_played and made < self._blind.shape[1]):
+            return self._blind[:, made : made + count]
+        return self.directed(view, count)
+
+
+def blind_probes(rounds: tuple[int, ...]) -> int:
+    return rounds[0] if max(rounds) > 1 else max(len(rounds) // 2, 1)
+
+
+def mean_gap_db(envs: Any, act: Callable[[NDArray], NDArray], seed: int) -> float:
+    """The mean gap in dB over one episode of each copy of a vector environment."""
+    observations, _ = envs.reset(seed=seed * envs.num_envs)
+    gaps_db, over = [], False
+    while not over:
+        observations, _, terminated, truncated, infos = envs.step(act(observations))
+        gaps_db += [infos["gap_db"].mean()] if "gap_db" in infos else []
+        over = terminated[0] or truncated[0]
+    return float(np.mean(gaps_db))
+
+
+def heard_db(view: View) -> NDArray:
+    return np.where(np.isnan(view.reports_db), -np.inf, view.reports_db)
+
+
+def top_unprobed(scores: NDArray, probed: NDArray, count: int) -> NDArray:
+    """Each row's `count` highest-scoring beams, unprobed ones first. Past the last beam it starts again."""
+    if count == 1:
+        return np.where(probed & ~probed.all(axis=1, keepdims=True), -np.inf, np.maximum(scores, -1e30)).argmax(axis=1)[:, None]
+    return np.lexsort((-scores, probed))[:, np.arange(count) % scores.shape[1]]
+
+
+@kernel
+def shuffled_beams(keys: NDArray, beams: int, count: int) -> NDArray:
+    """For each key, the first `count` beams of its own random order. Past the last beam it starts again."""
+    chosen = np.empty((len(keys), count), np.int64)
+    for row in range(len(keys)):
+        order = np.arange(beams)
+        for at in range(count):
+            if at < beams:
+                other = at + int(uniform(keys[row], at) * (beams - at))
+                order[at], order[other] = order[other], order[at]
+            chosen[row, at] = order[at % beams]
+    return chosen
+
+
+def at_most(rows: NDArray, count: int, rng: np.random.Generator) -> NDArray:
+    """A random subset, in order, if there are more rows than a learner can use."""
+    return rows if len(rows) <= count else rows[np.sort(rng.choice(len(rows), count, replace=False))]

@@ -1,0 +1,52 @@
+"""A search that needs no training."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import checks
+from beamgym.agents.base import BlindFirstAgent, heard_db, learned, top_unprobed
+from beamgym.envs.observation import View
+from beamgym.task import Task
+
+
+@dataclass(eq=False)
+class CoarseToFine(BlindFirstAgent):
+    """A sparse sweep over the APs and azimuths, then the neighbours of the strongest beams.
+
+    A beam's promise is the most that any report of its AP suggests, at `slope_db` less for each step between them.
+    """
+
+    slope_db: float = 6.0
+    shape: list[int] = learned()
+
+    def __post_init__(self) -> None:
+        checks.number("slope_db", self.slope_db, 0)
+
+    def learn(self, task: Task) -> None:
+        self.shape = list(task.layout.shape)
+
+    def blind(self, beams: int, size: int) -> NDArray:
+        """Each AP's share is spread evenly over its first row of beams, which on a panel is nearest the horizon."""
+        aps, per_ap, across = self.shape[0], math.prod(self.shape[1:]), self.shape[-1]
+        chosen = []
+        for ap, share in enumerate(np.bincount(((np.arange(size) + 0.5) * aps / size).astype(int), minlength=aps)):
+            span = across if 2 * share <= across else per_ap
+            chosen += (ap * per_ap + (np.arange(share) + 0.5) * span / max(share, 1)).astype(int).tolist()
+        return np.tile(chosen, (len(self.keys), 1))
+
+    def directed(self, view: View, count: int) -> NDArray:
+        return top_unprobed(spread_to_neighbours(heard_db(view), self.shape, self.slope_db), view.probed, count)
+
+
+def spread_to_neighbours(levels_db: NDArray, shape: list[int], slope_db: float) -> NDArray:
+    """For each beam, the largest level of its AP less `slope_db` times the steps between the two on the beam grid."""
+    grid = levels_db.reshape(-1, *shape)
+    for axis in range(2, grid.ndim):
+        ramp = slope_db * np.arange(grid.shape[axis]).reshape(-1, *[1] * (grid.ndim - axis - 1))
+        rising = np.maximum.accumulate(grid + ramp, axis) - ramp
+        falling = np.flip(np.maximum.accumulate(np.flip(grid - ramp, axis), axis), axis) + ramp
+        grid = np.maximum(rising, falling)
+    return grid.reshape(levels_db.shape)

@@ -1,0 +1,85 @@
+"""Our own codebook learner: it maximises a fair rate, directly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import checks
+from beamgym.agents.codebooks.learner import CodebookLearner
+from beamgym.agents.codebooks.softmax import adam_step
+from beamgym.compiled import chunks
+from beamgym.radio import ula
+
+_SECTORS = 16
+_POOL, _POOL_CELLS = 12_000, 4_000_000
+_LEARNING_RATE = 0.1
+_FEW_USERS = 50
+_RATE_OFFSET = 0.5  # bit/s/Hz, inside the logarithm
+
+
+@dataclass(eq=False)
+class Direct(CodebookLearner):
+    """Maximises Σ nᵢ^(1 − fairness) · log(mean rate of sector i), over angular sectors with nᵢ users. It needs no labels.
+
+    The logarithm keeps any sector from being starved. At `fairness` 1 every occupied sector counts the same, however
+    few its users. Beams are picked greedily, then refined by `steps` of Adam; the rate is that at `snr_db`.
+    """
+
+    fairness: float = 0.35
+    steps: int = 150
+    snr_db: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.number("fairness", self.fairness, 0, 1)
+        checks.integer("steps", self.steps, 0)
+        checks.number("snr_db", self.snr_db, -50, 50)
+
+    def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
+        antennas = channels.shape[1]
+        grid = ula.dft_codebook(_SECTORS * -(-4 * antennas // _SECTORS), antennas)
+        pool, sectors = self._fair_pool(channels, grid, rng)
+        pool *= 10 ** (self.snr_db / 20)
+        sizes = np.bincount(sectors)
+        # Beams matched to single users join the candidates, for arrays whose response is not a steering vector.
+        candidates = np.vstack([grid, ula.from_phases(np.angle(pool[rng.integers(len(pool), size=64)]))])
+        phases_rad = np.angle(candidates[_greedy(np.log2(1 + ula.gains(pool, candidates)), sizes, beams)])
+
+        moments, users = np.zeros((2, *phases_rad.shape), np.float32), np.arange(len(pool))
+        for step in range(self.steps):
+            conjugate = ula.from_phases(phases_rad).conj()
+            signals = pool @ conjugate.T
+            serving = abs(signals).argmax(axis=1)
+            signal = signals[users, serving]
+            snr = 1 + abs(signal) ** 2
+            weights = 1 / (_RATE_OFFSET + np.bincount(sectors, np.log2(snr)) / sizes)
+            pulls = np.zeros_like(signals)
+            pulls[users, serving] = weights[sectors] * signal.conj() / snr
+            adam_step(phases_rad, -(conjugate * (pulls.T @ pool)).imag, moments, step + 1, _LEARNING_RATE * (1 - step / self.steps))
+        return phases_rad
+
+    def _fair_pool(self, channels: NDArray, grid: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        """Users redrawn with their fair weights, in order of sector, and the sector of each, numbered without gaps."""
+        from scipy.ndimage import gaussian_filter1d
+
+        antennas, width = channels.shape[1], len(grid) // _SECTORS
+        direction = np.concatenate([ula.gains(channels[part], grid).argmax(axis=1) for part in chunks(len(channels), 2048)])
+        crowd = width * gaussian_filter1d(np.bincount(direction, minlength=len(grid)).astype(float), width / 2, mode="wrap")[direction]
+        sector = (direction + width // 2) % len(grid) // width
+        order, size = sector.argsort(kind="stable"), min(_POOL, _POOL_CELLS // antennas)
+        cumulative = (crowd[order] ** -self.fairness).cumsum()
+        drawn = order[cumulative.searchsorted((np.arange(size) + 0.5) / size * cumulative[-1])]
+        # A few users say little about their neighbours, so their copies are turned by about a beam's width.
+        turns = rng.normal(0, 2 / antennas * np.sqrt(np.minimum(_FEW_USERS / crowd[drawn], 1)))
+        return channels[drawn] * ula.steering(turns, antennas) * antennas**0.5, np.unique(sector[drawn], return_inverse=True)[1]
+
+
+def _greedy(rates: NDArray, sizes: NDArray, count: int) -> list[int]:
+    """Columns of (users, candidates) that each raise the objective most. Users are in order of sector."""
+    best, chosen = np.zeros((len(rates), 1), np.float32), []
+    for _ in range(count):
+        totals = np.array([part.sum(axis=0) for part in np.split(np.maximum(rates, best), sizes.cumsum()[:-1])])
+        chosen.append(int((sizes @ np.log(_RATE_OFFSET + totals / sizes[:, None])).argmax()))
+        best = np.maximum(best, rates[:, chosen[-1:]])
+    return chosen

@@ -1,0 +1,70 @@
+"""What the codebook learners share, and the DFT codebook."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from beamgym import checks
+from beamgym.agents.base import RoundAgent, learned
+from beamgym.envs.observation import View
+from beamgym.radio import ula
+from beamgym.task import Task
+
+
+@dataclass(eq=False)
+class CodebookLearner(RoundAgent):
+    """`beams` is the task's number of probes by default. `bits` is the resolution of the phase shifters."""
+
+    beams: int | None = None
+    bits: int | None = None
+    codebook: NDArray = learned()
+
+    def __post_init__(self) -> None:
+        if self.beams is not None:
+            checks.integer("beams", self.beams, 1, checks.MAX_BEAMS)
+        if self.bits is not None:
+            checks.integer("bits", self.bits, 1, 16)
+
+    def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
+        """Phases in radians, as (beams, antennas), for channels whose mean element power is 1."""
+        raise NotImplementedError
+
+    def fit_channels(self, channels: ArrayLike, seed: int = 0) -> Self:
+        """Learn from a (users, antennas) array, of any scale, without an environment."""
+        self._learn(channels, checks.integer("beams", self.beams), seed)
+        self.fitted_on = {"env": None, "options": {}, "seed": seed, "floor_db": 0.0, "learned_from": "survey"}
+        return self
+
+    def learn(self, task: Task) -> None:
+        if task.codebook is None:
+            raise ValueError("a codebook learner needs channels, and this scenario has none: use the cell")
+        self._learn(task.train.channels, self.beams or task.probes, task.seed)
+
+    def plan(self, view: View, count: int) -> NDArray:
+        beams = (self.probes - view.left[0] + np.arange(count)) % len(self.codebook)
+        return np.tile(beams, (len(view.left), 1))
+
+    def _learn(self, given: ArrayLike | None, beams: int, seed: int) -> None:
+        channels = ula.checked_channels(np.asarray(given))
+        channels = (channels / np.float64(ula.mean_power(channels) ** 0.5)).astype(np.complex64, order="C")
+        phases_rad = self.design(channels, beams, np.random.default_rng(seed))
+        self.codebook = ula.from_phases(phases_rad if self.bits is None else quantised(phases_rad, self.bits))
+
+
+@dataclass(eq=False)
+class DFT(CodebookLearner):
+    """Steering beams spread evenly over all angles."""
+
+    def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
+        return np.angle(ula.dft_codebook(beams, channels.shape[1]))
+
+
+def quantised(phases_rad: NDArray, bits: int) -> NDArray:
+    """The nearest beams that the phase shifters can form. A beam's common phase is free, so several are tried."""
+    step_rad = 2 * np.pi / 2**bits
+    turned_rad = phases_rad + np.linspace(0, step_rad, 16, endpoint=False)[:, None, None]
+    rounded_rad = np.rint(turned_rad / step_rad) * step_rad
+    best = abs(np.exp(1j * (rounded_rad - turned_rad)).sum(axis=2)).argmax(axis=0)
+    return rounded_rad[best, np.arange(len(phases_rad))]

@@ -1,0 +1,87 @@
+"""Random search, and the D-MIMO paper's directed search around any imputer."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import checks
+from beamgym.agents.base import BlindFirstAgent, RankingAgent, RoundAgent, blind_probes, shuffled_beams, top_unprobed
+from beamgym.agents.imputers.masking import Masking
+from beamgym.envs.observation import View
+from beamgym.task import Task
+
+
+@dataclass(eq=False)
+class RandomSearch(RoundAgent):
+    """Probes distinct beams at random."""
+
+    def begin(self, view: View) -> None:
+        self._order = shuffled_beams(self.keys, view.probed.shape[1], self.probes)
+
+    def plan(self, view: View, count: int) -> NDArray:
+        return self._order[:, self.probes - view.left[0] :][:, :count]
+
+
+@dataclass(eq=False)
+class DirectedSearch(BlindFirstAgent, RankingAgent):
+    """A blind first round; before each later one, impute the unprobed beams and probe the strongest of them.
+
+    `imputer` has `fit` and `transform` on (users, beams) arrays in dB, where NaN means unprobed. It is fitted on the
+    survey's "complete" sweeps, or on `oversample` copies of each, "masked" as the first round would leave them.
+    If its `fit` takes `masking`, it gets that `Masking` to draw its own. `first` is "random" or a list of beams.
+    When every probe is reported at once, the first half of them is the first round.
+    """
+
+    imputer: Any
+    fit_on: str = "complete"
+    oversample: int = 1
+    first: str | Sequence[int] = "random"
+
+    def __post_init__(self) -> None:
+        if not (hasattr(self.imputer, "fit") and hasattr(self.imputer, "transform")):
+            raise ValueError(f"an imputer needs fit and transform methods, and {type(self.imputer).__name__} lacks one")
+        checks.one_of("fit_on", self.fit_on, ("complete", "masked"))
+        checks.integer("oversample", self.oversample)
+        if isinstance(self.first, str):
+            checks.one_of("first (or a list of beams)", self.first, ("random",))
+        else:
+            self.first = list(checks.integers("first", self.first, low=0))
+
+    def learn(self, task: Task) -> None:
+        self._last: tuple[Any, Any] = None, None
+        size = blind_probes(task.rounds)
+        if isinstance(self.first, str):
+            masking = Masking(min(size, task.beams), seed=task.seed)
+        elif max(self.first) >= task.beams or (len(self.first) != size and max(task.rounds) > 1):
+            raise ValueError(f"first must list the {size} beams of the first round, each below {task.beams}")
+        else:
+            masking = Masking(len(self.first), self.first, task.seed)
+        sweeps_db = task.train.sweeps_db
+        rows_db = masking.copies(sweeps_db, self.oversample)[0] if self.fit_on == "masked" else sweeps_db.copy()
+        wants_masking = "masking" in inspect.signature(self.imputer.fit).parameters
+        self.imputer.fit(rows_db, **({"masking": masking} if wants_masking else {}))
+
+    def blind(self, beams: int, size: int) -> NDArray:
+        if isinstance(self.first, str):
+            return shuffled_beams(self.keys, beams, size)
+        return np.tile(np.resize(self.first, max(len(self.first), self._round_size)), (len(self.keys), 1))
+
+    def begin(self, view: View) -> None:
+        self._round_size = int(view.left_in_round[0])
+
+    def directed(self, view: View, count: int) -> NDArray:
+        return top_unprobed(self.estimate_db(view), view.probed, count)
+
+    def estimate_db(self, view: View) -> NDArray:
+        last_db, last_estimate_db = getattr(self, "_last", (None, None))
+        if last_db is not None and np.array_equal(last_db, view.reports_db, equal_nan=True):
+            return last_estimate_db  # ranking and planning ask the same question, and imputers can be slow
+        imputed_db = np.asarray(self.imputer.transform(view.reports_db.copy()))
+        if imputed_db.shape != view.reports_db.shape or np.isnan(imputed_db).any():
+            raise ValueError(f"the imputer must return {view.reports_db.shape} values without NaN, and gave {imputed_db.shape}")
+        self._last = view.reports_db, np.where(np.isnan(view.reports_db), imputed_db, view.reports_db)
+        return self._last[1]

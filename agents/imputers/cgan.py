@@ -1,0 +1,93 @@
+"""The D-MIMO paper's conditional GAN."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from beamgym import checks
+from beamgym.agents.base import at_most, learned
+from beamgym.agents.imputers.masking import Masking, as_rows, paper_masking, require_fitted
+from beamgym.agents.networks import Network, layers, seeded_torch
+
+_LATENT, _LEAK = 100, 0.2
+_GENERATOR, _DISCRIMINATOR = (128, 256, 256, 128), (64, 64, 64)
+_PRETRAIN_RATE, _ADVERSARIAL_RATE = 1e-3, 1e-5
+_PRETRAIN_BATCH, _ADVERSARIAL_BATCH = 128, 1024
+_MAX_ROWS = 30_000
+_SAMPLES = 4
+
+
+@dataclass(eq=False)
+class ConditionalGAN:
+    """A generator fills in a masked sweep: pre-trained on a smooth L1 loss, then trained against a discriminator.
+
+    Layers, epochs and rates are the paper's. Each epoch draws new masks. The paper does not say whether the smooth L1
+    loss stays on in the second stage; it does here, with the weight `reconstruction`.
+    """
+
+    pretrain_epochs: int = 50
+    epochs: int = 200
+    reconstruction: float = 100.0
+    device: str = "cpu"
+    generator: Network = learned()
+    latents: NDArray = learned()  # fixed draws, so that an imputation depends on its row alone
+    lowest_db: float = learned()
+    scale_db: float = learned()
+
+    def __post_init__(self) -> None:
+        checks.integer("pretrain_epochs", self.pretrain_epochs, 0)
+        checks.integer("epochs", self.epochs, 0)
+        checks.number("reconstruction", self.reconstruction, 0)
+
+    def fit(self, sweeps_db: ArrayLike, masking: Masking | None = None) -> Self:
+        import torch
+        from torch.nn.functional import smooth_l1_loss, softplus
+
+        sweeps_db = as_rows(sweeps_db, complete=True)
+        beams = sweeps_db.shape[1]
+        masking = masking or paper_masking(beams)
+        rng = np.random.default_rng(masking.seed)
+        sweeps_db = at_most(sweeps_db, _MAX_ROWS, rng)
+        self.lowest_db, self.scale_db = float(sweeps_db.min()), max(float(sweeps_db.std()), 1e-3)
+        self.latents = rng.standard_normal((_SAMPLES, _LATENT), np.float32)
+        with seeded_torch(masking.seed, self.device):
+            sweeps = torch.from_numpy((sweeps_db - self.lowest_db) / self.scale_db).to(self.device)
+            generator = layers([_LATENT + beams, *_GENERATOR, beams], _LEAK).to(self.device)
+            discriminator = layers([2 * beams, *_DISCRIMINATOR, 1], _LEAK).to(self.device)
+
+            def generate(rows: torch.Tensor) -> tuple[torch.Tensor, ...]:
+                real = sweeps[rows]
+                kept = torch.from_numpy(masking.draw(len(rows), beams, rng)).to(self.device, torch.float32)
+                context = (real + 1) * kept
+                return real, kept, context, generator(torch.cat([torch.randn(len(rows), _LATENT).to(self.device), context], 1))
+
+            def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor) -> None:
+                optimiser.zero_grad()
+                loss.backward(inputs=optimiser.param_groups[0]["params"])
+                optimiser.step()
+
+            pretraining = torch.optim.Adam(generator.parameters(), _PRETRAIN_RATE, fused=True)
+            for _ in range(self.pretrain_epochs):
+                for rows in torch.randperm(len(sweeps)).split(_PRETRAIN_BATCH):
+                    real, _, _, generated = generate(rows)
+                    descend(pretraining, smooth_l1_loss(generated, real))
+
+            forging, judging = (torch.optim.Adam(m.parameters(), _ADVERSARIAL_RATE, fused=True) for m in (generator, discriminator))
+            for _ in range(self.epochs):
+                for rows in torch.randperm(len(sweeps)).split(_ADVERSARIAL_BATCH):
+                    real, kept, context, generated = generate(rows)
+                    forged = torch.cat([torch.lerp(generated, real, kept), context], 1)
+                    judged_real, judged_forged = discriminator(torch.cat([real, context], 1)), discriminator(forged.detach())
+                    descend(judging, softplus(-judged_real).mean() + softplus(judged_forged).mean())
+                    descend(forging, softplus(-discriminator(forged)).mean() + self.reconstruction * smooth_l1_loss(generated, real))
+        self.generator = Network.of(generator)
+        return self
+
+    def transform(self, rows_db: ArrayLike) -> NDArray:
+        require_fitted(self, self.generator)
+        rows_db = as_rows(rows_db, len(self.generator.biases[-1]))
+        context = np.nan_to_num((rows_db - self.lowest_db) / self.scale_db + 1)
+        samples = [self.generator(np.hstack([np.tile(latent, (len(context), 1)), context])) for latent in self.latents]
+        return np.where(np.isnan(rows_db), np.mean(samples, axis=0) * self.scale_db + self.lowest_db, rows_db)

@@ -1,0 +1,91 @@
+"""MissForest (Stekhoven and Bühlmann), fitted once and replayed on new users."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from beamgym import checks
+from beamgym.agents.base import learned
+from beamgym.agents.imputers.masking import Masking, as_rows, require_fitted
+from beamgym.agents.imputers.trees import Coding, Forest, grow_forest
+from beamgym.compiled import chunks, threaded
+
+MAX_BEAMS = 2048
+
+
+@dataclass(eq=False)
+class ColumnModel:
+    """Predicts one beam from all the others."""
+
+    beam: int
+    forest: Forest
+    leaf_db: NDArray  # by node
+
+    def predict_db(self, codes: NDArray) -> NDArray:
+        def part_db(part: slice) -> NDArray:
+            return self.leaf_db[self.forest.leaves(codes[part])].mean(axis=0, dtype=float)
+
+        return np.concatenate(threaded(part_db, chunks(len(codes), 4096))).astype(np.float32)
+
+
+@dataclass(eq=False)
+class MissForest:
+    """Fill with column means; then re-predict each beam from the others, pass after pass.
+
+    It stops before the first pass that changes the values more than the one before it, or after `passes`.
+    New rows go through the same forests in the same order, so no user's result depends on another's.
+    """
+
+    trees: int = 10
+    passes: int = 3
+    leaf_size: int = 5
+    coding: Coding = learned()
+    models: list[ColumnModel] = learned()
+
+    def __post_init__(self) -> None:
+        for name in ("trees", "passes", "leaf_size"):
+            checks.integer(name, getattr(self, name))
+
+    def fit(self, rows_db: ArrayLike, masking: Masking | None = None) -> Self:
+        rows_db = as_rows(rows_db)
+        beams = checks.integer("mf's number of beams (its cost grows with their square)", rows_db.shape[1], 2, MAX_BEAMS)
+        rng = np.random.default_rng(masking.seed if masking else 0)
+        self.coding, self.models = Coding.of(rows_db), []
+        missing = np.ascontiguousarray(np.isnan(rows_db).T)
+        filled_db = self.coding.filled(rows_db)
+        codes, filler = self.coding(filled_db), self.coding(self.coding.means_db)
+        filled_db = np.ascontiguousarray(filled_db.T)
+        last_change = np.inf
+        for _ in range(self.passes):
+            models, change = [], 0.0
+            for beam in missing.sum(axis=1).argsort(kind="stable").tolist():
+                seen = ~missing[beam]
+                if not seen.any():
+                    continue
+                targets = filled_db[beam, seen][:, None] - self.coding.means_db[beam]
+                others, keys = np.delete(np.arange(beams), beam), rng.integers(2**63, size=self.trees)
+                columns = np.ascontiguousarray(codes[seen].T)
+                forest, rows, leaves = grow_forest(columns, filler, targets, others, self.leaf_size, keys)
+                sums, counts = (np.bincount(leaves, w, len(forest.child)) for w in (targets[rows, 0], None))
+                models.append(ColumnModel(beam, forest, (self.coding.means_db[beam] + sums / np.maximum(counts, 1)).astype(np.float32)))
+                updated_db = np.where(seen, filled_db[beam], models[-1].predict_db(codes))
+                change += np.square(updated_db - filled_db[beam], dtype=float).sum()
+                filled_db[beam], codes[:, beam] = updated_db, self.coding(updated_db)
+            if change >= last_change:
+                break
+            self.models += models
+            last_change = change
+        return self
+
+    def transform(self, rows_db: ArrayLike) -> NDArray:
+        require_fitted(self, self.models)
+        rows_db = as_rows(rows_db, len(self.coding.means_db))
+        filled_db, missing = self.coding.filled(rows_db), np.isnan(rows_db)
+        codes = self.coding(filled_db)
+        for model in self.models:
+            column_db = filled_db[:, model.beam]
+            np.copyto(column_db, model.predict_db(codes), where=missing[:, model.beam])
+            codes[:, model.beam] = self.coding(column_db)
+        return filled_db

@@ -1,0 +1,53 @@
+"""Fully connected networks: built and trained in torch, stored and run as plain arrays."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(eq=False)
+class Network:
+    """Linear layers with leaky ReLUs between them."""
+
+    weights: list[NDArray]
+    biases: list[NDArray]
+    leak: float
+
+    @classmethod
+    def of(cls, module: "torch.nn.Sequential") -> Self:
+        arrays = [parameter.detach().cpu().numpy().copy() for parameter in module.parameters()]
+        return cls(arrays[0::2], arrays[1::2], float(getattr(module[1], "negative_slope", 0)))
+
+    def __call__(self, values: NDArray) -> NDArray:
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            values = (np.maximum(values, self.leak * values) if layer else values) @ weight.T + bias
+        return values
+
+
+def layers(sizes: Sequence[int], leak: float = 0.0) -> "torch.nn.Sequential":
+    from torch import nn
+
+    stack = [m for shape in pairwise(sizes) for m in (nn.Linear(*shape), nn.LeakyReLU(leak, True) if leak else nn.ReLU(True))]
+    return nn.Sequential(*stack[:-1])
+
+
+@contextmanager
+def seeded_torch(seed: int, device: str) -> Iterator[None]:
+    """Check the device, and seed torch without disturbing the user's generator. Draw random numbers on the CPU."""
+    import torch
+
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise ValueError(f"torch cannot use the device {device!r} here: use cpu, or install torch for it") from error
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

@@ -1,0 +1,123 @@
+"""Proximal policy optimisation (Schulman et al., 2017) with action masks, on the native vector environment."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beamgym.agents.networks import Network, layers
+from beamgym.agents.ppo.features import Features
+
+if TYPE_CHECKING:
+    from beamgym.agents.ppo.agent import PPO
+
+ENVS = 512
+_HORIZON, _BATCH = 16, 1024
+_DISCOUNT, _TRACE, _CLIP = 0.9, 0.8, 0.2
+_VALUE_WEIGHT, _ENTROPY_WEIGHT = 0.5, 0.005
+X=dict(pg=1.,pw=2.,ep=1,soft=.3)
+
+
+class Rollout(NamedTuple):
+    inputs: Tensor
+    allowed: Tensor
+    actions: Tensor
+    log_probs: Tensor
+    advantages: Tensor
+    returns: Tensor
+    guides: Tensor  # (samples, beams): the supervised loss's unnormalised labels
+
+
+def train(agent: "PPO", envs: Any, features: Features, reports: int) -> Iterator[tuple[int, float, Network]]:
+    """Yields the steps done, the recent training gap in dB and the policy, about `reports` times."""
+    observations, _ = envs.reset()
+    inputs, allowed = features(observations)
+    # The last output is the value; the others are the policy's logits.
+    network = layers([inputs.shape[1], agent.width, agent.width, allowed.shape[1] + 1]).to(agent.device)
+    optimiser = torch.optim.Adam(network.parameters(), agent.learning_rate, fused=True)
+    updates = -(-agent.steps // (ENVS * _HORIZON))
+    gaps_db: list[float] = []
+    for update in range(updates):
+        optimiser.param_groups[0]["lr"] = agent.learning_rate * (1 - update / updates)
+        rollout, observations = _roll_out(network, envs, features, observations, gaps_db, agent.device)
+        for rows in torch.randperm(ENVS * _HORIZON).split(_BATCH)*X['ep']:
+            loss = _loss(network, Rollout(*(column[rows] for column in rollout)), agent.guidance)
+            optimiser.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimiser.step()
+        if (update + 1) * reports // updates > update * reports // updates:
+            yield (update + 1) * ENVS * _HORIZON, float(np.mean(gaps_db)) if gaps_db else np.nan, Network.of(network)
+            gaps_db.clear()
+
+
+def _policy(network: torch.nn.Module, inputs: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
+    outputs = network(inputs)
+    return torch.where(allowed, outputs[:, :-1], -1e4).log_softmax(1), outputs[:, -1]
+
+
+def _loss(network: torch.nn.Module, batch: Rollout, guidance: float) -> Tensor:
+    log_probs, values = _policy(network, batch.inputs, batch.allowed)
+    ratio = (log_probs.gather(1, batch.actions)[:, 0] - batch.log_probs).exp()
+    surrogate = torch.minimum(ratio * batch.advantages, ratio.clamp(1 - _CLIP, 1 + _CLIP) * batch.advantages)
+    # Entropy and guidance are both cross-entropies with the policy, so one product serves for the two.
+    labels = guidance * batch.guides - _ENTROPY_WEIGHT * log_probs.detach().clamp(min=-30).exp() * log_probs.detach().clamp(min=-30)
+    return (_VALUE_WEIGHT * (values - batch.returns) ** 2 - X['pg']*surrogate - (labels * log_probs).sum(1)).mean()
+
+
+@torch.no_grad()
+def _roll_out(network: torch.nn.Module, envs: Any, features: Features, observations: Any, gaps_db: list[float], device: str) -> tuple[Rollout, Any]:
+    steps = []
+    for step in range(_HORIZON + 1):
+        inputs, allowed = (torch.from_numpy(array).to(device) for array in features(observations))
+        log_probs, values = _policy(network, inputs, allowed)
+        if step == _HORIZON:
+            break
+        cumulative = log_probs.clamp(min=-60).exp().cumsum(1)
+        actions = torch.searchsorted(cumulative, (1 - torch.rand(ENVS, 1).to(device)) * cumulative[:, -1:])
+        guides = _guides(torch.from_numpy(envs.true_sweep_db).to(device) / features.spread_db, allowed)
+        observations, rewards, terminated, truncated, infos = envs.step(actions[:, 0].cpu().numpy())
+        if "gap_db" in (outcome := infos.get("final_info", infos)):
+            gaps_db.append(outcome["gap_db"].mean())
+        rewards = torch.as_tensor(rewards * 10 / features.spread_db, dtype=torch.float32, device=device)
+        goes_on = torch.as_tensor(~(terminated | truncated), device=device)
+        steps.append((inputs, allowed, actions, log_probs.gather(1, actions)[:, 0], guides, values, rewards, goes_on))
+
+    inputs, allowed, actions, log_probs, guides, all_values, rewards, goes_on = map(torch.stack, zip(*steps, strict=True))
+    advantages, advantage = torch.empty_like(rewards), torch.zeros_like(values)
+    for step in reversed(range(_HORIZON)):  # generalised advantage estimation
+        advantage = rewards[step] - all_values[step] + _DISCOUNT * goes_on[step] * (values + _TRACE * advantage)
+        advantages[step], values = advantage, all_values[step]
+    normalised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+    columns = (inputs, allowed, actions, log_probs, normalised, advantages + all_values, guides)
+    return Rollout(*(column.flatten(0, 1) for column in columns)), observations
+
+
+def _guides(levels: Tensor, allowed: Tensor) -> Tensor:
+    """Labels that favour the strongest allowed beams, in all as much as there is still to gain."""
+    best = levels.amax(1, keepdim=True)
+    found = torch.where(allowed, levels.amin(1, keepdim=True), levels).amax(1, keepdim=True)
+    labels = ((levels - best) / X['soft']).clamp(min=-30).exp() * allowed
+    return labels * ((0.05 + (best - found).clamp(max=X['pw'])) / labels.sum(1, keepdim=True))
+
+
+@contextmanager
+def tensorboard(folder: str | None) -> Iterator[Callable[[int, dict[str, float]], None]]:
+    """Yields a function that logs figures at a step, or that does nothing if there is no folder."""
+    if folder is None:
+        yield lambda step, figures: None
+        return
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError as error:
+        raise ValueError('TensorBoard logs need it: run pip install ".[tensorboard]" in your clone of beamgym') from error
+
+    def log(step: int, figures: dict[str, float]) -> None:
+        for name, value in figures.items():
+            writer.add_scalar(name, value, step)
+
+    with SummaryWriter(folder) as writer:
+        yield log

@@ -1,0 +1,96 @@
+"""The classic beam trackers. Each tunes its few settings on validation routes when it is fitted."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym.agents.base import RoundAgent, heard_db, learned, mean_gap_db, top_unprobed
+from beamgym.agents.coarse_to_fine import spread_to_neighbours
+from beamgym.agents.coverage import greedy_cover
+from beamgym.envs.observation import View
+from beamgym.task import Task
+
+_TUNING_ROUTES = 64
+_OLDEST = 1e5  # stands for never, in slots
+
+
+@dataclass(eq=False)
+class Hold(RoundAgent):
+    """Watches the serving beam, and sweeps the others in turn, those that cover the most users first.
+
+    Tuned: the `swept` share of the beams, and how many of the last slot's strongest are `watched`.
+    """
+
+    one_shot: ClassVar[bool] = False
+    choices: ClassVar[dict[str, tuple[Any, ...]]] = {"swept": (0.1, 0.05, 0.2, 0.4, 1.0), "watched": (1, 2)}
+    order: NDArray = learned()
+    shape: list[int] = learned()
+    tuned: dict[str, float] = learned()
+
+    def learn(self, task: Task) -> None:
+        if not task.tracking:
+            raise ValueError("a tracker follows a user from slot to slot: use it on the tracking environment")
+        sweeps_db = task.train.sweeps_db
+        self.order, self.shape = greedy_cover(sweeps_db, task.beams, np.ones(len(sweeps_db))), list(task.layout.shape)
+        envs = task.make_env("val", _TUNING_ROUTES)
+        self.fitted_on = task.description()
+        gaps_db: dict[tuple[float, ...], float] = {}
+
+        def gap_db(tuned: dict[str, float]) -> float:
+            if (key := tuple(tuned.values())) not in gaps_db:
+                self.tuned = tuned
+                self.reset(np.arange(_TUNING_ROUTES))
+                gaps_db[key] = mean_gap_db(envs, self.act, task.seed)
+            return gaps_db[key]
+
+        best = {name: choices[0] for name, choices in self.choices.items()}
+        for _, (name, choices) in product(range(2), self.choices.items()):
+            best = min((best | {name: choice} for choice in choices), key=gap_db)
+        self.tuned = best
+
+    def plan(self, view: View, count: int) -> NDArray:
+        assert view.age is not None and view.last_db is not None
+        age = np.minimum(view.age, _OLDEST).astype(float)
+        last_slot_db = np.where(age == 1, view.last_db, -np.inf)
+        swept = self.order[: max(round(self.tuned["swept"] * len(self.order)), 1)]
+        priority = np.full(age.shape, -1.0)
+        priority[:, swept] = age[:, swept] - np.arange(len(swept)) / len(swept)
+        self._add_neighbours(priority, view, age, last_slot_db, count)
+        for rank, beams in enumerate(np.argsort(-last_slot_db, axis=1, kind="stable").T[: int(self.tuned["watched"])]):
+            rows = np.flatnonzero(last_slot_db[np.arange(len(beams)), beams] > self.fitted_on["floor_db"])
+            priority[rows, beams[rows]] = 10 * _OLDEST - rank
+        return top_unprobed(priority, view.probed, count)
+
+    def _add_neighbours(self, priority: NDArray, view: View, age: NDArray, last_slot_db: NDArray, count: int) -> None:
+        pass
+
+
+@dataclass(eq=False)
+class Neighbours(Hold):
+    """Watches the serving beam and searches around it; sweeps wide when it has fallen by `drop_db` or is `weak_db` over the floor.
+
+    Also tuned: how many probes of every slot sweep `wide`, and the slots for which a neighbour's report is `fresh`.
+    """
+
+    choices: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "wide": (1, 0, 2),
+        "weak_db": (25, 10, 20, 30, 35),
+        "drop_db": (10, 5, 20, 100),
+        "fresh": (2, 0, 1, 4, 8, 16),
+        **Hold.choices,
+    }
+
+    def _add_neighbours(self, priority: NDArray, view: View, age: NDArray, last_slot_db: NDArray, count: int) -> None:
+        known_db = heard_db(view) if view.probed.any() else last_slot_db
+        level_db, tuned = known_db.max(axis=1, keepdims=True), self.tuned
+        holding = (level_db > self.fitted_on["floor_db"] + tuned["weak_db"]) & (level_db > last_slot_db.max(axis=1, keepdims=True) - tuned["drop_db"])
+        centre = np.where(np.arange(age.shape[1]) == known_db.argmax(axis=1)[:, None], 0.0, -np.inf)
+        near = holding & (spread_to_neighbours(centre, self.shape, 1.0) == -1) & (age > tuned["fresh"]) & ~view.probed
+        room = min(count, int(view.left[0] - tuned["wide"])) - (0 if view.probed.any() else int(tuned["watched"]))
+        if room > 0:
+            beams = top_unprobed(np.where(near, age, -1), view.probed, room)
+            rows, beams = np.nonzero(np.take_along_axis(near, beams, axis=1))[0], beams[np.take_along_axis(near, beams, axis=1)]
+            priority[rows, beams] = 2 * _OLDEST + age[rows, beams]

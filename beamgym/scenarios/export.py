@@ -1,0 +1,56 @@
+"""A whole sweep table as one .npz or .mat file."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beamgym.scenarios.files.arrays import list_arrays
+from beamgym.scenarios.files.sources import reading
+from beamgym.scenarios.table import PER_USER, SPLITS, BeamLayout, SweepTable
+from beamgym.storage import HEADER, FilePath, read_archive, write_archive
+
+
+def write_export(table: SweepTable, path: FilePath) -> None:
+    arrays = {name: getattr(table, name) for name in (*PER_USER, "codebook")} | {
+        "floor_db": np.array(table.floor_db),
+        "groups": np.array(list(table.groups.values()), bool).reshape(-1, len(table.splits)).T,
+        "beam_azimuth_deg": table.layout.azimuth_deg,
+        "beam_zenith_deg": table.layout.zenith_deg,
+    }
+    header = {
+        "split_names": SPLITS,
+        "group_names": list(table.groups),
+        "beam_shape": table.layout.shape,
+        "noise_power_db": table.noise_power_db,
+        "estimate_snr_db": table.estimate_snr_db,
+        "credit": table.site.credit if table.site else "",
+    }
+    write_archive(path, "table", header, {name: array for name, array in arrays.items() if array is not None})
+
+
+def is_export(data: Any) -> bool:
+    if not isinstance(data, str | os.PathLike):
+        return False
+    path = Path(data).expanduser()
+    if path.suffix not in (".npz", ".mat") or not path.is_file():
+        return False
+    with reading(path):
+        return HEADER in list_arrays(path)
+
+
+def read_export(path: FilePath) -> SweepTable:
+    header, arrays = read_archive(path, "table")
+    rows, beams = arrays["sweeps_db"].shape
+    if not np.isfinite(arrays["sweeps_db"]).all() or any(len(arrays[name]) != rows for name in PER_USER if name in arrays):
+        raise ValueError(f"{path} was changed after it was exported: save the sweeps to a file of their own")
+    return SweepTable(
+        floor_db=float(arrays["floor_db"]),
+        layout=BeamLayout(tuple(header["beam_shape"]), arrays.get("beam_azimuth_deg"), arrays.get("beam_zenith_deg")),
+        groups=dict(zip(header["group_names"], arrays["groups"].T, strict=True)),
+        noise_power_db=header["noise_power_db"],
+        estimate_snr_db=header["estimate_snr_db"],
+        notes=(f"{Path(path).name}: an exported table of {rows:,} rows × {beams:,} beams, with its own splits",),
+        **{name: arrays[name] for name in (*PER_USER, "codebook") if name in arrays},
+    )
