@@ -58,7 +58,9 @@ class RoundAgent:
 
     def act(self, obs: NDArray) -> NDArray:
         if not hasattr(self, "keys") or np.shape(obs)[:-1] != self.keys.shape:
-            raise ValueError("call reset(keys) with a seed for each episode, then act on an array of (episodes, features)")
+            raise ValueError(
+                "call reset(keys) with a seed for each episode, then act on an array of (episodes, features)"
+            )
         if not self._queue:
             view = self.view(obs)
             if view.naming[0]:
@@ -119,7 +121,9 @@ def heard_db(view: View) -> NDArray:
 def top_unprobed(scores: NDArray, probed: NDArray, count: int) -> NDArray:
     """Each row's `count` highest-scoring beams, unprobed ones first. Past the last beam it starts again."""
     if count == 1:
-        return np.where(probed & ~probed.all(axis=1, keepdims=True), -np.inf, np.maximum(scores, -1e30)).argmax(axis=1)[:, None]
+        return np.where(probed & ~probed.all(axis=1, keepdims=True), -np.inf, np.maximum(scores, -1e30)).argmax(axis=1)[
+            :, None
+        ]
     return np.lexsort((-scores, probed))[:, np.arange(count) % scores.shape[1]]
 
 

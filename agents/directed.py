@@ -82,6 +82,8 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
             return last_estimate_db  # ranking and planning ask the same question, and imputers can be slow
         imputed_db = np.asarray(self.imputer.transform(view.reports_db.copy()))
         if imputed_db.shape != view.reports_db.shape or np.isnan(imputed_db).any():
-            raise ValueError(f"the imputer must return {view.reports_db.shape} values without NaN, and gave {imputed_db.shape}")
+            raise ValueError(
+                f"the imputer must return {view.reports_db.shape} values without NaN, and gave {imputed_db.shape}"
+            )
         self._last = view.reports_db, np.where(np.isnan(view.reports_db), imputed_db, view.reports_db)
         return self._last[1]

@@ -40,7 +40,7 @@ class FixedSet(RankingAgent):
 
         rng = np.random.default_rng(task.seed)
         sweeps_db = at_most(task.train.sweeps_db, _MAX_CELLS // task.beams, rng)
-        self.set_b = greedy_cover(sweeps_db, min(blind_probes(task.rounds), task.beams), np.ones(len(sweeps_db)))
+        self.set_b = greedy_cover(sweeps_db, min(blind_probes(task.rounds), task.beams))
         measured_db, best_db = sweeps_db[:, self.set_b], sweeps_db.max(axis=1, keepdims=True)
         self.centre_db, self.spread_db = float(measured_db.mean()), max(float(measured_db.std()), 1e-3)
         labels = np.exp(np.maximum((sweeps_db - best_db) / (_LABEL_SOFTNESS * self.spread_db), -30))
@@ -53,7 +53,9 @@ class FixedSet(RankingAgent):
                 optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 100, 1 - step / self.steps)
                 rows = rng.integers(len(labels), size=_BATCH)
                 # Fresh errors on each pass stop the network from memorising the survey's.
-                jitter_db = rng.standard_normal((_BATCH, len(self.set_b)), np.float32) * max(0.7 * task.noise_db, 0.05 * self.spread_db)
+                jitter_db = rng.standard_normal((_BATCH, len(self.set_b)), np.float32) * max(
+                    0.7 * task.noise_db, 0.05 * self.spread_db
+                )
                 inputs = self._features(measured_db[rows] + jitter_db * (measured_db[rows] > task.floor_db))
                 logits = network(torch.from_numpy(inputs).to(self.device))
                 loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(labels[rows]).to(self.device))
@@ -77,8 +79,12 @@ class FixedSet(RankingAgent):
         return np.where(unconfirmed, scores, heard_db(view))
 
     def _scores(self, view: View) -> NDArray:
-        return self.classifier(self._features(np.nan_to_num(view.reports_db[:, self.set_b], nan=self.fitted_on["floor_db"])))
+        return self.classifier(
+            self._features(np.nan_to_num(view.reports_db[:, self.set_b], nan=self.fitted_on["floor_db"]))
+        )
 
     def _features(self, measured_db: NDArray) -> NDArray:
         below_strongest = (measured_db - measured_db.max(axis=1, keepdims=True)) / self.spread_db
-        return np.hstack([(measured_db - self.centre_db) / self.spread_db, 2 * np.exp(below_strongest)]).astype(np.float32)
+        return np.hstack([(measured_db - self.centre_db) / self.spread_db, 2 * np.exp(below_strongest)]).astype(
+            np.float32
+        )

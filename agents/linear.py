@@ -11,4 +11,6 @@ def principal_axes(centred: NDArray, count: int, rng: np.random.Generator) -> ND
     for _ in range(3):
         basis = np.linalg.qr(centred.T @ (centred @ basis)).Q
     scores = (centred @ basis).astype(float)
-    return (basis @ np.linalg.eigh(scores.T @ scores).eigenvectors[:, : -count - 1 : -1]).T.astype(np.float32, order="C")
+    return (basis @ np.linalg.eigh(scores.T @ scores).eigenvectors[:, : -count - 1 : -1]).T.astype(
+        np.float32, order="C"
+    )

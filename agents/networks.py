@@ -35,7 +35,9 @@ class Network:
 def layers(sizes: Sequence[int], leak: float = 0.0) -> "torch.nn.Sequential":
     from torch import nn
 
-    stack = [m for shape in pairwise(sizes) for m in (nn.Linear(*shape), nn.LeakyReLU(leak, True) if leak else nn.ReLU(True))]
+    stack = [
+        m for shape in pairwise(sizes) for m in (nn.Linear(*shape), nn.LeakyReLU(leak, True) if leak else nn.ReLU(True))
+    ]
     return nn.Sequential(*stack[:-1])
 
 

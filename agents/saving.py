@@ -18,7 +18,9 @@ from beamgym.agents.networks import Network
 from beamgym.agents.ppo.features import Features
 from beamgym.storage import FilePath, read_archive, write_archive
 
-_CLASSES = {c.__name__: c for c in (*BUILT_IN.values(), DirectedSearch, Prior, ColumnModel, Coding, Forest, Network, Features)}
+_CLASSES = {
+    c.__name__: c for c in (*BUILT_IN.values(), DirectedSearch, Prior, ColumnModel, Coding, Forest, Network, Features)
+}
 
 
 def save_agent(agent: Any, path: FilePath) -> None:
@@ -32,7 +34,9 @@ def save_agent(agent: Any, path: FilePath) -> None:
 
 def load_agent(path: FilePath) -> Any:
     if Path(path).suffix == ".zip":
-        raise ValueError(f"{path} may hold pickles, so beamgym does not open it: load the model in a .py file, and pass file.py:model")
+        raise ValueError(
+            f"{path} may hold pickles, so beamgym does not open it: load the model in a .py file, and pass file.py:model"
+        )
     header, arrays = read_archive(path, "agent")
     try:
         return _rebuild(header["agent"], arrays)

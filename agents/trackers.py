@@ -34,7 +34,7 @@ class Hold(RoundAgent):
         if not task.tracking:
             raise ValueError("a tracker follows a user from slot to slot: use it on the tracking environment")
         sweeps_db = task.train.sweeps_db
-        self.order, self.shape = greedy_cover(sweeps_db, task.beams, np.ones(len(sweeps_db))), list(task.layout.shape)
+        self.order, self.shape = greedy_cover(sweeps_db, task.beams), list(task.layout.shape)
         envs = task.make_env("val", _TUNING_ROUTES)
         self.fitted_on = task.description()
         gaps_db: dict[tuple[float, ...], float] = {}
@@ -77,8 +77,8 @@ class Neighbours(Hold):
 
     choices: ClassVar[dict[str, tuple[Any, ...]]] = {
         "wide": (1, 0, 2),
-        "weak_db": (25, 10, 20, 30, 35),
-        "drop_db": (10, 5, 20, 100),
+        "weak_db": (10, 0, 5, 20, 30),
+        "drop_db": (20, 5, 10, 30, 100),
         "fresh": (2, 0, 1, 4, 8, 16),
         **Hold.choices,
     }
@@ -86,11 +86,16 @@ class Neighbours(Hold):
     def _add_neighbours(self, priority: NDArray, view: View, age: NDArray, last_slot_db: NDArray, count: int) -> None:
         known_db = heard_db(view) if view.probed.any() else last_slot_db
         level_db, tuned = known_db.max(axis=1, keepdims=True), self.tuned
-        holding = (level_db > self.fitted_on["floor_db"] + tuned["weak_db"]) & (level_db > last_slot_db.max(axis=1, keepdims=True) - tuned["drop_db"])
+        holding = (level_db > self.fitted_on["floor_db"] + tuned["weak_db"]) & (
+            level_db > last_slot_db.max(axis=1, keepdims=True) - tuned["drop_db"]
+        )
         centre = np.where(np.arange(age.shape[1]) == known_db.argmax(axis=1)[:, None], 0.0, -np.inf)
         near = holding & (spread_to_neighbours(centre, self.shape, 1.0) == -1) & (age > tuned["fresh"]) & ~view.probed
         room = min(count, int(view.left[0] - tuned["wide"])) - (0 if view.probed.any() else int(tuned["watched"]))
         if room > 0:
             beams = top_unprobed(np.where(near, age, -1), view.probed, room)
-            rows, beams = np.nonzero(np.take_along_axis(near, beams, axis=1))[0], beams[np.take_along_axis(near, beams, axis=1)]
+            rows, beams = (
+                np.nonzero(np.take_along_axis(near, beams, axis=1))[0],
+                beams[np.take_along_axis(near, beams, axis=1)],
+            )
             priority[rows, beams] = 2 * _OLDEST + age[rows, beams]

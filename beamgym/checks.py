@@ -24,7 +24,12 @@ def integer(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value) or not low <= float(value) <= high:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not math.isfinite(value)
+        or not low <= float(value) <= high
+    ):
         raise ValueError(f"{name} must be a finite number{_span(low, high)}, not {value!r}")
     return float(value)
 

@@ -26,8 +26,9 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     stamps = {_stamp(f.__code__.co_filename) + f.__qualname__ for f in imported if f.__module__ != function.__module__}
     function.__qualname__ += f"_{zlib.crc32(''.join(sorted(stamps)).encode()):x}"
     compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
-    with suppress(RuntimeError):  # no folder is writable: compile in each process
-        compiled.enable_caching()
+    if is_jitted(compiled):  # not under NUMBA_DISABLE_JIT
+        with suppress(RuntimeError):  # no folder is writable: compile in each process
+            compiled.enable_caching()
     return compiled
 
 

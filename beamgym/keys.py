@@ -11,13 +11,17 @@ from beamgym.compiled import inlined, kernel
 EPISODE, USER, REPORT, AGENT, SPLIT, SURVEY, DEVICE, ROUTE = range(1, 9)
 
 _KNOTS = 4096
-_NORMAL_QUANTILES = np.array([NormalDist().inv_cdf(p) for p in np.linspace(0, 1, _KNOTS + 1).clip(1 / 2**15, 1 - 1 / 2**15)])
+_NORMAL_QUANTILES = np.array(
+    [NormalDist().inv_cdf(p) for p in np.linspace(0, 1, _KNOTS + 1).clip(1 / 2**15, 1 - 1 / 2**15)]
+)
 
 
 @inlined
 def derive(key: int, index: int) -> np.int64:
     """A non-negative key made from `key` and `index`, with SplitMix64's finaliser."""
-    z = np.uint64(key) * np.uint64(0xD1342543DE82EF95) + (np.uint64(index) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = np.uint64(key) * np.uint64(0xD1342543DE82EF95) + (np.uint64(index) + np.uint64(1)) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(1))

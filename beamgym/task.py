@@ -51,10 +51,19 @@ class Task:
         self.rounds = setting.rounds
         self.probes = sum(self.rounds)
         self.serve, self.noise_db, self.step_db = (setting.options[name] for name in ("serve", "noise_db", "step_db"))
-        self.floor_db, self.beams, self.layout, self.codebook = table.floor_db, table.beams, table.layout, table.codebook
+        self.floor_db, self.beams, self.layout, self.codebook = (
+            table.floor_db,
+            table.beams,
+            table.layout,
+            table.codebook,
+        )
         self.tracking = setting.tracking
         visible = replace(table.subset(table.splits != SPLITS.index("test")), groups={})
-        self._setting = replace(setting, table=visible, options=setting.described_options() | {"probes": list(self.rounds), "split": "train"})
+        self._setting = replace(
+            setting,
+            table=visible,
+            options=setting.described_options() | {"probes": list(self.rounds), "split": "train"},
+        )
         self._options = setting.described_options() | {"split": "train"}
         self._learned_from: str | None = None
 
@@ -101,8 +110,14 @@ class Task:
         weights = table.weights_of(users)
         users = users[rng.random(len(users)) < weights / weights.max()]
         if self.survey_size is not None and self.survey_size < len(users):
-            users = users[: self.survey_size] if self.tracking else np.sort(rng.choice(users, self.survey_size, replace=False))
-        sweeps_db = sweep_reports_db(self._setting.rules, table.sweeps_db, users, keys.key_sequence(key, keys.REPORT, len(users)))
+            users = (
+                users[: self.survey_size]
+                if self.tracking
+                else np.sort(rng.choice(users, self.survey_size, replace=False))
+            )
+        sweeps_db = sweep_reports_db(
+            self._setting.rules, table.sweeps_db, users, keys.key_sequence(key, keys.REPORT, len(users))
+        )
         channels = None if table.channels is None else table.channels[users]
         if channels is not None and table.estimate_snr_db is not None:
             error_power = np.mean(abs(channels) ** 2, axis=1, keepdims=True) / 10 ** (table.estimate_snr_db / 10)

@@ -27,7 +27,7 @@ _CHOICES = {  # tuned on the validation survey, starting from the first of each
     "changed": (0.25, 0.5, 0.8),  # never less: the survey cannot show what will change after it
 }
 _TUNING_USERS, _TUNING_PROBES = 400, 8
-T = dict(mem=4, jump=0.003, drift=1.0)
+_JUMP = 0.003  # tracking: the chance that a slot has nothing to do with the last
 
 
 @dataclass(eq=False)
@@ -47,6 +47,8 @@ class Bayes(RankingAgent):
     def __post_init__(self) -> None:
         checks.integer("hypotheses", self.hypotheses)
 
+    _beliefs = None  # tracking: (episodes, components), once a slot has been seen
+
     @property
     def one_shot(self) -> bool:  # type: ignore[override]
         return self.prior is None or not self.prior.moves
@@ -57,30 +59,31 @@ class Bayes(RankingAgent):
         sweeps_db = survey.sweeps_db[:limit] if task.tracking else at_most(survey.sweeps_db, limit, rng)
         self.aps, self.step_db = task.layout.shape[0], task.step_db
         self.noise_var = task.noise_db**2 + task.step_db**2 / 12
-        self.prior = learn_prior(sweeps_db - f32(task.floor_db), self.aps, None if survey.routes is None else survey.routes[:limit], rng)
-        for derived in ("_by_beam", "_model", "_openings", "_moves"):
+        self.prior = learn_prior(
+            sweeps_db - f32(task.floor_db), self.aps, None if survey.routes is None else survey.routes[:limit], rng
+        )
+        for derived in ("_beliefs", "_by_beam", "_model", "_openings", "_moves"):
             vars(self).pop(derived, None)
         self.tuned = self._tune(at_most(task.val.sweeps_db, _TUNING_USERS, rng) - f32(task.floor_db))
 
-    def reset(self, keys: NDArray) -> None:
-        super().reset(keys)
-        self._beliefs: NDArray | None = None
-
     def begin(self, view: View) -> None:
         if view.age is None or view.last_db is None or np.isinf(view.age).all():
-            self._beliefs, self._earlier = None, None
+            self._beliefs = None
             return
-        # The last slot's final reports only show now.
-        levels, ages = self._layers(np.where(view.age == 1, view.last_db, np.nan))
-        posteriors, _ = _weigh(self._model[0], levels, ages, self._current_beliefs())
-        self._beliefs = np.ascontiguousarray((1 - T['jump']) * (posteriors @ self._moves) + T['jump'] * self._model[1])
-        self._earlier = np.where(view.age <= T['mem'], view.last_db, np.nan), view.age
+        # Only now do all of the last slot's reports show.
+        levels = self._levels(np.where(view.age == 1, view.last_db, np.nan))
+        posteriors, _ = _weigh(self._model[0], levels, self._current_beliefs())
+        self._beliefs = np.ascontiguousarray((1 - _JUMP) * (posteriors @ self._moves) + _JUMP * self._model[1])
 
     def plan(self, view: View, count: int) -> NDArray:
         if view.probed.any() or self._beliefs is not None:
-            return _decide(self._model[0], *self._layers(view.reports_db), self._current_beliefs(), self.hypotheses, count)[0]
+            return _decide(
+                self._model[0], self._levels(view.reports_db), self._current_beliefs(), self.hypotheses, count
+            )[0]
         if count not in self._openings:  # the same for every user, so it can afford every component
-            self._openings[count] = _decide(self._model[0], *self._layers(view.reports_db[:1]), self._model[1], 2**40, count)[0]
+            self._openings[count] = _decide(
+                self._model[0], self._levels(view.reports_db[:1]), self._model[1], 2**40, count
+            )[0]
         return np.repeat(self._openings[count], len(view.left), axis=0)
 
     def estimate_db(self, view: View) -> NDArray:
@@ -92,36 +95,31 @@ class Bayes(RankingAgent):
         return (mean_db, deviation_db) if np.ndim(obs) > 1 else (mean_db[0], deviation_db[0])
 
     def _posterior(self, view: View) -> tuple[NDArray, NDArray]:
-        _, mean, variance = _decide(self._model[0], *self._layers(view.reports_db), self._current_beliefs(), 4 * self.hypotheses, 0)
+        _, mean, variance = _decide(
+            self._model[0], self._levels(view.reports_db), self._current_beliefs(), 4 * self.hypotheses, 0
+        )
         return mean + self.fitted_on["floor_db"], np.sqrt(variance)
 
     def _current_beliefs(self) -> NDArray:
-        beliefs = getattr(self, "_beliefs", None)
-        return self._model[1] if beliefs is None else beliefs
+        return self._model[1] if self._beliefs is None else self._beliefs
 
-    def _layers(self, reports_db: NDArray) -> tuple[NDArray, NDArray]:
-        """This slot's reports, then any recent ones, as levels over the floor (−1 for none) and ages."""
-        earlier = None if getattr(self, "_beliefs", None) is None else self._earlier
-        layers_db = reports_db[:, None] if earlier is None else np.stack([reports_db, earlier[0]], axis=1)
-        levels = np.where(np.isnan(layers_db), -1, np.maximum(layers_db - self.fitted_on["floor_db"], 0)).astype(f32)
-        ages = np.zeros_like(levels)
-        if earlier is not None:
-            ages[:, 1] = earlier[1]
-        return levels, ages
+    def _levels(self, reports_db: NDArray) -> NDArray:
+        """Over the floor, with −1 for no report."""
+        return np.where(np.isnan(reports_db), -1, np.maximum(reports_db - self.fitted_on["floor_db"], 0)).astype(f32)
 
     def _tune(self, sweeps: NDArray) -> dict[str, float]:
         """Search the validation sweeps, then choose the settings under which the reports heard were likeliest."""
         tuned = {name: choices[0] for name, choices in _CHOICES.items()}
-        levels = np.full_like(sweeps, -1)[:, None]
-        ages, users = np.zeros_like(levels), np.arange(len(sweeps))
+        levels = np.full_like(sweeps, -1)
+        users = np.arange(len(sweeps))
         model, beliefs = self._model_with(tuned)
         for _ in range(_TUNING_PROBES):
-            beams = _decide(model, levels, ages, beliefs, self.hypotheses, 1)[0][:, 0]
-            levels[users, 0, beams] = np.maximum(sweeps[users, beams], 0)
+            beams = _decide(model, levels, beliefs, self.hypotheses, 1)[0][:, 0]
+            levels[users, beams] = np.maximum(sweeps[users, beams], 0)
 
         def log_likelihood(settings: dict[str, float]) -> float:
             model, beliefs = self._model_with(settings)
-            return float(np.log(_weigh(model, levels, ages, beliefs)[1]).sum())
+            return float(np.log(_weigh(model, levels, beliefs)[1]).sum())
 
         for name, choices in 2 * list(_CHOICES.items()):
             tuned = max((tuned | {name: choice} for choice in choices), key=log_likelihood)
@@ -143,7 +141,6 @@ class Bayes(RankingAgent):
             prior.components.shape[2] // self.aps,
             f32(self.noise_var + (0.02 * prior.unit_db) ** 2),
             f32(max(self.step_db / 2, 1e-3)),
-            f32(prior.drift_var*T['drift']),
         )
         return model, (prior.shares * np.where(prior.is_coarse, tuned["coarse"], 1 - tuned["coarse"]))[None]
 
@@ -167,16 +164,20 @@ class Bayes(RankingAgent):
         return csr_array((probability.astype(float), (source, target)), shape=2 * self.prior.shares.shape)
 
 
-def _decide(model: Model, levels: NDArray, ages: NDArray, beliefs: NDArray, hypotheses: int, count: int) -> tuple[NDArray, ...]:
-    users, _, beams = levels.shape
+def _decide(model: Model, levels: NDArray, beliefs: NDArray, hypotheses: int, count: int) -> tuple[NDArray, ...]:
+    users, beams = levels.shape
     outputs = np.empty((users, count), np.int64), *np.empty((2, users, 0 if count else beams))
-    threaded(lambda p: decide(model, levels[p], ages[p], _part(beliefs, p), hypotheses, *(o[p] for o in outputs)), chunks(users, 32))
+    threaded(
+        lambda p: decide(model, levels[p], _part(beliefs, p), hypotheses, *(o[p] for o in outputs)), chunks(users, 32)
+    )
     return outputs
 
 
-def _weigh(model: Model, levels: NDArray, ages: NDArray, beliefs: NDArray) -> tuple[NDArray, NDArray]:
+def _weigh(model: Model, levels: NDArray, beliefs: NDArray) -> tuple[NDArray, NDArray]:
     posteriors, totals = np.empty((len(levels), beliefs.shape[1])), np.empty(len(levels))
-    threaded(lambda p: weigh_each(model, levels[p], ages[p], _part(beliefs, p), posteriors[p], totals[p]), chunks(len(levels), 32))
+    threaded(
+        lambda p: weigh_each(model, levels[p], _part(beliefs, p), posteriors[p], totals[p]), chunks(len(levels), 32)
+    )
     return posteriors, totals
 
 

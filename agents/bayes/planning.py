@@ -23,22 +23,24 @@ class Hypotheses(NamedTuple):
 
 @fast_kernel
 def decide(
-    model: Model, levels: NDArray, ages: NDArray, beliefs: NDArray, count: int, chosen: NDArray, mean: NDArray, variance: NDArray
+    model: Model, levels: NDArray, beliefs: NDArray, count: int, chosen: NDArray, mean: NDArray, variance: NDArray
 ) -> None:
     """For each user, fill in `chosen` with a round of probes or, if it has no columns, `mean` and `variance`.
 
-    `levels` and `ages` are (users, layers, beams); the first layer is this slot's. `count` hypotheses are used.
+    `levels` is (users, beams), negative where there is no report. `count` hypotheses are used.
     """
-    aps, states, width = levels.shape[2] // model.beams_per_ap, len(model.states), model.beams_per_ap
+    aps, states, width = levels.shape[1] // model.beams_per_ap, len(model.states), model.beams_per_ap
     for user in range(len(levels)):
-        evidence = gather(model, levels[user], ages[user])
+        evidence = gather(model, levels[user])
         posterior, worlds, likelihood, _ = weigh(model, evidence, beliefs[min(user, len(beliefs) - 1)])
         picked, weights = _thin(posterior, count)
         shape = (len(picked), aps, states, width)
         guesses = Hypotheses(weights, np.zeros(shape[:3], f32), np.empty(shape, f32), np.empty(shape, f32))
-        _condition(model, evidence, picked, worlds, likelihood, guesses, np.empty((len(evidence.beams), width + 1), f32))
+        _condition(
+            model, evidence, picked, worlds, likelihood, guesses, np.empty((len(evidence.beams), width + 1), f32)
+        )
         if chosen.shape[1]:
-            _plan(guesses, levels[user, 0], chosen[user], np.empty(len(picked), f32), np.empty((aps, width), f32))
+            _plan(guesses, levels[user], chosen[user], np.empty(len(picked), f32), np.empty((aps, width), f32))
         else:
             _moments(guesses, mean[user], variance[user])
 
@@ -61,22 +63,44 @@ def _thin(posterior: NDArray, count: int) -> tuple[NDArray, NDArray]:
 
 
 @fast_lean_kernel
-def _condition(model: Model, evidence: Evidence, picked: NDArray, worlds: NDArray, likelihood: NDArray, guesses: Hypotheses, work: NDArray) -> None:
+def _condition(
+    model: Model,
+    evidence: Evidence,
+    picked: NDArray,
+    worlds: NDArray,
+    likelihood: NDArray,
+    guesses: Hypotheses,
+    work: NDArray,
+) -> None:
     _, aps, states = guesses.odds.shape
     for h, k in enumerate(picked):
         for ap in range(aps):
             odds, heard = guesses.odds[h, ap], evidence.first[ap] < evidence.first[ap + 1]
             for world in range(len(worlds)):
-                total = 1e-300
+                total = 1e-290
                 for state in range(states):
                     total += model.state_odds[world, state] * (likelihood[ap, state, k] if heard else 1)
                 for state in range(states):
-                    odds[state] += worlds[world, k] * model.state_odds[world, state] * (likelihood[ap, state, k] if heard else 1) / total
+                    odds[state] += (
+                        worlds[world, k]
+                        * model.state_odds[world, state]
+                        * (likelihood[ap, state, k] if heard else 1)
+                        / total
+                    )
             for state in range(states):
                 # That the AP has changed is always allowed for, so that no belief is final.
                 odds[state] = max(odds[state], 1e-9) if odds[state] > _NEGLIGIBLE or state == CHANGED else 0
                 if odds[state]:
-                    predict(model, evidence, k, ap, state, guesses.means[h, ap, state], guesses.variances[h, ap, state], work)
+                    predict(
+                        model,
+                        evidence,
+                        k,
+                        ap,
+                        state,
+                        guesses.means[h, ap, state],
+                        guesses.variances[h, ap, state],
+                        work,
+                    )
 
 
 @fast_lean_kernel
@@ -94,7 +118,9 @@ def _plan(guesses: Hypotheses, levels: NDArray, chosen: NDArray, bars: NDArray, 
                 for state in range(states):
                     share, bar = guesses.weights[h] * guesses.odds[h, ap, state], bars[h]
                     for b in range(width if share else 0):
-                        scores[ap, b] += share * _improvement(guesses.means[h, ap, state, b] - bar, guesses.variances[h, ap, state, b])
+                        scores[ap, b] += share * _improvement(
+                            guesses.means[h, ap, state, b] - bar, guesses.variances[h, ap, state, b]
+                        )
         for earlier in chosen[:pick]:
             scores[earlier // width, earlier % width] = -1
         best_ap, best, best_score = strongest // width, strongest % width, f32(-1)
@@ -107,7 +133,9 @@ def _plan(guesses: Hypotheses, levels: NDArray, chosen: NDArray, bars: NDArray, 
             bar = bars[h]
             for state in range(states):
                 if guesses.odds[h, best_ap, state]:
-                    gain = _improvement(guesses.means[h, best_ap, state, best] - bar, guesses.variances[h, best_ap, state, best])
+                    gain = _improvement(
+                        guesses.means[h, best_ap, state, best] - bar, guesses.variances[h, best_ap, state, best]
+                    )
                     bars[h] += guesses.odds[h, best_ap, state] * gain
 
 

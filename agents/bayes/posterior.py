@@ -36,87 +36,66 @@ class Model(NamedTuple):
     beams_per_ap: int
     noise_var: np.float32
     censored_below: np.float32
-    drift_var: np.float32  # of a level over one slot
 
 
 class Evidence(NamedTuple):
-    """One user's reports, by AP, with those of earlier slots first."""
+    """One user's reports, by AP, strongest first."""
 
     first: NDArray  # (aps + 1,): where each AP's reports start
     beams: NDArray
     levels: NDArray
-    ages: NDArray  # in slots; 0 is this one
     correlations: NDArray  # (reports, beams of that AP): rows of C
 
 
 @fast_kernel
-def gather(model: Model, levels: NDArray, ages: NDArray) -> Evidence:
-    """`levels` and `ages` are (layers, beams), with a negative level where there is no report."""
-    width, total = model.beams_per_ap, levels.shape[1]
-    found = [(f32(0), 0, f32(0)) for _ in range(0)]
-    for layer in range(len(levels)):
-        for beam in range(total):
-            if levels[layer, beam] >= 0:
-                _insert(found, (levels[layer, beam], beam, ages[layer, beam]))
-    count = min(len(found), _MAX_REPORTS)
-    first = np.zeros(total // width + 1, np.int64)
-    for _, beam, _ in found[:count]:
-        for later in range(beam // width + 1, len(first)):
-            first[later] += 1
-    beams, heard, aged = np.empty(count, np.int64), np.empty(count, f32), np.empty(count, f32)
-    correlations, filled = np.zeros((count, width), f32), first.copy()
-    for past in (True, False):
-        for level, beam, age in found[:count]:
-            if (age > 0) == past:
-                ap = beam // width
-                at = filled[ap]
-                filled[ap] += 1
-                beams[at], heard[at], aged[at] = beam, level, age
+def gather(model: Model, levels: NDArray) -> Evidence:
+    """`levels` is negative where a beam has no report."""
+    width, aps = model.beams_per_ap, len(levels) // model.beams_per_ap
+    strongest, count = np.empty(_MAX_REPORTS + 1, np.int64), 0
+    for beam in range(len(levels)):
+        if levels[beam] >= 0:
+            at = count
+            while at and levels[strongest[at - 1]] < levels[beam]:
+                strongest[at] = strongest[at - 1]
+                at -= 1
+            strongest[at], count = beam, min(count + 1, _MAX_REPORTS)
+    first, beams, heard = np.zeros(aps + 1, np.int64), np.empty(count, np.int64), np.empty(count, f32)
+    correlations, at = np.zeros((count, width), f32), 0
+    for ap in range(aps):
+        for beam in strongest[:count]:
+            if beam // width == ap:
+                beams[at], heard[at] = beam, levels[beam]
                 for axis in model.shared:
                     block = axis[ap * width : (ap + 1) * width]
                     for other in range(width):
                         correlations[at, other] += axis[beam] * block[other]
                 correlations[at, beam % width] = 1
-    return Evidence(first, beams, heard, aged, correlations)
-
-
-@fast_kernel
-def _insert(found: list, report: tuple) -> None:
-    """Keep `found` strongest first."""
-    at = len(found)
-    while at and found[at - 1][0] < report[0]:
-        at -= 1
-    if at < _MAX_REPORTS:
-        found.insert(at, report)
+                at += 1
+        first[ap + 1] = at
+    return Evidence(first, beams, heard, correlations)
 
 
 @fast_kernel
 def weigh(model: Model, evidence: Evidence, belief: NDArray) -> tuple[NDArray, NDArray, NDArray, float]:
-    """The posterior of each component, and of the world given it; each (AP, state)'s likelihood; and the total.
-
-    `belief` already accounts for the reports of earlier slots, so those only condition this slot's likelihood.
-    """
+    """The posterior of each component, and of the world given it; each (AP, state)'s likelihood; and the total."""
     size, aps, states, worlds = len(belief), len(evidence.first) - 1, len(model.states), len(model.world_odds)
     most = 1
     for ap in range(aps):
         most = max(most, evidence.first[ap + 1] - evidence.first[ap])
     cross, work = np.empty((most, most, size), f32), np.empty((2, most + 1, size), f32)
-    likelihood, earlier = np.empty((aps, states, size)), np.empty((states, size))
-    joint, joint_earlier = np.empty((worlds, size)), np.empty((worlds, size))
+    likelihood, joint = np.empty((aps, states, size)), np.empty((worlds, size))
     for world in range(worlds):
-        joint[world, :], joint_earlier[world, :] = model.world_odds[world], model.world_odds[world]
+        joint[world, :] = model.world_odds[world]
     for ap in range(aps):
         if evidence.first[ap] < evidence.first[ap + 1]:
             for state in range(states):
-                _likelihood(model, evidence, ap, state, cross, work, likelihood[ap, state], earlier[state])
+                _likelihood(model, evidence, ap, state, cross, work, likelihood[ap, state])
             _multiply_in(joint, model.state_odds, likelihood[ap])
-            if evidence.ages[evidence.first[ap]]:
-                _multiply_in(joint_earlier, model.state_odds, earlier)
     posterior, total = np.empty(size), 0.0
     for k in range(size):
-        both = joint[0, k] + joint[1, k] + 1e-300
-        posterior[k] = belief[k] * both / (joint_earlier[0, k] + joint_earlier[1, k] + 1e-300)
-        joint[0, k], joint[1, k] = (joint[0, k] + 1e-300) / both, joint[1, k] / both
+        both = joint[0, k] + joint[1, k] + 1e-290
+        posterior[k], joint[1, k] = belief[k] * both, joint[1, k] / both
+        joint[0, k] = 1 - joint[1, k]
         total += posterior[k]
     for k in range(size):
         posterior[k] /= total
@@ -124,9 +103,10 @@ def weigh(model: Model, evidence: Evidence, belief: NDArray) -> tuple[NDArray, N
 
 
 @fast_kernel
-def weigh_each(model: Model, levels: NDArray, ages: NDArray, beliefs: NDArray, posteriors: NDArray, totals: NDArray) -> None:
+def weigh_each(model: Model, levels: NDArray, beliefs: NDArray, posteriors: NDArray, totals: NDArray) -> None:
+    """`beliefs` has a row for each user, or one for all."""
     for user in range(len(levels)):
-        posterior, _, _, totals[user] = weigh(model, gather(model, levels[user], ages[user]), beliefs[min(user, len(beliefs) - 1)])
+        posterior, _, _, totals[user] = weigh(model, gather(model, levels[user]), beliefs[min(user, len(beliefs) - 1)])
         for k in range(len(posterior)):
             posteriors[user, k] = posterior[k]
 
@@ -140,10 +120,16 @@ def _multiply_in(joint: NDArray, state_odds: NDArray, likelihood: NDArray) -> No
 
 
 @fast_lean_kernel
-def _likelihood(model: Model, evidence: Evidence, ap: int, state: int, cross: NDArray, work: NDArray, product: NDArray, earlier: NDArray) -> None:
+def _likelihood(
+    model: Model, evidence: Evidence, ap: int, state: int, cross: NDArray, work: NDArray, product: NDArray
+) -> None:
     """One AP's reports in one state, for all components at once: a Cholesky factorisation, row by row."""
     start, size = evidence.first[ap], len(product)
-    shift, offset_var, extra_var = model.states[state, SHIFT], model.states[state, OFFSET_VAR], model.states[state, EXTRA_VAR]
+    shift, offset_var, extra_var = (
+        model.states[state, SHIFT],
+        model.states[state, OFFSET_VAR],
+        model.states[state, EXTRA_VAR],
+    )
     pull, shrink, mean, density = work[0], work[1], work[0, -1], work[1, -1]
     product[:] = 1
     for j in range(evidence.first[ap + 1] - start):
@@ -154,7 +140,7 @@ def _likelihood(model: Model, evidence: Evidence, ap: int, state: int, cross: ND
         for i in range(j + 1):
             other, row = model.by_beam[evidence.beams[start + i]], cross[j, i]
             correlation = evidence.correlations[start + i, beam % model.beams_per_ap]
-            constant = offset_var + extra_var * correlation + (_error_var(model, evidence, start + j) if i == j else f32(0))
+            constant = offset_var + extra_var * correlation + (model.noise_var if i == j else f32(0))
             for k in range(size):
                 row[k] = constant + correlation * own[SPREAD, k] * other[SPREAD, k]
             for factor in range(FACTORS, len(own)):
@@ -169,23 +155,35 @@ def _likelihood(model: Model, evidence: Evidence, ap: int, state: int, cross: ND
         variance, pull_j, shrink_j = cross[j, j], pull[j], shrink[j]
         if level < model.censored_below:
             for k in range(size):
-                density[k], pull_j[k], shrink_j[k] = _censored(model.censored_below - mean[k], max(variance[k], model.noise_var))
+                density[k], pull_j[k], shrink_j[k] = _censored(
+                    model.censored_below - mean[k], max(variance[k], model.noise_var)
+                )
         else:
             for k in range(size):
                 density[k], pull_j[k], shrink_j[k] = _heard(level - mean[k], max(variance[k], model.noise_var))
         for k in range(size):
             product[k] *= density[k]
-        if evidence.ages[start + j]:
-            for k in range(size):
-                earlier[k] = product[k]
 
 
 @fast_lean_kernel
-def predict(model: Model, evidence: Evidence, component: int, ap: int, state: int, mean: NDArray, variance: NDArray, cross: NDArray) -> None:
+def predict(
+    model: Model,
+    evidence: Evidence,
+    component: int,
+    ap: int,
+    state: int,
+    mean: NDArray,
+    variance: NDArray,
+    cross: NDArray,
+) -> None:
     """Write the posterior of one AP's beams, in one state of one component, to `mean` and `variance`."""
     width, start = model.beams_per_ap, evidence.first[ap]
     own, origin = model.components[component], np.uint64(ap * width)
-    shift, offset_var, extra_var = model.states[state, SHIFT], model.states[state, OFFSET_VAR], model.states[state, EXTRA_VAR]
+    shift, offset_var, extra_var = (
+        model.states[state, SHIFT],
+        model.states[state, OFFSET_VAR],
+        model.states[state, EXTRA_VAR],
+    )
     for b in range(np.uint64(width)):
         mean[b], variance[b] = own[MEAN, origin + b] + shift, own[SPREAD, origin + b] ** 2 + offset_var + extra_var
     for factor in range(FACTORS, len(own)):
@@ -204,7 +202,7 @@ def predict(model: Model, evidence: Evidence, component: int, ap: int, state: in
             overlap = cross[i, width] * cross[i, local]
             for b in range(np.uint64(width)):
                 row[b] -= overlap * cross[i, b]
-        total = max(row[local], f32(0)) + _error_var(model, evidence, start + j)
+        total = max(row[local], f32(0)) + model.noise_var
         if level < model.censored_below:
             _, pull, gain = _censored(model.censored_below - mean[local], total)
         else:
@@ -213,11 +211,6 @@ def predict(model: Model, evidence: Evidence, component: int, ap: int, state: in
         for b in range(np.uint64(width)):
             mean[b] += pull * row[b]
             variance[b] -= gain * row[b] ** 2
-
-
-@inlined
-def _error_var(model: Model, evidence: Evidence, report: int) -> np.float32:
-    return model.noise_var + model.drift_var * evidence.ages[report]
 
 
 @inlined
@@ -234,7 +227,9 @@ def _censored(room: np.float32, variance: np.float32) -> tuple:
     scale = f32(1) / math.sqrt(variance)
     z = room * scale
     above = max(z, f32(0))
-    hazard = f32(0.5) * (math.sqrt(z * z + f32(8 / math.pi)) - z) / (f32(1) + f32(0.5) * above * above * above)  # ≈ φ(z)/Φ(z)
+    hazard = (
+        f32(0.5) * (math.sqrt(z * z + f32(8 / math.pi)) - z) / (f32(1) + f32(0.5) * above * above * above)
+    )  # ≈ φ(z)/Φ(z)
     return _student_cdf(z), -hazard * scale, min(hazard * (hazard + z), f32(1)) * scale * scale
 
 

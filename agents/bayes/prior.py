@@ -30,7 +30,6 @@ class Prior:
     is_coarse: NDArray
     unit_db: float  # the spread of the levels that are heard: all else is scaled to it
     moves: list[NDArray]  # tracking: from, to and probability of moving between components in one slot
-    drift_var: float
 
 
 class _Clusters(NamedTuple):
@@ -48,16 +47,16 @@ def learn_prior(levels: NDArray, aps: int, routes: NDArray | None, rng: np.rando
     features = centred @ principal_axes(centred, _FEATURES, rng).T
     latent = np.where(heard, levels, np.float32(-_UNDER_FLOOR * unit_db))
     count = min(sweeps // _SWEEPS_PER_COMPONENT, _MAX_COMPONENTS, _MAX_COMPONENT_CELLS // beams)
-    fine, coarse = (_cluster(latent, features, max(n, 1), aps, unit_db, rng) for n in (count, count // _FINE_PER_COARSE))
+    fine, coarse = (
+        _cluster(latent, features, max(n, 1), aps, unit_db, rng) for n in (count, count // _FINE_PER_COARSE)
+    )
     components = np.concatenate([fine.components, coarse.components])
     # In order of best beam, a systematic sample of the components is a stratified one.
     order = components[:, 0].argmax(axis=1).argsort(kind="stable")
-    moves, drift_var = [], 0.0
+    moves = []
     if routes is not None and (steps := np.flatnonzero(routes[1:] == routes[:-1])).size:
         belongs = order.argsort()[np.column_stack([fine.nearest, coarse.nearest[:, 0] + len(fine.shares)])]
         moves = _moves(belongs[steps], belongs[steps + 1], len(order))
-        best = levels[steps].argmax(axis=1)
-        drift_var = float(np.mean((levels[steps + 1, best] - levels[steps, best]) ** 2))
     return Prior(
         components=components[order],
         shared=_shared_axes(np.vstack([fine.residuals, coarse.residuals]), aps, rng),
@@ -65,11 +64,12 @@ def learn_prior(levels: NDArray, aps: int, routes: NDArray | None, rng: np.rando
         is_coarse=order >= len(fine.shares),
         unit_db=unit_db,
         moves=moves,
-        drift_var=drift_var,
     )
 
 
-def _cluster(latent: NDArray, features: NDArray, count: int, aps: int, unit_db: float, rng: np.random.Generator) -> _Clusters:
+def _cluster(
+    latent: NDArray, features: NDArray, count: int, aps: int, unit_db: float, rng: np.random.Generator
+) -> _Clusters:
     from sklearn.cluster import KMeans, kmeans_plusplus
     from threadpoolctl import threadpool_limits
 
@@ -88,7 +88,9 @@ def _cluster(latent: NDArray, features: NDArray, count: int, aps: int, unit_db: 
         members = members[:_MAX_MEMBERS]
         neighbours = _smallest(distances[None], _NEIGHBOURS)[0]
         weights = np.r_[np.ones(len(members)), np.full(_NEIGHBOURS, _NEIGHBOUR_WEIGHT / _NEIGHBOURS)]
-        fits.append(_component(latent[np.r_[members, neighbours]], (weights / weights.sum()).astype(np.float32), aps, unit_db))
+        fits.append(
+            _component(latent[np.r_[members, neighbours]], (weights / weights.sum()).astype(np.float32), aps, unit_db)
+        )
     components, residuals = zip(*fits, strict=True)
     return _Clusters(np.array(components), sizes / len(labels), nearest, np.vstack(residuals))
 
@@ -119,7 +121,9 @@ def _shared_axes(residuals: NDArray, aps: int, rng: np.random.Generator) -> NDAr
 def _moves(before: NDArray, after: NDArray, size: int) -> list[NDArray]:
     """Transitions between soft memberships, which blur. Staying put is mixed back in, as often as the routes did."""
     pairs = (before[:, :, None] * size + after[:, None, :]).ravel()
-    counts = np.bincount(pairs, np.tile(np.outer(_MEMBERSHIP, _MEMBERSHIP).ravel(), len(before)), size**2).reshape(size, size)
+    counts = np.bincount(pairs, np.tile(np.outer(_MEMBERSHIP, _MEMBERSHIP).ravel(), len(before)), size**2).reshape(
+        size, size
+    )
     counts += 1e-3 * np.eye(size)
     stay = np.mean(before[:, 0] == after[:, 0]) ** 2
     moves = (1 - stay) * counts / counts.sum(axis=1, keepdims=True) + stay * np.eye(size)

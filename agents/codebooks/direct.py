@@ -56,7 +56,13 @@ class Direct(CodebookLearner):
             weights = 1 / (_RATE_OFFSET + np.bincount(sectors, np.log2(snr)) / sizes)
             pulls = np.zeros_like(signals)
             pulls[users, serving] = weights[sectors] * signal.conj() / snr
-            adam_step(phases_rad, -(conjugate * (pulls.T @ pool)).imag, moments, step + 1, _LEARNING_RATE * (1 - step / self.steps))
+            adam_step(
+                phases_rad,
+                -(conjugate * (pulls.T @ pool)).imag,
+                moments,
+                step + 1,
+                _LEARNING_RATE * (1 - step / self.steps),
+            )
         return phases_rad
 
     def _fair_pool(self, channels: NDArray, grid: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
@@ -64,15 +70,24 @@ class Direct(CodebookLearner):
         from scipy.ndimage import gaussian_filter1d
 
         antennas, width = channels.shape[1], len(grid) // _SECTORS
-        direction = np.concatenate([ula.gains(channels[part], grid).argmax(axis=1) for part in chunks(len(channels), 2048)])
-        crowd = width * gaussian_filter1d(np.bincount(direction, minlength=len(grid)).astype(float), width / 2, mode="wrap")[direction]
+        direction = np.concatenate(
+            [ula.gains(channels[part], grid).argmax(axis=1) for part in chunks(len(channels), 2048)]
+        )
+        crowd = (
+            width
+            * gaussian_filter1d(np.bincount(direction, minlength=len(grid)).astype(float), width / 2, mode="wrap")[
+                direction
+            ]
+        )
         sector = (direction + width // 2) % len(grid) // width
         order, size = sector.argsort(kind="stable"), min(_POOL, _POOL_CELLS // antennas)
         cumulative = (crowd[order] ** -self.fairness).cumsum()
         drawn = order[cumulative.searchsorted((np.arange(size) + 0.5) / size * cumulative[-1])]
         # A few users say little about their neighbours, so their copies are turned by about a beam's width.
         turns = rng.normal(0, 2 / antennas * np.sqrt(np.minimum(_FEW_USERS / crowd[drawn], 1)))
-        return channels[drawn] * ula.steering(turns, antennas) * antennas**0.5, np.unique(sector[drawn], return_inverse=True)[1]
+        return channels[drawn] * ula.steering(turns, antennas) * antennas**0.5, np.unique(
+            sector[drawn], return_inverse=True
+        )[1]
 
 
 def _greedy(rates: NDArray, sizes: NDArray, count: int) -> list[int]:

@@ -54,7 +54,9 @@ class SelfSupervised(CodebookLearner):
         held = int(self.validation_share * len(channels))
         return channels[held:], split_parts(channels[:held])
 
-    def _start(self, channels: NDArray, beams: int, sector_rad: tuple[float, float], rng: np.random.Generator) -> NDArray:
+    def _start(
+        self, channels: NDArray, beams: int, sector_rad: tuple[float, float], rng: np.random.Generator
+    ) -> NDArray:
         antennas = channels.shape[1]
         if self.start == "random":
             return rng.uniform(-np.pi, np.pi, (beams, antennas))
@@ -98,7 +100,9 @@ class ImbalancedLearning(SelfSupervised):
         subset_of = pre_cluster(training, self.subsets)
         occupied, sizes = np.unique(subset_of, return_counts=True)
         if beams < len(occupied):
-            raise ValueError(f"il needs a beam for each of its {len(occupied)} non-empty subsets, and has {beams}: raise probes or lower subsets")
+            raise ValueError(
+                f"il needs a beam for each of its {len(occupied)} non-empty subsets, and has {beams}: raise probes or lower subsets"
+            )
         shares = beams // len(occupied) + ((-sizes).argsort().argsort() < beams % len(occupied))
         sectors_rad = np.pi / self.subsets * np.column_stack([occupied, occupied + 1])
         members = [training[subset_of == subset] for subset in occupied]

@@ -32,7 +32,17 @@ class Trainer:
     def train(self, channels: NDArray, epochs: int, batch: int, focus: float, rng: np.random.Generator) -> None:
         for _ in range(epochs):
             order = rng.permutation(len(channels))
-            self._steps = _epoch(self.phases_rad, self._moments, self._steps, channels, order, batch, float(focus), self.learning_rate, self.adam)
+            self._steps = _epoch(
+                self.phases_rad,
+                self._moments,
+                self._steps,
+                channels,
+                order,
+                batch,
+                float(focus),
+                self.learning_rate,
+                self.adam,
+            )
 
 
 @fast_kernel
@@ -90,7 +100,17 @@ def adam_step(values: NDArray, gradient: NDArray, moments: NDArray, step: int, r
 
 
 @fast_kernel
-def _epoch(phases_rad: NDArray, moments: NDArray, steps: int, channels: NDArray, order: NDArray, batch: int, focus: float, rate: float, adam: bool) -> int:
+def _epoch(
+    phases_rad: NDArray,
+    moments: NDArray,
+    steps: int,
+    channels: NDArray,
+    order: NDArray,
+    batch: int,
+    focus: float,
+    rate: float,
+    adam: bool,
+) -> int:
     for start in range(0, len(order), batch):
         gradient = loss_and_gradient(phases_rad, channels, order[start : start + batch], focus)[1]
         steps += 1

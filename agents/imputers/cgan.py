@@ -61,7 +61,12 @@ class ConditionalGAN:
                 real = sweeps[rows]
                 kept = torch.from_numpy(masking.draw(len(rows), beams, rng)).to(self.device, torch.float32)
                 context = (real + 1) * kept
-                return real, kept, context, generator(torch.cat([torch.randn(len(rows), _LATENT).to(self.device), context], 1))
+                return (
+                    real,
+                    kept,
+                    context,
+                    generator(torch.cat([torch.randn(len(rows), _LATENT).to(self.device), context], 1)),
+                )
 
             def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor) -> None:
                 optimiser.zero_grad()
@@ -74,14 +79,22 @@ class ConditionalGAN:
                     real, _, _, generated = generate(rows)
                     descend(pretraining, smooth_l1_loss(generated, real))
 
-            forging, judging = (torch.optim.Adam(m.parameters(), _ADVERSARIAL_RATE, fused=True) for m in (generator, discriminator))
+            forging, judging = (
+                torch.optim.Adam(m.parameters(), _ADVERSARIAL_RATE, fused=True) for m in (generator, discriminator)
+            )
             for _ in range(self.epochs):
                 for rows in torch.randperm(len(sweeps)).split(_ADVERSARIAL_BATCH):
                     real, kept, context, generated = generate(rows)
                     forged = torch.cat([torch.lerp(generated, real, kept), context], 1)
-                    judged_real, judged_forged = discriminator(torch.cat([real, context], 1)), discriminator(forged.detach())
+                    judged_real, judged_forged = (
+                        discriminator(torch.cat([real, context], 1)),
+                        discriminator(forged.detach()),
+                    )
                     descend(judging, softplus(-judged_real).mean() + softplus(judged_forged).mean())
-                    descend(forging, softplus(-discriminator(forged)).mean() + self.reconstruction * smooth_l1_loss(generated, real))
+                    descend(
+                        forging,
+                        softplus(-discriminator(forged)).mean() + self.reconstruction * smooth_l1_loss(generated, real),
+                    )
         self.generator = Network.of(generator)
         return self
 

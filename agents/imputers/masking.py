@@ -22,7 +22,11 @@ class Masking(NamedTuple):
     def draw(self, rows: int, width: int, rng: np.random.Generator) -> NDArray:
         """(rows, width): true where a value is kept."""
         kept = np.zeros((rows, width), bool)
-        beams = shuffled_beams(rng.integers(2**63, size=rows), width, self.kept) if self.beams is None else np.array([self.beams])
+        beams = (
+            shuffled_beams(rng.integers(2**63, size=rows), width, self.kept)
+            if self.beams is None
+            else np.array([self.beams])
+        )
         np.put_along_axis(kept, beams, True, axis=1)
         return kept
 
@@ -48,7 +52,9 @@ def paper_masking(beams: int) -> Masking:
 def as_rows(rows_db: ArrayLike, beams: int | None = None, complete: bool = False) -> NDArray:
     rows_db = np.asarray(rows_db, np.float32)
     if rows_db.ndim != 2 or not rows_db.size or beams not in (None, rows_db.shape[1]):
-        raise ValueError(f"an imputer needs an array of users × {beams or 'the'} beams, not one of shape {rows_db.shape}")
+        raise ValueError(
+            f"an imputer needs an array of users × {beams or 'the'} beams, not one of shape {rows_db.shape}"
+        )
     if np.isinf(rows_db).any():
         raise ValueError("sweeps must not hold infinity: put unheard beams at the floor")
     if complete and np.isnan(rows_db).any():

@@ -50,7 +50,9 @@ class MissForest:
 
     def fit(self, rows_db: ArrayLike, masking: Masking | None = None) -> Self:
         rows_db = as_rows(rows_db)
-        beams = checks.integer("mf's number of beams (its cost grows with their square)", rows_db.shape[1], 2, MAX_BEAMS)
+        beams = checks.integer(
+            "mf's number of beams (its cost grows with their square)", rows_db.shape[1], 2, MAX_BEAMS
+        )
         rng = np.random.default_rng(masking.seed if masking else 0)
         self.coding, self.models = Coding.of(rows_db), []
         missing = np.ascontiguousarray(np.isnan(rows_db).T)
@@ -69,7 +71,11 @@ class MissForest:
                 columns = np.ascontiguousarray(codes[seen].T)
                 forest, rows, leaves = grow_forest(columns, filler, targets, others, self.leaf_size, keys)
                 sums, counts = (np.bincount(leaves, w, len(forest.child)) for w in (targets[rows, 0], None))
-                models.append(ColumnModel(beam, forest, (self.coding.means_db[beam] + sums / np.maximum(counts, 1)).astype(np.float32)))
+                models.append(
+                    ColumnModel(
+                        beam, forest, (self.coding.means_db[beam] + sums / np.maximum(counts, 1)).astype(np.float32)
+                    )
+                )
                 updated_db = np.where(seen, filled_db[beam], models[-1].predict_db(codes))
                 change += np.square(updated_db - filled_db[beam], dtype=float).sum()
                 filled_db[beam], codes[:, beam] = updated_db, self.coding(updated_db)

@@ -61,7 +61,9 @@ class RandomForest:
         require_fitted(self, self.forest)
         rows_db = as_rows(rows_db, self.sweeps_db.shape[1])
         leaves = self.forest.leaves(self.coding(self.coding.filled(rows_db)))
-        return np.where(np.isnan(rows_db), _mean_of_leaves(leaves, self.first_member, self.members, self.sweeps_db), rows_db)
+        return np.where(
+            np.isnan(rows_db), _mean_of_leaves(leaves, self.first_member, self.members, self.sweeps_db), rows_db
+        )
 
 
 @fast_kernel

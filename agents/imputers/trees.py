@@ -72,12 +72,20 @@ def grow_forest(
     grown = threaded(lambda key: _grow(columns, filler, targets, features, tried, leaf_size, key), keys)
     feature, threshold, child, rows, leaf = zip(*grown, strict=True)
     roots = np.cumsum([0, *map(len, child[:-1])]).astype(np.uint32)
-    shifted_child, shifted_leaf = (np.concatenate([part + root for part, root in zip(parts, roots, strict=True)]) for parts in (child, leaf))
-    return Forest(roots, np.concatenate(feature), np.concatenate(threshold), shifted_child), np.concatenate(rows), shifted_leaf
+    shifted_child, shifted_leaf = (
+        np.concatenate([part + root for part, root in zip(parts, roots, strict=True)]) for parts in (child, leaf)
+    )
+    return (
+        Forest(roots, np.concatenate(feature), np.concatenate(threshold), shifted_child),
+        np.concatenate(rows),
+        shifted_leaf,
+    )
 
 
 @fast_kernel
-def _grow(columns: NDArray, filler: NDArray, targets: NDArray, features: NDArray, tried: int, leaf_size: int, key: int) -> tuple[NDArray, ...]:
+def _grow(
+    columns: NDArray, filler: NDArray, targets: NDArray, features: NDArray, tried: int, leaf_size: int, key: int
+) -> tuple[NDArray, ...]:
     size, outputs = targets.shape
     copies = np.zeros(size, np.int32)
     for draw in range(size):
@@ -108,7 +116,9 @@ def _grow(columns: NDArray, filler: NDArray, targets: NDArray, features: NDArray
             other = at + int(uniform(key, draws) * (len(candidates) - at))
             candidates[at], candidates[other] = candidates[other], candidates[at]
             column = candidates[at]
-            gain, cut = _best_cut(columns[column], filler[column], targets, members, total, leaf_size, counts, sums, side, spare)
+            gain, cut = _best_cut(
+                columns[column], filler[column], targets, members, total, leaf_size, counts, sums, side, spare
+            )
             if gain > best_gain:
                 best_gain, best_feature, best_threshold = gain, column, cut
         if best_feature < 0:
@@ -133,7 +143,16 @@ def _grow(columns: NDArray, filler: NDArray, targets: NDArray, features: NDArray
 
 @fast_lean_kernel
 def _best_cut(
-    codes: NDArray, filler: int, targets: NDArray, members: NDArray, total: NDArray, leaf_size: int, counts: NDArray, sums: NDArray, side: NDArray, spare: NDArray
+    codes: NDArray,
+    filler: int,
+    targets: NDArray,
+    members: NDArray,
+    total: NDArray,
+    leaf_size: int,
+    counts: NDArray,
+    sums: NDArray,
+    side: NDArray,
+    spare: NDArray,
 ) -> tuple[float, int]:
     """The largest fall in squared error on one feature, and its threshold. `counts` and `sums` come and go as zeros."""
     size, outputs = len(members), targets.shape[1]

@@ -1,9 +1,8 @@
 """The PPO agent."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,17 +25,17 @@ class PPO:
     on the serving one; 0 is plain PPO. `log_dir` turns on TensorBoard logs.
     """
 
-    steps: int = 6_000_000
+    steps: int = 4_000_000
     width: int = 256
-    learning_rate: float = 2e-3
+    learning_rate: float = 6e-3
     guidance: float = 1.0
     device: str = "cpu"
     log_dir: str | None = None
     policy: Network = learned()
     features: Features = learned()
     curve: list[list[float]] = learned()  # steps, training gap and validation gap in dB
-    fitted_on: dict = learned()
-    on_validation: ClassVar[Callable[[int, float], None] | None] = None  # set it to hear the steps done and the gap
+    fitted_on: dict[str, Any] = learned()
+    on_validation: ClassVar[Any] = None  # set it to a function, to hear the steps done and the gap in dB
 
     def __post_init__(self) -> None:
         checks.integer("steps", self.steps)
@@ -66,7 +65,12 @@ class PPO:
                 gap_db = mean_gap_db(validation, partial(_act, policy, features), task.seed)
                 self.curve.append([steps, training_gap_db, gap_db])
                 if gap_db < best_gap_db:
-                    best_gap_db, self.policy, self.features, self.fitted_on = gap_db, policy, features, task.description()
+                    best_gap_db, self.policy, self.features, self.fitted_on = (
+                        gap_db,
+                        policy,
+                        features,
+                        task.description(),
+                    )
                 log(steps, {"gap_db/training": training_gap_db, "gap_db/validation": gap_db})
                 if self.on_validation:
                     self.on_validation(steps, gap_db)

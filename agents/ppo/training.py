@@ -18,7 +18,7 @@ ENVS = 512
 _HORIZON, _BATCH = 16, 1024
 _DISCOUNT, _TRACE, _CLIP = 0.9, 0.8, 0.2
 _VALUE_WEIGHT, _ENTROPY_WEIGHT = 0.5, 0.005
-X=dict(pg=1.,pw=2.,ep=1,soft=.3)
+_GUIDE_SOFTNESS, _GUIDE_CAP = 0.2, 2.0  # in spreads of the levels
 
 
 class Rollout(NamedTuple):
@@ -43,7 +43,7 @@ def train(agent: "PPO", envs: Any, features: Features, reports: int) -> Iterator
     for update in range(updates):
         optimiser.param_groups[0]["lr"] = agent.learning_rate * (1 - update / updates)
         rollout, observations = _roll_out(network, envs, features, observations, gaps_db, agent.device)
-        for rows in torch.randperm(ENVS * _HORIZON).split(_BATCH)*X['ep']:
+        for rows in torch.randperm(ENVS * _HORIZON).split(_BATCH):
             loss = _loss(network, Rollout(*(column[rows] for column in rollout)), agent.guidance)
             optimiser.zero_grad()
             loss.backward()
@@ -64,12 +64,15 @@ def _loss(network: torch.nn.Module, batch: Rollout, guidance: float) -> Tensor:
     ratio = (log_probs.gather(1, batch.actions)[:, 0] - batch.log_probs).exp()
     surrogate = torch.minimum(ratio * batch.advantages, ratio.clamp(1 - _CLIP, 1 + _CLIP) * batch.advantages)
     # Entropy and guidance are both cross-entropies with the policy, so one product serves for the two.
-    labels = guidance * batch.guides - _ENTROPY_WEIGHT * log_probs.detach().clamp(min=-30).exp() * log_probs.detach().clamp(min=-30)
-    return (_VALUE_WEIGHT * (values - batch.returns) ** 2 - X['pg']*surrogate - (labels * log_probs).sum(1)).mean()
+    fixed = log_probs.detach().clamp(min=-30)
+    labels = guidance * batch.guides - _ENTROPY_WEIGHT * fixed.exp() * fixed
+    return (_VALUE_WEIGHT * (values - batch.returns) ** 2 - surrogate - (labels * log_probs).sum(1)).mean()
 
 
 @torch.no_grad()
-def _roll_out(network: torch.nn.Module, envs: Any, features: Features, observations: Any, gaps_db: list[float], device: str) -> tuple[Rollout, Any]:
+def _roll_out(
+    network: torch.nn.Module, envs: Any, features: Features, observations: Any, gaps_db: list[float], device: str
+) -> tuple[Rollout, Any]:
     steps = []
     for step in range(_HORIZON + 1):
         inputs, allowed = (torch.from_numpy(array).to(device) for array in features(observations))
@@ -86,7 +89,9 @@ def _roll_out(network: torch.nn.Module, envs: Any, features: Features, observati
         goes_on = torch.as_tensor(~(terminated | truncated), device=device)
         steps.append((inputs, allowed, actions, log_probs.gather(1, actions)[:, 0], guides, values, rewards, goes_on))
 
-    inputs, allowed, actions, log_probs, guides, all_values, rewards, goes_on = map(torch.stack, zip(*steps, strict=True))
+    inputs, allowed, actions, log_probs, guides, all_values, rewards, goes_on = map(
+        torch.stack, zip(*steps, strict=True)
+    )
     advantages, advantage = torch.empty_like(rewards), torch.zeros_like(values)
     for step in reversed(range(_HORIZON)):  # generalised advantage estimation
         advantage = rewards[step] - all_values[step] + _DISCOUNT * goes_on[step] * (values + _TRACE * advantage)
@@ -100,8 +105,8 @@ def _guides(levels: Tensor, allowed: Tensor) -> Tensor:
     """Labels that favour the strongest allowed beams, in all as much as there is still to gain."""
     best = levels.amax(1, keepdim=True)
     found = torch.where(allowed, levels.amin(1, keepdim=True), levels).amax(1, keepdim=True)
-    labels = ((levels - best) / X['soft']).clamp(min=-30).exp() * allowed
-    return labels * ((0.05 + (best - found).clamp(max=X['pw'])) / labels.sum(1, keepdim=True))
+    labels = ((levels - best) / _GUIDE_SOFTNESS).clamp(min=-30).exp() * allowed
+    return labels * ((0.05 + (best - found).clamp(max=_GUIDE_CAP)) / labels.sum(1, keepdim=True))
 
 
 @contextmanager
@@ -113,7 +118,9 @@ def tensorboard(folder: str | None) -> Iterator[Callable[[int, dict[str, float]]
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError as error:
-        raise ValueError('TensorBoard logs need it: run pip install ".[tensorboard]" in your clone of beamgym') from error
+        raise ValueError(
+            'TensorBoard logs need it: run pip install ".[tensorboard]" in your clone of beamgym'
+        ) from error
 
     def log(step: int, figures: dict[str, float]) -> None:
         for name, value in figures.items():

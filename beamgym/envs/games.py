@@ -50,14 +50,18 @@ class Games:
                 values = np.repeat(values, self.count) if len(values) == 1 else values
                 given[f"{name}s"] = np.array(checks.integers(f"the reset option {name}", values, 0, self.count))
         if "users" in given and not np.isin(given["users"], self._pool).all():
-            raise ValueError(f"user {options['user']} is not in the {self.setting.options['split']} split: set split to match")
+            raise ValueError(
+                f"user {options['user']} is not in the {self.setting.options['split']} split: set split to match"
+            )
         self.start(self.all, **given)
 
     def step(self, actions: Any) -> tuple[NDArray, NDArray, int]:
         """Returns the rewards, which games have just ended, and how many those are."""
         beams = np.asarray(actions)
         if beams.shape != (self.count,) or beams.dtype.kind not in "iu":
-            raise ValueError(f"actions must be integers of shape ({self.count},), not {beams.dtype} of shape {beams.shape}")
+            raise ValueError(
+                f"actions must be integers of shape ({self.count},), not {beams.dtype} of shape {beams.shape}"
+            )
         beams = np.ascontiguousarray(beams, np.int64)
         rewards, ended = np.empty(self.count), np.empty(self.count, bool)
         count = rules.step_all(self.rules, self.sweeps_db, self.state, self.history, beams, rewards, ended)

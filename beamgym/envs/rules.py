@@ -13,7 +13,7 @@ from beamgym.envs.observation import AT_FLOOR, DB_PER_UNIT, MAX_SPAN_DB, PENDING
 from beamgym.keys import EPISODE, REPORT, USER, derive, normal, uniform
 
 PROBING, NAMING, OVER = range(3)
-GAME = np.dtype(
+_GAME_FIELDS = np.dtype(
     [
         ("seed", "i8"),  # with `episodes`, gives the next key
         ("episodes", "i8"),
@@ -33,8 +33,9 @@ GAME = np.dtype(
     ],
     align=True,
 )
+GAME = np.dtype((np.record, _GAME_FIELDS))
 # One entry for each distinct beam, in the order of first probing.
-HISTORY = np.dtype([("beam", "u4"), ("count", "u4"), ("mean_db", "f4"), ("shown", "f4")], align=True)
+HISTORY = np.dtype((np.record, [("beam", "u4"), ("count", "u4"), ("mean_db", "f4"), ("shown", "f4")]))
 # `rules` is a float64 array: these settings, then for each number of probes made, the probes left in that round.
 NOISE_DB, STEP_DB, FLOOR_DB, CHOSEN, SCHEDULE = range(5)
 
@@ -133,7 +134,14 @@ def show(rules: NDArray, game: Any, history: NDArray, i: int, observation: NDArr
 
 @kernel
 def start_games(
-    games: NDArray, which: NDArray, keys: NDArray, users: NDArray, pool: NDArray, shares: NDArray, best_db: NDArray, best_beam: NDArray
+    games: NDArray,
+    which: NDArray,
+    keys: NDArray,
+    users: NDArray,
+    pool: NDArray,
+    shares: NDArray,
+    best_db: NDArray,
+    best_beam: NDArray,
 ) -> None:
     """Start games `which`. Where `keys` or `users` is empty they are drawn; `shares` is cumulative over `pool`."""
     for n, i in enumerate(which):
@@ -158,7 +166,15 @@ def step_one(
 
 
 @lean_kernel
-def step_all(rules: NDArray, sweeps_db: NDArray, games: NDArray, history: NDArray, beams: NDArray, rewards: NDArray, ended: NDArray) -> int:
+def step_all(
+    rules: NDArray,
+    sweeps_db: NDArray,
+    games: NDArray,
+    history: NDArray,
+    beams: NDArray,
+    rewards: NDArray,
+    ended: NDArray,
+) -> int:
     """Step the games that are not over. Returns how many ended, or −1, with nothing changed, for a bad beam."""
     # Gathering in a pass of its own lets the cache misses overlap.
     for i in range(len(games)):

@@ -19,8 +19,19 @@ if TYPE_CHECKING:
 
 MAX_PROBES = 65_536
 _SCENARIO_CLASSES = {"dmimo": "DMIMO", "cell": "ImbalancedCell", "measured": "Measured", "tracking": "Tracking"}
-_SHARED = {"probes": 16, "serve": "strongest", "split": "train", "split_seed": 0, "noise_db": 1.0, "step_db": 1.0, "floor_db": None}
-_SHARED_EXCEPTIONS: dict[str, dict[str, Any]] = {"measured": {"noise_db": 0.0, "step_db": 0.0}, "tracking": {"probes": 4}}
+_SHARED = {
+    "probes": 16,
+    "serve": "strongest",
+    "split": "train",
+    "split_seed": 0,
+    "noise_db": 1.0,
+    "step_db": 1.0,
+    "floor_db": None,
+}
+_SHARED_EXCEPTIONS: dict[str, dict[str, Any]] = {
+    "measured": {"noise_db": 0.0, "step_db": 0.0},
+    "tracking": {"probes": 4},
+}
 _FILE_OPTIONS = ("site", "codebook", "channels", "data", "test_data")
 
 
@@ -81,7 +92,9 @@ def load_setting(env: "str | Setting", **options: Any) -> Setting:
     no_files = all(own.get(option) in (None, *bundled_sites()) for option in _FILE_OPTIONS) if plain else False
     world, table = (_load_cached if no_files and _hashable(own) else _load)(*arguments, **own)
     if table.best_db.max() - table.floor_db > observation.MAX_SPAN_DB:
-        raise ValueError(f"levels reach {table.best_db.max():g}, over {observation.MAX_SPAN_DB:g} dB above the floor of {table.floor_db:g}: set missing, unit or floor_db")
+        raise ValueError(
+            f"levels reach {table.best_db.max():g}, over {observation.MAX_SPAN_DB:g} dB above the floor of {table.floor_db:g}: set missing, unit or floor_db"
+        )
     return Setting(name, options, table, world)
 
 
@@ -133,7 +146,12 @@ _load_cached = functools.lru_cache(maxsize=4, typed=True)(_load)
 
 
 def _hashable(options: dict[str, Any]) -> bool:
-    return not any(isinstance(entry, list | np.ndarray) for value in options.values() if isinstance(value, tuple) for entry in value)
+    return not any(
+        isinstance(entry, list | np.ndarray)
+        for value in options.values()
+        if isinstance(value, tuple)
+        for entry in value
+    )
 
 
 def describe(value: Any) -> Any:
@@ -144,4 +162,8 @@ def describe(value: Any) -> Any:
         return [describe(entry) for entry in value] if len(value) <= 100 else f"<list of {len(value)}>"
     if isinstance(value, str | int | None) or (isinstance(value, float) and np.isfinite(value)):
         return value
-    return str(value) if hasattr(value, "__fspath__") or isinstance(value, float | complex) else f"<{type(value).__name__}>"
+    return (
+        str(value)
+        if hasattr(value, "__fspath__") or isinstance(value, float | complex)
+        else f"<{type(value).__name__}>"
+    )

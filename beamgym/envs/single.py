@@ -1,6 +1,6 @@
 """The Gymnasium environments."""
 
-from operator import index
+from operator import index, itemgetter
 from typing import Any
 
 import gymnasium
@@ -12,10 +12,13 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.envs.games import make_games
 from beamgym.envs.observation import View
-from beamgym.envs.rules import step_one
+from beamgym.envs.rules import GAME, step_one
 from beamgym.envs.setting import Setting, load_setting
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
+_FIELDS = list(GAME.names or ())  # a game is read as one tuple, which is faster than by name
+_SLOT = _FIELDS.index("slot")
+_outcome = itemgetter(*map(_FIELDS.index, ("gap_db", "served_beam", "best_beam")))
 Step = tuple[NDArray, float, bool, bool, dict[str, Any]]
 
 
@@ -75,7 +78,9 @@ class BeamEnv(gymnasium.Env):
     def action_masks(self) -> NDArray:
         return self._games.observe()[1][0].view(bool)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[NDArray, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray, dict[str, Any]]:
         games = self._games
         if seed is not None or not self._seeded:
             seed = None if seed is None else checks.integer("seed", seed, 0)
@@ -105,8 +110,14 @@ class BeamEnv(gymnasium.Env):
         if not over:
             return observation, reward, False, False, {"action_mask": mask}
         self._playing = False
-        gap_db, _, best_beam, served_beam = games.state.item(0)[6:10]
-        return observation, reward, True, False, {"action_mask": mask, "gap_db": gap_db, "served_beam": served_beam, "best_beam": best_beam}
+        gap_db, served_beam, best_beam = _outcome(games.state.item(0))
+        return (
+            observation,
+            reward,
+            True,
+            False,
+            {"action_mask": mask, "gap_db": gap_db, "served_beam": served_beam, "best_beam": best_beam},
+        )
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -129,7 +140,7 @@ class TrackingEnv(BeamEnv):
     def step(self, action: Any) -> Step:
         observation, _, over, _, info = BeamEnv.step(self, action)
         games = self._games
-        if over and games.state.item(0)[4] < games.slots - 1:
+        if over and games.state.item(0)[_SLOT] < games.slots - 1:
             games.next_slot(games.all)
             self._playing = True
             observations, masks = games.observe()

@@ -37,7 +37,18 @@ class SlotGames(Games):
         return finished
 
     def next_slot(self, which: NDArray) -> None:
-        _next_slot(self.world, self._split_key, self.rules, self.state, self.history, which, self.walkers, self.sweeps_db, self.memory, self._heard_in_slot)
+        _next_slot(
+            self.world,
+            self._split_key,
+            self.rules,
+            self.state,
+            self.history,
+            which,
+            self.walkers,
+            self.sweeps_db,
+            self.memory,
+            self._heard_in_slot,
+        )
 
     def observe(self) -> tuple[NDArray, NDArray]:
         observations, masks = super().observe()
@@ -58,7 +69,16 @@ def _take_keys(games: NDArray, which: NDArray, keys: NDArray) -> None:
 
 @lean_kernel
 def _next_slot(
-    world: World, split_key: int, rules: NDArray, games: NDArray, history: NDArray, which: NDArray, walkers: NDArray, sweeps_db: NDArray, memory: NDArray, heard_in_slot: NDArray
+    world: World,
+    split_key: int,
+    rules: NDArray,
+    games: NDArray,
+    history: NDArray,
+    which: NDArray,
+    walkers: NDArray,
+    sweeps_db: NDArray,
+    memory: NDArray,
+    heard_in_slot: NDArray,
 ) -> None:
     beams = sweeps_db.shape[1]
     for i in which:

@@ -34,7 +34,9 @@ class BeamVectorEnv(VectorEnv):
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        mode = checks.one_of("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), [m.value for m in _MODES])
+        mode = checks.one_of(
+            "autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), [m.value for m in _MODES]
+        )
         self.metadata = {**METADATA, "autoreset_mode": AutoresetMode(mode)}
         self.render_mode = checks.one_of("render_mode", render_mode, (None, "rgb_array"))
         self.num_envs = checks.integer("num_envs", num_envs)

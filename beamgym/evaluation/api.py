@@ -84,6 +84,10 @@ def check_agent(agent: Any, env: str = "dmimo", **options: Any) -> None:
         return np.array_equal(probes, first["probes"][np.isin(first["key"], episodes.keys)])
 
     if not replay(slice(None)):
-        raise AgentError(f"agent {name!r} plays the same episodes differently each time: clear its state in reset(keys), and seed its randomness from those keys")
+        raise AgentError(
+            f"agent {name!r} plays the same episodes differently each time: clear its state in reset(keys), and seed its randomness from those keys"
+        )
     if not replay(slice(5, 8)):
-        raise AgentError(f"agent {name!r} plays an episode differently in another batch: give each episode its own state, and its own seed from reset(keys)")
+        raise AgentError(
+            f"agent {name!r} plays an episode differently in another batch: give each episode its own state, and its own seed from reset(keys)"
+        )

@@ -43,7 +43,9 @@ def fit_named(name: str, agent: Any, task: Task) -> Any:
 def needs_fitting(agent: Any) -> bool:
     """Not if it says that it is fitted, was fitted by beamgym, or has attributes like a fitted scikit-learn model."""
     learned = any(name.endswith("_") and not name.startswith("_") for name in getattr(agent, "__dict__", ()))
-    return hasattr(agent, "fit") and not (learned or getattr(agent, "fitted", False) or getattr(agent, "fitted_on", None))
+    return hasattr(agent, "fit") and not (
+        learned or getattr(agent, "fitted", False) or getattr(agent, "fitted_on", None)
+    )
 
 
 def name_of(agent: Any) -> str:
@@ -84,11 +86,17 @@ def setting_for(name: str, agent: Any, setting: Setting) -> Setting:
     if fitted_on := getattr(agent, "fitted_on", None):
         table = setting.table
         if fitted_on["beams"] != table.beams:
-            raise AgentError(f"agent {name!r} was fitted on {fitted_on['beams']} beams, and this environment has {table.beams}: fit a new one")
+            raise AgentError(
+                f"agent {name!r} was fitted on {fitted_on['beams']} beams, and this environment has {table.beams}: fit a new one"
+            )
         if fitted_on["floor_db"] != table.floor_db:
-            raise AgentError(f"agent {name!r} reads observations from a floor of {fitted_on['floor_db']:g}, not {table.floor_db:g}: set floor_db={fitted_on['floor_db']}")
+            raise AgentError(
+                f"agent {name!r} reads observations from a floor of {fitted_on['floor_db']:g}, not {table.floor_db:g}: set floor_db={fitted_on['floor_db']}"
+            )
         if fitted_on["env"] == ENV_IDS["tracking"] and not setting.tracking and not getattr(agent, "one_shot", False):
-            raise AgentError(f"agent {name!r} was fitted for tracking, whose observation this environment lacks: fit a new one")
+            raise AgentError(
+                f"agent {name!r} was fitted for tracking, whose observation this environment lacks: fit a new one"
+            )
     return setting
 
 

@@ -28,17 +28,31 @@ _watched: list[str] = []
 
 
 def versions() -> dict[str, str]:
-    return {"beamgym": beamgym.__version__, "python": sys.version.split()[0]} | {name: version(name) for name in _LIBRARIES}
+    return {"beamgym": beamgym.__version__, "python": sys.version.split()[0]} | {
+        name: version(name) for name in _LIBRARIES
+    }
 
 
 @functools.cache
 def code_digest() -> str:
-    return joblib.hash([versions(), sorted(file_digest(path) for folder in _OUR_FOLDERS for path in folder.rglob("*.py") if "agents" not in path.relative_to(folder).parts)])
+    return joblib.hash(
+        [
+            versions(),
+            sorted(
+                file_digest(path)
+                for folder in _OUR_FOLDERS
+                for path in folder.rglob("*.py")
+                if "agents" not in path.relative_to(folder).parts
+            ),
+        ]
+    )
 
 
 def data_digest(setting: Setting) -> str:
     table = setting.table
-    return joblib.hash([[getattr(table, name) for name in PER_USER], table.groups, table.floor_db, table.noise_power_db, table.layout])
+    return joblib.hash(
+        [[getattr(table, name) for name in PER_USER], table.groups, table.floor_db, table.noise_power_db, table.layout]
+    )
 
 
 def file_digest(path: str | Path) -> str:
@@ -53,7 +67,11 @@ def files_behind(spec: str) -> Iterator[dict[str, str]]:
     """On leaving, the dict holds a digest of each file that the agent is made of: its code, and what that read."""
     digests: dict[str, str] = {}
     if not is_code(spec):
-        yield {} if spec in agents.BUILT_IN else {str(Path(spec).expanduser().resolve()): file_digest(Path(spec).expanduser())}
+        yield (
+            {}
+            if spec in agents.BUILT_IN
+            else {str(Path(spec).expanduser().resolve()): file_digest(Path(spec).expanduser())}
+        )
         return
     _listen()
     _watched.append(spec)

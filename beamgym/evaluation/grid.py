@@ -73,7 +73,12 @@ class Progress:
 
 
 def run_grid(
-    runs: Sequence[Run], folder: FilePath | None = None, *, jobs: int = 1, cluster: str | None = None, progress: Progress | None = None
+    runs: Sequence[Run],
+    folder: FilePath | None = None,
+    *,
+    jobs: int = 1,
+    cluster: str | None = None,
+    progress: Progress | None = None,
 ) -> Comparison:
     """Carry out `runs` and their reference rows. `cluster` is the address of a Dask scheduler."""
     checks.integer("jobs", jobs)
@@ -88,7 +93,9 @@ def run_grid(
         if folder is not None and (stored := _if_fresh(folder, run_id)):
             outcomes[run_id] = stored
             progress.finished(stored, reused=True)
-    calls = [joblib.delayed(_carry_out)(run_id, run, Path.cwd()) for run_id, run in planned.items() if run_id not in outcomes]
+    calls = [
+        joblib.delayed(_carry_out)(run_id, run, Path.cwd()) for run_id, run in planned.items() if run_id not in outcomes
+    ]
     with _workers(min(jobs, max(len(calls), 1)), cluster) as parallel:
         for run_id, outcome in parallel(calls):
             if folder is not None and isinstance(outcome, Result):
@@ -108,7 +115,9 @@ def _combinations(values: Values | None) -> list[dict[str, Any]]:
 
 def _plan(runs: Sequence[Run], progress: Progress) -> dict[str, Run]:
     """Check every run before any starts, add the references, and name each by all that it depends on."""
-    for run in {run.name: run for run in runs if run.agent not in REFERENCES and not fitting.is_code(run.agent)}.values():
+    for run in {
+        run.name: run for run in runs if run.agent not in REFERENCES and not fitting.is_code(run.agent)
+    }.values():
         fitting.resolve(run.agent, run.agent_options)
     planned: dict[str, Run] = {}
     scenarios: dict[str, tuple[list[str], list[str]]] = {}
@@ -116,12 +125,18 @@ def _plan(runs: Sequence[Run], progress: Progress) -> dict[str, Run]:
         bare = replace(run, agent="", agent_options={}, options={o: v for o, v in run.options.items() if o != "probes"})
         if (scenario := joblib.hash(bare)) not in scenarios:
             trial = run.trial()
-            scenarios[scenario] = trial.reference_names(), [freshness.data_digest(s) for s in dict.fromkeys((trial.setting, trial.fit_setting))]
+            scenarios[scenario] = (
+                trial.reference_names(),
+                [freshness.data_digest(s) for s in dict.fromkeys((trial.setting, trial.fit_setting))],
+            )
             progress.loaded(trial.title, trial.setting.table.notes)
         rounds_of(run.options.get("probes", 1))
         references, data = scenarios[scenario]
         for each in (*(replace(bare, agent=name) for name in references), *([] if run.agent in references else [run])):
-            described = {name: {o: describe(v) for o, v in sorted(value.items())} if isinstance(value, dict) else value for name, value in asdict(each).items()}
+            described = {
+                name: {o: describe(v) for o, v in sorted(value.items())} if isinstance(value, dict) else value
+                for name, value in asdict(each).items()
+            }
             planned[joblib.hash(repr([freshness.code_digest(), data, described]))] = each
     return planned
 
@@ -183,10 +198,14 @@ def _workers(jobs: int, cluster: str | None) -> Iterator[Callable[[Any], Any]]:
             try:
                 from distributed import Client
             except ImportError as error:
-                raise ValueError('a cluster needs Dask: run pip install ".[cluster]" in your clone of beamgym') from error
+                raise ValueError(
+                    'a cluster needs Dask: run pip install ".[cluster]" in your clone of beamgym'
+                ) from error
             stack.enter_context(Client(cluster, timeout=10))
             stack.enter_context(joblib.parallel_config("dask"))
         try:
-            yield joblib.Parallel(-1 if cluster else jobs, return_as="generator_unordered", batch_size=1, pre_dispatch="all")
+            yield joblib.Parallel(
+                -1 if cluster else jobs, return_as="generator_unordered", batch_size=1, pre_dispatch="all"
+            )
         except BrokenExecutor as error:
             raise ChildProcessError("a worker died: finished runs are saved, so run the same command again") from error

@@ -21,7 +21,12 @@ def summarise(records: Records, group_names: list[str]) -> dict[str, Any]:
 
     members = {name: column for name, column in zip(group_names, records["groups"].T, strict=True) if column.any()}
     groups = {
-        name: {"share": mean(among), "games": int(among.sum()), "mean_gap_db": mean(gap_db, among), "rate_bps_hz": mean(rates, among)}
+        name: {
+            "share": mean(among),
+            "games": int(among.sum()),
+            "mean_gap_db": mean(gap_db, among),
+            "rate_bps_hz": mean(rates, among),
+        }
         for name, among in members.items()
     }
     percentiles_db = np.percentile(gap_db, _PERCENTILES, weights=weights, method="inverted_cdf")
@@ -55,13 +60,17 @@ def interval(values: NDArray, records: Records) -> list[float] | None:
     if blocks < 2:
         return None
     rng = np.random.default_rng(0)
-    sums = np.array([totals @ np.bincount(rng.integers(blocks, size=blocks), minlength=blocks) for _ in range(_RESAMPLES)])
+    sums = np.array(
+        [totals @ np.bincount(rng.integers(blocks, size=blocks), minlength=blocks) for _ in range(_RESAMPLES)]
+    )
     return np.percentile(sums[:, 0] / sums[:, 1], [2.5, 97.5]).tolist()
 
 
 def _tracking(records: Records) -> dict[str, Any]:
     slots = records["slot"].max() + 1
-    outage, beam, ap = (a.reshape(-1, slots) for a in (records["gap_db"] > OUTAGE_DB, records["served_beam"], records["served_ap"]))
+    outage, beam, ap = (
+        a.reshape(-1, slots) for a in (records["gap_db"] > OUTAGE_DB, records["served_beam"], records["served_ap"])
+    )
     outages = (np.diff(outage.astype(int), axis=1, prepend=0) == 1).sum()
     return {
         "outage_share": float(outage.mean()),

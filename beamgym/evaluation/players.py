@@ -29,7 +29,11 @@ def blaming(name: str, doing: str) -> Iterator[None]:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         module = [*traceback.walk_tb(error.__traceback__)][-1][0].f_globals.get("__name__", "")
         ours = isinstance(error, ValueError) and module.startswith("beamgym.")
-        cause = str(error) if ours else f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
+        cause = (
+            str(error)
+            if ours
+            else f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
+        )
         raise AgentError(f"agent {name!r} failed to {doing}: {' '.join(cause.split())}") from error
 
 
@@ -48,7 +52,9 @@ class Player:
         elif is_sb3_model(agent):
             self._act, one_shot = self._predict, agent.observation_space.shape == (self._beams + COUNTERS,)
             if getattr(agent.action_space, "n", None) != self._beams:
-                raise AgentError(f"agent {name!r} acts in {agent.action_space}, and this environment has {self._beams} beams")
+                raise AgentError(
+                    f"agent {name!r} acts in {agent.action_space}, and this environment has {self._beams} beams"
+                )
             self._masked = "action_masks" in inspect.signature(agent.predict).parameters
         elif callable(agent):
             self._act = lambda obs, masks: [agent(one) for one in obs]
@@ -76,13 +82,17 @@ class Player:
                 f"not {actions.dtype} of shape {actions.shape}"
             )
         if (outside := (actions < 0) | (actions >= self._beams)).any():
-            raise AgentError(f"agent {self.name!r} chose beam {actions[outside][0]}, out of the range 0 to {self._beams - 1}")
+            raise AgentError(
+                f"agent {self.name!r} chose beam {actions[outside][0]}, out of the range 0 to {self._beams - 1}"
+            )
         return actions
 
     def rank_of_best(self, observations: NDArray, true_db: NDArray) -> NDArray:
         """Where the best beam stands in the agent's ranking, from 1."""
         with blaming(self.name, "rank the beams"):
-            order = np.argsort(-np.reshape(self.agent.ranking(observations.copy()), true_db.shape), axis=1, kind="stable")
+            order = np.argsort(
+                -np.reshape(self.agent.ranking(observations.copy()), true_db.shape), axis=1, kind="stable"
+            )
         return 1 + np.take_along_axis(true_db, order, axis=1).argmax(axis=1)
 
     def _predict(self, observations: NDArray, masks: NDArray) -> NDArray:

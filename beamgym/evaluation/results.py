@@ -37,8 +37,13 @@ class Result:
     @cached_property
     def episodes(self) -> pd.DataFrame:
         """A row for each episode; when tracking, for each slot."""
-        columns: dict[str, Any] = {name: list(values) if values.ndim > 1 else values for name, values in self.records.items()}
-        columns["groups"] = [tuple(n for n, member in zip(self.group_names, row, strict=True) if member) for row in self.records["groups"].tolist()]
+        columns: dict[str, Any] = {
+            name: list(values) if values.ndim > 1 else values for name, values in self.records.items()
+        }
+        columns["groups"] = [
+            tuple(n for n, member in zip(self.group_names, row, strict=True) if member)
+            for row in self.records["groups"].tolist()
+        ]
         return pd.DataFrame(columns)
 
     def __repr__(self) -> str:
@@ -81,8 +86,17 @@ class Comparison:
                 for other in (result for result in section if result is not base and result.seed == base.seed):
                     extra_db = other.records["gap_db"] - base.records["gap_db"]
                     low_db, high_db = interval(extra_db, base.records) or (np.nan, np.nan)
-                    names = {"agent": other.agent, "schedule": other.schedule, "baseline": baseline, "baseline_schedule": base.schedule}
-                    figures = {"difference_db": other.mean_gap_db - base.mean_gap_db, "low_db": low_db, "high_db": high_db}
+                    names = {
+                        "agent": other.agent,
+                        "schedule": other.schedule,
+                        "baseline": baseline,
+                        "baseline_schedule": base.schedule,
+                    }
+                    figures = {
+                        "difference_db": other.mean_gap_db - base.mean_gap_db,
+                        "low_db": low_db,
+                        "high_db": high_db,
+                    }
                     rows.append({"scenario": other.scenario, "seed": base.seed, **names, **figures})
         return pd.DataFrame(rows)
 
@@ -100,11 +114,15 @@ class Comparison:
         write_report(self, Path(folder).expanduser(), command)
 
     def __repr__(self) -> str:
-        parts = [tables.as_text(title, [result.row for result in section]) for title, section in self.sections().items()]
+        parts = [
+            tables.as_text(title, [result.row for result in section]) for title, section in self.sections().items()
+        ]
         return "\n\n".join([*parts, *self.failures.values()])
 
     def _repr_html_(self) -> str:
-        parts = [tables.as_html(title, [result.row for result in section]) for title, section in self.sections().items()]
+        parts = [
+            tables.as_html(title, [result.row for result in section]) for title, section in self.sections().items()
+        ]
         return "".join([*parts, *map(tables.as_paragraph, self.failures.values())])
 
 
@@ -113,7 +131,9 @@ def run_path(folder: Path, run_id: str) -> Path:
 
 
 def write_run(result: Result, folder: Path) -> None:
-    write_archive(run_path(folder, result.run_id), "run", {"row": result.row, "groups": result.group_names}, result.records)
+    write_archive(
+        run_path(folder, result.run_id), "run", {"row": result.row, "groups": result.group_names}, result.records
+    )
 
 
 def read_run(folder: Path, run_id: str) -> Result:

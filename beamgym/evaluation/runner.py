@@ -49,7 +49,9 @@ def draw_episodes(setting: Setting, count: int | None, seed: int) -> Episodes:
         raise ValueError(f"episodes must be at least {len(shares)} here, so that each group of users is met")
     edges = np.rint(np.sqrt(shares).cumsum() / np.sqrt(shares).sum() * (count - len(shares))).astype(int)
     # No user comes twice before all of its stratum have come once.
-    drawn = np.concatenate([np.resize(np.flatnonzero(stratum == s), 1 + n) for s, n in enumerate(np.diff(edges, prepend=0))])
+    drawn = np.concatenate(
+        [np.resize(np.flatnonzero(stratum == s), 1 + n) for s, n in enumerate(np.diff(edges, prepend=0))]
+    )
     weights = pool_weights[drawn] / np.bincount(drawn)[drawn]
     weights *= (shares / np.bincount(stratum[drawn], weights))[stratum[drawn]]
     return Episodes(episode_keys, pool[drawn], weights)
@@ -89,7 +91,12 @@ def sweep_exhaustively(setting: Setting, episodes: Episodes) -> Records:
 
     def one_game(games: Games, slot: int) -> Records:
         state = games.state
-        return _served(games, sweep_reports_db(games.rules, games.sweeps_db, state["row"].copy(), state["report_key"].copy()).argmax(axis=1))
+        return _served(
+            games,
+            sweep_reports_db(games.rules, games.sweeps_db, state["row"].copy(), state["report_key"].copy()).argmax(
+                axis=1
+            ),
+        )
 
     return _record(setting, episodes, one_game)
 
@@ -115,7 +122,10 @@ def _served(games: Games, beams: NDArray) -> Records:
 
 
 def _record(setting: Setting, episodes: Episodes, one_game: Callable[[Games, int], Records]) -> Records:
-    rows = [{**one_game(games, slot), **_circumstances(games, slot, part, episodes)} for games, slot, part in _each_game(setting, episodes)]
+    rows = [
+        {**one_game(games, slot), **_circumstances(games, slot, part, episodes)}
+        for games, slot, part in _each_game(setting, episodes)
+    ]
     order = np.concatenate([row["episode"] for row in rows]).argsort(kind="stable")
     records = {name: np.concatenate([row[name] for row in rows])[order] for name in rows[0]}
     records["gap_db"] = records["best_db"].astype(float) - records["served_db"]
@@ -139,7 +149,11 @@ def _each_game(setting: Setting, episodes: Episodes) -> Iterator[tuple[Games, in
 
 def _circumstances(games: Games, slot: int, part: slice, episodes: Episodes) -> Records:
     table, number = games.setting.table, np.arange(part.start, part.stop)
-    record: dict[str, Any] = {"episode": number, "key": episodes.keys[part], "weight": episodes.weights[part] / games.slots}
+    record: dict[str, Any] = {
+        "episode": number,
+        "key": episodes.keys[part],
+        "weight": episodes.weights[part] / games.slots,
+    }
     if games.setting.tracking:
         groups = np.tile([slot < ACQUISITION_SLOTS, slot >= ACQUISITION_SLOTS], (games.count, 1))
         record |= {"slot": np.full(games.count, slot), "block": number, "groups": groups}

@@ -30,7 +30,11 @@ def _gap(row: Row) -> str:
 
 
 def _fitted(row: Row) -> str:
-    return "" if not row["learned_from"] else row["learned_from"] + _number("fit_seconds", " .1f")(row) + (" s" if row["fit_seconds"] else "")
+    return (
+        ""
+        if not row["learned_from"]
+        else row["learned_from"] + _number("fit_seconds", " .1f")(row) + (" s" if row["fit_seconds"] else "")
+    )
 
 
 _COLUMNS: dict[str, Callable[[Row], str]] = {
@@ -92,12 +96,20 @@ def flat_row(row: Row) -> Row:
 def as_text(title: str, rows: list[Row]) -> str:
     frame = headline(rows)
     widths = [max(len(title), *map(len, frame[title])) for title in frame]
-    lines = ["  ".join(cell.rjust(width) if i else cell.ljust(width) for i, (cell, width) in enumerate(zip(cells, widths, strict=True))) for cells in [frame.columns, *frame.to_numpy()]]
+    lines = [
+        "  ".join(
+            cell.rjust(width) if i else cell.ljust(width)
+            for i, (cell, width) in enumerate(zip(cells, widths, strict=True))
+        )
+        for cells in [frame.columns, *frame.to_numpy()]
+    ]
     return "\n".join([title, *map(str.rstrip, lines), *remarks(rows)])
 
 
 def as_html(title: str, rows: list[Row]) -> str:
-    return as_paragraph(title) + headline(rows).to_html(index=False, border=0) + "".join(map(as_paragraph, remarks(rows)))
+    return (
+        as_paragraph(title) + headline(rows).to_html(index=False, border=0) + "".join(map(as_paragraph, remarks(rows)))
+    )
 
 
 def as_paragraph(text: str) -> str:
@@ -113,6 +125,12 @@ def as_csv(frame: pd.DataFrame) -> str:
 
 def as_latex(title: str, rows: list[Row]) -> str:
     frame, escapes = headline(rows), str.maketrans(_LATEX)
-    head, *body = (" & ".join(cell.translate(escapes) for cell in cells) + r" \\" for cells in [frame.columns, *frame.to_numpy()])
-    opening = [r"\begin{table}", rf"\caption{{{title.translate(escapes)}}}", rf"\begin{{tabular}}{{l{'r' * (frame.shape[1] - 1)}}}"]
+    head, *body = (
+        " & ".join(cell.translate(escapes) for cell in cells) + r" \\" for cells in [frame.columns, *frame.to_numpy()]
+    )
+    opening = [
+        r"\begin{table}",
+        rf"\caption{{{title.translate(escapes)}}}",
+        rf"\begin{{tabular}}{{l{'r' * (frame.shape[1] - 1)}}}",
+    ]
     return "\n".join([*opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table}", ""])

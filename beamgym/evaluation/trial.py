@@ -16,7 +16,13 @@ from beamgym.task import Task
 
 class Trial:
     def __init__(
-        self, env: str, options: dict[str, Any], fit_options: dict[str, Any], episodes: int | None, seed: int, survey_size: int | None
+        self,
+        env: str,
+        options: dict[str, Any],
+        fit_options: dict[str, Any],
+        episodes: int | None,
+        seed: int,
+        survey_size: int | None,
     ) -> None:
         self.setting = load_setting(env, **{"split": "test", **options})
         self.episodes = runner.draw_episodes(self.setting, episodes, seed)
@@ -27,7 +33,9 @@ class Trial:
         self.fit_setting = load_setting(env, **{**options, **fit_options}) if fit_options else self.setting
         fitted_on = {"env": self.setting.env_id, "options": self.fit_setting.described_options()}
         if option := fitting.split_mismatch(fitted_on, self.setting):
-            raise ValueError(f"fitting under another {option} would put test users into training: leave it out of the fit options")
+            raise ValueError(
+                f"fitting under another {option} would put test users into training: leave it out of the fit options"
+            )
 
     def score(self, name: str, agent: Any, agent_options: dict[str, Any] | None = None) -> Result:
         """Fit the agent unless it is fitted, and play it."""
@@ -50,10 +58,19 @@ class Trial:
         return ["exhaustive"] if self.setting.table.channels is None else ["exhaustive", "egc"]
 
     def reference(self, name: str) -> Result:
-        facts = {"fit_seconds": None, "learned_from": None, "fitted_on": None, "agent_options": {}, "decision_us": None, "remarks": []}
+        facts = {
+            "fit_seconds": None,
+            "learned_from": None,
+            "fitted_on": None,
+            "agent_options": {},
+            "decision_us": None,
+            "remarks": [],
+        }
         if name == "egc":
             return self._result(name, runner.combine_with_equal_gain(self.setting, self.episodes), (), facts)
-        return self._result(name, runner.sweep_exhaustively(self.setting, self.episodes), (self.setting.table.beams,), facts)
+        return self._result(
+            name, runner.sweep_exhaustively(self.setting, self.episodes), (self.setting.table.beams,), facts
+        )
 
     @cached_property
     def title(self) -> str:
@@ -76,6 +93,7 @@ class Trial:
             "overhead_reduction": 1 - sum(rounds) / setting.table.beams if rounds else None,
             **facts,
             "options": setting.described_options(),
+            "credit": setting.table.site.credit if setting.table.site else "",
             "run_id": uuid.uuid4().hex,
         }
         return Result(row, records, groups)
@@ -84,7 +102,9 @@ class Trial:
 def _title(env_id: str, options: dict[str, Any], hidden: tuple[str, ...]) -> str:
     name = short_name(env_id)
     defaults = {option: describe(value) for option, value in default_options(name).items()} | {"split": "test"}
-    return " ".join([name, *(f"{o}={_plain(v)}" for o, v in options.items() if o not in hidden and v != defaults.get(o))])
+    return " ".join(
+        [name, *(f"{o}={_plain(v)}" for o, v in options.items() if o not in hidden and v != defaults.get(o))]
+    )
 
 
 def _plain(value: Any) -> str:

@@ -75,7 +75,10 @@ def _sum_series(cos_phase: NDArray, sin_phase: NDArray, cos_terms: NDArray, sin_
                 for i in range(len(cos_step)):
                     total[beam, i] += cos_terms[lag, beam] * cos[i] + sin_terms[lag, beam] * sin[i]
             for i in range(len(cos_step)):
-                cos[i], sin[i] = cos[i] * cos_step[i] - sin[i] * sin_step[i], sin[i] * cos_step[i] + cos[i] * sin_step[i]
+                cos[i], sin[i] = (
+                    cos[i] * cos_step[i] - sin[i] * sin_step[i],
+                    sin[i] * cos_step[i] + cos[i] * sin_step[i],
+                )
         for i in range(len(cos_step)):
             for beam in range(beams):
                 gains[start + i, beam] = max(total[beam, i], 0.0)

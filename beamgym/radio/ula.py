@@ -59,7 +59,9 @@ def checked_channels(channels: ArrayLike) -> NDArray:
     if channels.ndim != 2 or not channels.size or channels.dtype.kind != "c":
         raise ValueError(f"channels must be a complex array of users × antennas, not {channels.dtype} {channels.shape}")
     if bad := np.flatnonzero(~np.isfinite(channels).all(axis=1)).tolist():
-        raise ValueError(f"channels hold NaN or infinity in {len(bad)} rows (the first is row {bad[0]}): remove those rows")
+        raise ValueError(
+            f"channels hold NaN or infinity in {len(bad)} rows (the first is row {bad[0]}): remove those rows"
+        )
     if not channels.any():
         raise ValueError("the channels are all zero")
     return channels
@@ -68,7 +70,11 @@ def checked_channels(channels: ArrayLike) -> NDArray:
 def checked_codebook(codebook: ArrayLike, antennas: int) -> NDArray:
     codebook = np.asarray(codebook)
     if codebook.dtype.kind not in "fc" or codebook.ndim != 2 or not len(codebook) or codebook.shape[1] != antennas:
-        raise ValueError(f"a codebook must be a complex array of beams × {antennas} antennas, not {codebook.dtype} {codebook.shape}")
+        raise ValueError(
+            f"a codebook must be a complex array of beams × {antennas} antennas, not {codebook.dtype} {codebook.shape}"
+        )
     if not np.allclose(abs(codebook), antennas**-0.5, rtol=1e-4, atol=0):
-        raise ValueError(f"the codebook is not phase-only: every modulus must be 1/√{antennas}; use exp(1j·angle(c))/√{antennas}")
+        raise ValueError(
+            f"the codebook is not phase-only: every modulus must be 1/√{antennas}; use exp(1j·angle(c))/√{antennas}"
+        )
     return codebook.astype(np.complex64)

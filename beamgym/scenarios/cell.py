@@ -77,7 +77,9 @@ class ImbalancedCell:
         held_out = _HELD_OUT_PER_REGION * (counts > 0)
         checks.table_size("this cell", int(counts.sum() + 2 * held_out.sum()), antennas)
         parts = []
-        for split, (sizes, key) in enumerate(zip((counts, held_out, held_out), keys.key_sequence(split_seed, keys.SPLIT, 3), strict=True)):
+        for split, (sizes, key) in enumerate(
+            zip((counts, held_out, held_out), keys.key_sequence(split_seed, keys.SPLIT, 3), strict=True)
+        ):
             rng = np.random.default_rng(key)
             regions = np.repeat(np.arange(len(counts)), sizes)
             within = rng.random(len(regions)) if self.mean_angle == "user" else 0.5
@@ -98,7 +100,11 @@ class ImbalancedCell:
         channels = channels / ula.mean_power(channels[splits == 0]) ** 0.5
         strongest = ula.gains(channels, ula.dft_codebook(antennas, antennas)).argmax(axis=1)
         regions = np.arccos(ula.dft_cosines(antennas))[strongest] / np.pi * len(counts)
-        return channels, np.minimum(regions.astype(int), len(counts) - 1), {"splits": splits, "blocks": blocks, "notes": notes}
+        return (
+            channels,
+            np.minimum(regions.astype(int), len(counts) - 1),
+            {"splits": splits, "blocks": blocks, "notes": notes},
+        )
 
     def _codebook(self, antennas: int) -> NDArray:
         if isinstance(self.codebook, int | np.integer):

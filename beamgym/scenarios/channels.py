@@ -29,9 +29,13 @@ def read_channels(value: Any, array: str | None) -> tuple[NDArray, tuple[str, ..
                 channels = checked_channels(as_complex(channels))
                 checks.table_size("the channel array", *channels.shape)
             if channels.shape[1] < 2 or (parts and channels.shape[1] != parts[0].shape[1]):
-                raise DataError(f"channels need two or more antennas, equally many in each file, and these have the shape {channels.shape}")
+                raise DataError(
+                    f"channels need two or more antennas, equally many in each file, and these have the shape {channels.shape}"
+                )
         parts.append(channels[channels.any(axis=1)])
-        notes.append(f"{name}: {len(channels):,} users × {channels.shape[1]} antennas; {len(channels) - len(parts[-1]):,} rows of zeros dropped")
+        notes.append(
+            f"{name}: {len(channels):,} users × {channels.shape[1]} antennas; {len(channels) - len(parts[-1]):,} rows of zeros dropped"
+        )
     return np.concatenate(parts), tuple(notes)
 
 
@@ -39,7 +43,9 @@ def as_complex(values: Any) -> NDArray:
     """Complex numbers, or what JSON can hold of them: [real, imaginary] pairs, or text such as "1+2j"."""
     values = np.asarray(values)
     if values.dtype.kind == "U":
-        return np.array([complex(re.sub(r"i(?=\)?$)", "j", text.replace(" ", "")) or "nan") for text in values.flat]).reshape(values.shape)
+        return np.array(
+            [complex(re.sub(r"i(?=\)?$)", "j", text.replace(" ", "")) or "nan") for text in values.flat]
+        ).reshape(values.shape)
     if values.ndim == 3 and values.shape[2] == 2 and values.dtype.kind in "iuf":
         return values[..., 0] + 1j * values[..., 1]
     return values
@@ -48,12 +54,17 @@ def as_complex(values: Any) -> NDArray:
 def _from_table(table: Table) -> NDArray:
     """Pairs of columns such as re0 and im0, or cells such as 1+2i."""
     names = table.names or []
-    real, imaginary = ({part.sub("", name): column for column, name in enumerate(names) if part.search(name)} for part in (_REAL, _IMAGINARY))
+    real, imaginary = (
+        {part.sub("", name): column for column, name in enumerate(names) if part.search(name)}
+        for part in (_REAL, _IMAGINARY)
+    )
     if real and real.keys() == imaginary.keys():
         parts = table.numbers([column for antenna in real for column in (real[antenna], imaginary[antenna])], "DOUBLE")
         return parts[~np.isnan(parts).all(axis=1)].view(complex)
     columns = [column for column, cell in enumerate(table.sample[0]) if COMPLEX.fullmatch(cell)]
     if not columns:
-        raise DataError(f"it has no complex values in its columns ({listing(names)}): give pairs named re0, im0, re1, im1, …, or cells such as 1+2j")
+        raise DataError(
+            f"it has no complex values in its columns ({listing(names)}): give pairs named re0, im0, re1, im1, …, or cells such as 1+2j"
+        )
     cells = table.text(list(range(columns[0], columns[-1] + 1)))
     return cells[(cells != "").any(axis=1)]

@@ -26,7 +26,9 @@ def read_deepmimo(folder: Path) -> Site:
         if not aps or not user_sets:
             raise DataError("it lists no transmitter, or no set of users")
         if any(each.get("num_ant", 1) > 1 for each in sets):
-            raise DataError("its paths are for several antennas, and beamgym applies its own panel: convert with one antenna")
+            raise DataError(
+                "its paths are for several antennas, and beamgym applies its own panel: convert with one antenna"
+            )
 
     def matrices(key: str, ap: tuple[int, int]) -> list[NDArray]:
         return [_matrix(folder, key, f"{key}_t{ap[0]:03}_tx{ap[1]:03}_r{users:03}") for users in user_sets]
@@ -35,13 +37,21 @@ def read_deepmimo(folder: Path) -> Site:
         """(points, aps, slots). The number of slots differs between files."""
         parts = [matrices(key, ap) for ap in aps]
         slots = max(part.shape[1] for each in parts for part in each)
-        return np.stack([np.vstack([np.pad(p, ((0, 0), (0, slots - p.shape[1])), constant_values=np.nan) for p in each]) for each in parts], axis=1)
+        return np.stack(
+            [
+                np.vstack([np.pad(p, ((0, 0), (0, slots - p.shape[1])), constant_values=np.nan) for p in each])
+                for each in parts
+            ],
+            axis=1,
+        )
 
     points_m = np.vstack(matrices("rx_pos", aps[0]))
     aps_m = np.array([matrices("tx_pos", ap)[0].reshape(3) for ap in aps])
     gain_db = padded("power")
     angles_rad = [np.radians(padded(key)) for key in _ANGLES]
-    if len(points_m) != len(gain_db) or any(a.shape != gain_db.shape or np.isnan(a[np.isfinite(gain_db)]).any() for a in angles_rad):
+    if len(points_m) != len(gain_db) or any(
+        a.shape != gain_db.shape or np.isnan(a[np.isfinite(gain_db)]).any() for a in angles_rad
+    ):
         raise ValueError(f"the matrices in {folder} do not match each other: convert or download the scenario again")
     paths = paths_from_padded([gain_db, *angles_rad, padded("inter") == 0])
     # The folder does not say where panels face, so each faces the mean direction of the users that it reaches.

@@ -43,7 +43,9 @@ def is_export(data: Any) -> bool:
 def read_export(path: FilePath) -> SweepTable:
     header, arrays = read_archive(path, "table")
     rows, beams = arrays["sweeps_db"].shape
-    if not np.isfinite(arrays["sweeps_db"]).all() or any(len(arrays[name]) != rows for name in PER_USER if name in arrays):
+    if not np.isfinite(arrays["sweeps_db"]).all() or any(
+        len(arrays[name]) != rows for name in PER_USER if name in arrays
+    ):
         raise ValueError(f"{path} was changed after it was exported: save the sweeps to a file of their own")
     return SweepTable(
         floor_db=float(arrays["floor_db"]),

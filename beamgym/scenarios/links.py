@@ -73,7 +73,9 @@ class Deployment:
         )
         beam_v, beam_u = panels.beam_cosines(*grid)
         zenith_mw = panels.line_gain(v, beam_v, rows)
-        zenith_mw *= np.exp((power_dbm + paths.gain_db + panels.element_gain_db(x, u, v)) * (math.log(10) / 10))[:, None]
+        zenith_mw *= np.exp((power_dbm + paths.gain_db + panels.element_gain_db(x, u, v)) * (math.log(10) / 10))[
+            :, None
+        ]
         links = Links(
             first_path=np.r_[0, paths.counts.sum(axis=1).cumsum()],
             ap=ap,
@@ -96,7 +98,9 @@ def open_site(site: Any) -> Site:
     bundled = bundled_sites()
     path = bundled.get(str(site), Path(str(site)).expanduser())
     if not path.exists():
-        raise ValueError(f"there is no site {site!r}: give one of {', '.join(bundled)}, a site file or a DeepMIMO folder")
+        raise ValueError(
+            f"there is no site {site!r}: give one of {', '.join(bundled)}, a site file or a DeepMIMO folder"
+        )
     if path.is_dir():
         from beamgym.scenarios.deepmimo import read_deepmimo
 

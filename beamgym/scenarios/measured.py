@@ -63,7 +63,10 @@ class Measured(SweepReader):
             floor_db = float(np.fmin.reduce(values_db, axis=1)[splits == 0].min())
         for part in chunks(len(values_db), 65_536):
             np.copyto(values_db[part], floor_db, where=np.isnan(values_db[part]))
-        notes.append(f"floor {floor_db:g} dB; rows for " + ", ".join(f"{s} {n:,}" for s, n in zip(SPLITS, np.bincount(splits), strict=True)))
+        notes.append(
+            f"floor {floor_db:g} dB; rows for "
+            + ", ".join(f"{s} {n:,}" for s, n in zip(SPLITS, np.bincount(splits), strict=True))
+        )
         layout = BeamLayout(sweeps.shape if len(sweeps.shape) > 1 else (1, *sweeps.shape))
         return SweepTable(values_db, floor_db, layout, splits, blocks, notes=tuple(notes))
 
@@ -72,7 +75,9 @@ class Measured(SweepReader):
         parts = [self.read(source) for source in sources_of(option, value)]
         notes += map(describe, parts)
         if self.join is None and len(parts) > 1 and len({len(part.values) for part in parts}) == 1:
-            raise ValueError(f"the files of {option} have equally many rows: set join=aps if each is one AP, or join=rows")
+            raise ValueError(
+                f"the files of {option} have equally many rows: set join=aps if each is one AP, or join=rows"
+            )
         sweeps = _side_by_side(parts) if self.join == "aps" else _stacked(parts)
         values = np.ascontiguousarray(sweeps.values)
         self._convert(option, values)
@@ -95,12 +100,18 @@ class Measured(SweepReader):
                 checks.one_of("the type of missing", type(self.missing).__name__, ("float", "str"))
         lowest, highest = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
         if highest == np.inf:
-            raise ValueError(f"{option} holds +inf, or a number too large to be a level: set missing if it means not heard")
+            raise ValueError(
+                f"{option} holds +inf, or a number too large to be a level: set missing if it means not heard"
+            )
         if self.unit is None and lowest >= 0:
-            raise ValueError(f"no value of {option} is negative, so it could be dB or linear power: set unit=db or unit=linear")
+            raise ValueError(
+                f"no value of {option} is negative, so it could be dB or linear power: set unit=db or unit=linear"
+            )
         if self.unit == "linear":
             if lowest < 0:
-                raise ValueError(f"{option} has the value {lowest:g}, and linear power cannot be negative: set unit=db or missing")
+                raise ValueError(
+                    f"{option} has the value {lowest:g}, and linear power cannot be negative: set unit=db or missing"
+                )
             values[values == 0] = np.nan
             np.log10(values, out=values)
             values *= 10
@@ -109,11 +120,17 @@ class Measured(SweepReader):
         if self.unit != "linear" and self.missing is None and highest % 1 == 0:
             next_db = values.max(where=values < highest, initial=-np.inf)
             if len(np.unique(values[:100])) > 10 and highest - next_db > (15 if highest == 0 else _SENTINEL_GAP_DB):
-                raise ValueError(f"{highest:g} is far above every other level in {option}: set missing={highest:g} if it means not heard, or missing=nan if it is a level")
+                raise ValueError(
+                    f"{highest:g} is far above every other level in {option}: set missing={highest:g} if it means not heard, or missing=nan if it is a level"
+                )
 
     @staticmethod
     def _blocks(sweeps: Sweeps) -> NDArray:
-        return contiguous_blocks(len(sweeps.values)) if sweeps.groups is None else np.unique(sweeps.groups, return_inverse=True)[1]
+        return (
+            contiguous_blocks(len(sweeps.values))
+            if sweeps.groups is None
+            else np.unique(sweeps.groups, return_inverse=True)[1]
+        )
 
 
 def _stacked(parts: list[Sweeps]) -> Sweeps:
@@ -131,13 +148,19 @@ def _stacked(parts: list[Sweeps]) -> Sweeps:
         return first
     checks.table_size("the files together", sum(map(len, values)), first.values.shape[1])
     groups = [part.groups for part in parts if part.groups is not None]
-    return first._replace(values=np.concatenate(values), groups=np.concatenate(groups) if len(groups) == len(parts) else None)
+    return first._replace(
+        values=np.concatenate(values), groups=np.concatenate(groups) if len(groups) == len(parts) else None
+    )
 
 
 def _side_by_side(parts: list[Sweeps]) -> Sweeps:
     first = parts[0]
     for part in parts:
         if part.values.shape != first.values.shape:
-            raise ValueError(f"join=aps needs the same rows and beams in each file: {part.name} has {part.values.shape}, {first.name} {first.values.shape}")
+            raise ValueError(
+                f"join=aps needs the same rows and beams in each file: {part.name} has {part.values.shape}, {first.name} {first.values.shape}"
+            )
     checks.table_size("the files together", len(first.values), len(parts) * first.values.shape[1])
-    return first._replace(values=np.hstack([part.values for part in parts]), shape=(len(parts), *first.shape), columns=None)
+    return first._replace(
+        values=np.hstack([part.values for part in parts]), shape=(len(parts), *first.shape), columns=None
+    )

@@ -43,7 +43,11 @@ def find_streets(points_m: NDArray, covered: NDArray) -> Streets:
     spacing_m = gaps_m.sum() / np.rint(gaps_m / np.median(gaps_m[gaps_m < 1.5 * gaps_m.min()])).sum()
     steps = np.rint(offsets_m / spacing_m).astype(int)
     shape = steps.max(axis=0) + 2
-    if abs(offsets_m / spacing_m - steps).max() > 0.05 or shape.prod() > 1e8 or len(np.unique(steps @ [shape[1], 1])) < len(steps):
+    if (
+        abs(offsets_m / spacing_m - steps).max() > 0.05
+        or shape.prod() > 1e8
+        or len(np.unique(steps @ [shape[1], 1])) < len(steps)
+    ):
         raise ValueError(f"this site's points do not lie on a grid: {advice}")
     point = np.full(shape, -1, np.int32)
     point[tuple(steps[covered].T)] = np.flatnonzero(covered)

@@ -66,7 +66,9 @@ def read_site(path: FilePath) -> Site:
     paths = Paths(*(arrays.pop(name) for name in Paths._fields))
     if paths.counts.min() < 0 or any(len(column) != paths.counts.sum() for column in paths[1:]):
         raise ValueError(f"{path} is damaged: its path counts do not match its paths")
-    return Site(paths, frequency_hz=header["frequency_hz"], settings=header["settings"], credit=header["credit"], **arrays)
+    return Site(
+        paths, frequency_hz=header["frequency_hz"], settings=header["settings"], credit=header["credit"], **arrays
+    )
 
 
 def bundled_sites() -> dict[str, Path]:
@@ -77,4 +79,6 @@ def paths_from_padded(columns: list[NDArray]) -> Paths:
     """Pack (points, aps, slots) arrays, in the order of `Paths` without `counts`. A non-finite gain is padding."""
     present = np.isfinite(columns[0])
     *values, line_of_sight = (column[present] for column in columns)
-    return Paths(present.sum(axis=2, dtype=np.int32), *(v.astype(np.float32) for v in values), line_of_sight.astype(bool))
+    return Paths(
+        present.sum(axis=2, dtype=np.int32), *(v.astype(np.float32) for v in values), line_of_sight.astype(bool)
+    )

@@ -166,7 +166,9 @@ def _import_sionna() -> Any:
         import drjit
 
         on_gpu = drjit.has_backend(drjit.JitBackend.CUDA)
-        if not on_gpu and (not drjit.has_backend(drjit.JitBackend.LLVM) or drjit.detail.llvm_version()[0] < _OLDEST_LLVM):
+        if not on_gpu and (
+            not drjit.has_backend(drjit.JitBackend.LLVM) or drjit.detail.llvm_version()[0] < _OLDEST_LLVM
+        ):
             raise ValueError(llvm_advice)
         from sionna import rt
     except ImportError as error:

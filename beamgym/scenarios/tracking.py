@@ -62,13 +62,17 @@ class Tracking(Deployment):
         site, links, layout = self.build(self.blockage)
         beams = math.prod(layout.shape)
         unobstructed = links._replace(directional=False, blockage=False)  # so that routes do not depend on these
-        covered = to_db(static_power_mw(unobstructed, np.zeros(len(site.points_m), np.int64), beams).max(axis=1)) > floor_db
+        covered = (
+            to_db(static_power_mw(unobstructed, np.zeros(len(site.points_m), np.int64), beams).max(axis=1)) > floor_db
+        )
         # TR 38.901 eq. 7.6-28: R = exp(−Δx/d − Δt·v/d), where v is the speed of the blockers.
         correlation = math.exp(-(stride_m + period_s * _BLOCKER_SPEED_KMH / 3.6) / CORRELATION_DISTANCE_M)
         split_keys = keys.key_sequence(split_seed, keys.ROUTE, len(SPLITS))
         world = World(find_streets(site.points_m, covered), links, stride_m, correlation, slots, split_keys)
 
-        route_keys = np.concatenate([keys.key_sequence(k, keys.SURVEY, n) for k, n in zip(split_keys, _SURVEY_ROUTES, strict=True)])
+        route_keys = np.concatenate(
+            [keys.key_sequence(k, keys.SURVEY, n) for k, n in zip(split_keys, _SURVEY_ROUTES, strict=True)]
+        )
         walkers, power_mw = _record(world, route_keys, beams)
         return world, SweepTable(
             to_db(power_mw),

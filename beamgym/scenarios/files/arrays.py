@@ -43,7 +43,10 @@ def list_arrays(source: Path | NDArray) -> dict[str, Stored]:
             names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
             return {name: _from_header(archive.open(f"{name}.npy"), partial(_read_npz, source, name)) for name in names}
     if suffix == ".mat" and not h5py.is_hdf5(source):
-        return {name: Stored(shape, kind not in _NOT_NUMBERS, partial(_read_mat, source, name)) for name, shape, kind in whosmat(source)}
+        return {
+            name: Stored(shape, kind not in _NOT_NUMBERS, partial(_read_mat, source, name))
+            for name, shape, kind in whosmat(source)
+        }
     return _list_hdf5(source)
 
 
@@ -51,11 +54,17 @@ def pick_array(arrays: dict[str, Stored], name: str | None) -> Stored:
     """The named array, or the only numeric one that has more than one row and column."""
     described = {each: f"{each} {stored.shape}" for each, stored in arrays.items()}
     if name is None:
-        candidates = [each for each, stored in arrays.items() if stored.numeric and sum(n > 1 for n in stored.shape) >= 2]
+        candidates = [
+            each for each, stored in arrays.items() if stored.numeric and sum(n > 1 for n in stored.shape) >= 2
+        ]
         if len(candidates) > 1:
-            raise DataError(f"it holds several arrays: {', '.join(map(described.__getitem__, candidates))}; choose one with array=NAME")
+            raise DataError(
+                f"it holds several arrays: {', '.join(map(described.__getitem__, candidates))}; choose one with array=NAME"
+            )
         if not candidates:
-            raise DataError(f"it holds no numeric array with several rows and columns, only: {', '.join(described.values()) or 'nothing'}")
+            raise DataError(
+                f"it holds no numeric array with several rows and columns, only: {', '.join(described.values()) or 'nothing'}"
+            )
         name = candidates[0]
     if name not in arrays or not arrays[name].numeric:
         raise DataError(f"it has no numeric array {name!r}: it holds {', '.join(described.values())}")
@@ -84,7 +93,9 @@ def _list_hdf5(path: Path) -> dict[str, Stored]:
             kind = np.bytes_(item.attrs.get("MATLAB_class", b"")).decode()
             numeric = (item.dtype.kind in "iufc" or item.dtype.names == ("real", "imag")) and kind not in _NOT_NUMBERS
             # MATLAB is column-major, so HDF5 shows its arrays transposed.
-            found[name] = Stored(item.shape[::-1] if kind else item.shape, numeric, partial(_read_hdf5, path, name, bool(kind)))
+            found[name] = Stored(
+                item.shape[::-1] if kind else item.shape, numeric, partial(_read_hdf5, path, name, bool(kind))
+            )
 
     with h5py.File(path, "r") as file:
         file.visititems(note)

@@ -34,7 +34,10 @@ def chosen_columns(wanted: Any, names: list[str] | None, width: int, option: str
     else:
         columns = [column for column, name in enumerate(names or []) if fnmatchcase(name, text)]
     if not columns:
-        raise DataError(f"{option}={wanted} matches none of its {width} columns" + (f" ({listing(names)})" if names else ", which have no names"))
+        raise DataError(
+            f"{option}={wanted} matches none of its {width} columns"
+            + (f" ({listing(names)})" if names else ", which have no names")
+        )
     return columns
 
 
@@ -52,7 +55,9 @@ def named_beams(names: list[str], candidates: list[int]) -> list[int]:
             "Give a row for each sweep and a column for each beam, or name the beams with columns="
         )
     if len(numbered) > 1:
-        raise DataError(f"several sets of columns could be the beams ({listing(list(numbered))}): choose with columns=PATTERN")
+        raise DataError(
+            f"several sets of columns could be the beams ({listing(list(numbered))}): choose with columns=PATTERN"
+        )
     columns = next(iter(numbered.values()))
     if len({names[column] for column in columns}) < len(columns):
         raise DataError("two beam columns have the same name: rename one, or choose with columns=")
@@ -77,7 +82,9 @@ def unnamed_beams(values: NDArray) -> slice:
         low, high = np.nanmin(inner), np.nanmax(inner)
         for column in (*range(start, start + edge), *range(stop - edge, stop)):
             if _is_foreign(sample[:, column], low, high):
-                raise DataError(f"column {column} (from 0) is unlike the others, so it may be a position, time or label: name the beams with columns=FIRST:END")
+                raise DataError(
+                    f"column {column} (from 0) is unlike the others, so it may be a position, time or label: name the beams with columns=FIRST:END"
+                )
     return slice(start, stop)
 
 
@@ -107,4 +114,9 @@ def _is_foreign(column: NDArray, low: float, high: float) -> bool:
         return bool(column.max() >= 0 and column.max() > high + 10) or bool(column.min() > high + 10)
     span = high - low
     sorted_up = (np.diff(column) >= 0).all() and len(np.unique(column)) > 20
-    return bool(sorted_up or np.median(column) > high + span or np.median(column) < low - span or column.min() < 0 <= low - 0.2 * span)
+    return bool(
+        sorted_up
+        or np.median(column) > high + span
+        or np.median(column) < low - span
+        or column.min() < 0 <= low - 0.2 * span
+    )

@@ -27,9 +27,15 @@ def sources_of(option: str, value: Any) -> list[Any]:
             raise ValueError(f"there is no file {value}: check the path in {option}")
         for match in matches:
             if not match.is_file() or match.suffix.lower() not in ARRAY_SUFFIXES + TABLE_SUFFIXES:
-                raise ValueError(f"cannot read {match}: give a file that ends in {', '.join(ARRAY_SUFFIXES + TABLE_SUFFIXES)}")
+                raise ValueError(
+                    f"cannot read {match}: give a file that ends in {', '.join(ARRAY_SUFFIXES + TABLE_SUFFIXES)}"
+                )
         return matches
-    if isinstance(value, list | tuple) and value and all(isinstance(v, str | os.PathLike) or getattr(v, "ndim", 0) > 1 for v in value):
+    if (
+        isinstance(value, list | tuple)
+        and value
+        and all(isinstance(v, str | os.PathLike) or getattr(v, "ndim", 0) > 1 for v in value)
+    ):
         return [source for entry in value for source in sources_of(option, entry)]
     if hasattr(value, "columns"):
         return [value]
@@ -60,7 +66,9 @@ def reading(source: Any) -> Iterator[str]:
         raise ValueError(f"{name}: {error}") from error
     except Exception as error:  # each library has its own family of errors
         cause = str(error).strip().split("\n")[0][:300]
-        raise ValueError(f"{name} cannot be read; it may be truncated, or not of the kind that its name says ({cause})") from error
+        raise ValueError(
+            f"{name} cannot be read; it may be truncated, or not of the kind that its name says ({cause})"
+        ) from error
 
 
 @contextmanager

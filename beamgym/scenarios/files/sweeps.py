@@ -53,10 +53,16 @@ class SweepReader:
             columns = named_beams(names, columns)
         else:
             numeric = [column for column in columns if table.holds_numbers(column)]
-            if not numeric or len(numeric) != len([column for column in columns if numeric[0] <= column <= numeric[-1]]):
+            if not numeric or len(numeric) != len(
+                [column for column in columns if numeric[0] <= column <= numeric[-1]]
+            ):
                 raise DataError("this is not a table of sweeps: it has no header, and no one block of numeric columns")
             # A separator at the end of each line makes a last column of nothing.
-            columns = numeric[:-1] if numeric[-1] == table.width - 1 and not "".join(table.text(numeric[-1:])[:, 0]) else numeric
+            columns = (
+                numeric[:-1]
+                if numeric[-1] == table.width - 1 and not "".join(table.text(numeric[-1:])[:, 0])
+                else numeric
+            )
         with refusing():
             checks.table_size("the table", 1, len(columns))
         values = table.numbers(columns).astype(np.float32, copy=False)
@@ -104,10 +110,15 @@ class SweepReader:
     def _beam_axes(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if self.beam_axes is None:
             if len(shape) > 2:
-                raise DataError(f"the array has the shape {shape}: say which axes are beams, as beam_axes=-1 or, for APs × beams, beam_axes=[1,2]")
+                raise DataError(
+                    f"the array has the shape {shape}: say which axes are beams, as beam_axes=-1 or, for APs × beams, beam_axes=[1,2]"
+                )
             return (-1,)
         with refusing():
-            axes = tuple(checks.integer("beam_axes", axis, -len(shape), len(shape) - 1) % len(shape) for axis in np.ravel(self.beam_axes).tolist())
+            axes = tuple(
+                checks.integer("beam_axes", axis, -len(shape), len(shape) - 1) % len(shape)
+                for axis in np.ravel(self.beam_axes).tolist()
+            )
         if not 0 < len(set(axes)) == len(axes) < len(shape):
             raise DataError(f"beam_axes must be distinct, and leave an axis of {shape} for the rows")
         return axes
@@ -115,5 +126,7 @@ class SweepReader:
 
 def describe(sweeps: Sweeps) -> str:
     rows, beams = sweeps.values.shape
-    text = f"{sweeps.name}: {rows:,} rows × {beams:,} beams" + (f" ({listing(sweeps.columns, 2)})" if sweeps.columns else "")
+    text = f"{sweeps.name}: {rows:,} rows × {beams:,} beams" + (
+        f" ({listing(sweeps.columns, 2)})" if sweeps.columns else ""
+    )
     return text + (f"; ignored {listing(sweeps.ignored)}" if sweeps.ignored else "")

@@ -23,7 +23,9 @@ _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 class Table:
     """`names` is None where there is no header. `sample` is the first rows of cells, as text."""
 
-    def __init__(self, source: Any, header: bool | None = None, decimal: str | None = None, blank: str | None = None) -> None:
+    def __init__(
+        self, source: Any, header: bool | None = None, decimal: str | None = None, blank: str | None = None
+    ) -> None:
         self._db = duckdb.connect(config={"autoinstall_known_extensions": False})
         self._db.execute("SET enable_progress_bar = false")
         self._decimal, self._blanks = decimal, (*_BLANKS, (blank or "").strip().lower())
@@ -38,7 +40,11 @@ class Table:
             self._from = "frame"
         self.names: list[str] | None = self._db.sql(f"FROM {self._from}").columns
         with refusing():
-            checks.table_size("the table", self._db.sql(f"SELECT count(*) FROM {self._from}").fetchall()[0][0], len(self.names) - _SPARE_COLUMNS)
+            checks.table_size(
+                "the table",
+                self._db.sql(f"SELECT count(*) FROM {self._from}").fetchall()[0][0],
+                len(self.names) - _SPARE_COLUMNS,
+            )
         self.sample = self._first_rows()
 
     @property
@@ -54,7 +60,11 @@ class Table:
         """These columns as (rows, columns), with NaN for blanks. Any other text is refused."""
         cells = [row[column] for row in self.sample for column in columns]
         commas = [cell for cell in cells if "," in cell and _is_number(cell)]
-        if self._decimal is None and commas and (all(map(_MAYBE_THOUSANDS.fullmatch, commas)) or any("." in cell for cell in cells)):
+        if (
+            self._decimal is None
+            and commas
+            and (all(map(_MAYBE_THOUSANDS.fullmatch, commas)) or any("." in cell for cell in cells))
+        ):
             raise DataError(f"the comma in {commas[0]} could mark decimals or thousands: set decimal to ',' or '.'")
         tidy = "replace(trim(cell, ' \t\u00a0'), '−', '-')"
         if self._decimal == ".":
@@ -81,11 +91,15 @@ class Table:
             if _NOT_A_NUMBER not in str(error):
                 raise
             text = str(error).split(_NOT_A_NUMBER)[-1].split("\n")[0]
-            raise DataError(f"the cell {text!r} is not a number: correct it, or set missing if it means not heard") from error
+            raise DataError(
+                f"the cell {text!r} is not a number: correct it, or set missing if it means not heard"
+            ) from error
         return np.concatenate(parts, out=np.empty((rows, len(columns)), parts[0].dtype))
 
     def text(self, columns: list[int]) -> NDArray:
-        selected = ", ".join(f"trim(coalesce(CAST(#{column + 1} AS VARCHAR), '')) AS c{i}" for i, column in enumerate(columns))
+        selected = ", ".join(
+            f"trim(coalesce(CAST(#{column + 1} AS VARCHAR), '')) AS c{i}" for i, column in enumerate(columns)
+        )
         return self._db.sql(f"SELECT {selected} FROM ({self._rows()})").df().to_numpy(str)
 
     def _is_word(self, cell: str) -> bool:
@@ -106,19 +120,29 @@ class Table:
         with path.open("rb") as file:
             lines = [file.readline(4_000_000) for _ in range(20)]
         with refusing():  # refuse a huge file before DuckDB spends minutes on its columns
-            cells = max(line.count(mark) for line in lines for mark in (b";", b"\t") + (() if b";" in line or b"\t" in line else (b",",)))
-            checks.table_size("the table", int(0.9 * path.stat().st_size / max(map(len, lines))), cells - _SPARE_COLUMNS)
+            cells = max(
+                line.count(mark)
+                for line in lines
+                for mark in (b";", b"\t") + (() if b";" in line or b"\t" in line else (b",",))
+            )
+            checks.table_size(
+                "the table", int(0.9 * path.stat().st_size / max(map(len, lines))), cells - _SPARE_COLUMNS
+            )
         self._from = f"read_csv({settings})"
         self.sample = self._first_rows()
         # It also prefers commas to semicolons and tabs, and gives up on spaces and ragged rows by reading one column.
         for separator in ";\t, " if self.width == 1 else ";\t":
-            if 2 * sum(separator in cell.strip() for cell in self.sample[-1]) >= self.width or (self.width == 1 and separator in self.sample[len(self.sample) // 2][0]):
+            if 2 * sum(separator in cell.strip() for cell in self.sample[-1]) >= self.width or (
+                self.width == 1 and separator in self.sample[len(self.sample) // 2][0]
+            ):
                 settings += f", delim = {_literal(separator)}"
                 self._from = f"read_csv({settings})"
                 try:
                     self.sample = self._first_rows()
                 except duckdb.InvalidInputException as error:
-                    raise DataError("its rows differ in their number of cells: is the file cut short, or is there a note below the table?") from error
+                    raise DataError(
+                        "its rows differ in their number of cells: is the file cut short, or is there a note below the table?"
+                    ) from error
                 break
         self.title_lines = self._db.sql(f"SELECT SkipRows FROM sniff_csv({settings})").fetchall()[0][0]
         self.names = None
@@ -129,7 +153,9 @@ class Table:
         filled = [[cell for cell in row if cell] for row in self.sample]
         fullest = max(map(len, filled))
         wordy = [2 * sum(map(self._is_word, row)) > len(row) for row in filled]
-        while self._skipped < len(filled) - 1 and (not filled[self._skipped] or (wordy[self._skipped] and 2 * len(filled[self._skipped]) <= fullest)):
+        while self._skipped < len(filled) - 1 and (
+            not filled[self._skipped] or (wordy[self._skipped] and 2 * len(filled[self._skipped]) <= fullest)
+        ):
             self._skipped += 1
         self.title_lines += self._skipped
         if header is None:
@@ -138,8 +164,8 @@ class Table:
             self.names = [name.removeprefix("# ") for name in self.sample[self._skipped]]
             self._skipped += 1
         self.sample = self.sample[self._skipped :]
-        if not self.sample:
-            raise DataError("the table has a header and no rows")
+        if not any(map(any, self.sample)):
+            raise DataError("the table has no rows of data")
 
 
 def _labels_beams(first: list[str], rest: list[list[str]]) -> bool:
@@ -158,7 +184,9 @@ def _labels_beams(first: list[str], rest: list[list[str]]) -> bool:
     if np.ptp(gaps) < 0.01 * abs(gaps[0]) and (len(gaps) >= 4 or (gaps[0] == 1 and {"0", "1"} & set(first))):
         return True
     if len(gaps) >= 7:
-        raise DataError(f"the first row ({first[0]} … {first[-1]}) could be beam labels or levels: set header to true or false")
+        raise DataError(
+            f"the first row ({first[0]} … {first[-1]}) could be beam labels or levels: set header to true or false"
+        )
     return False
 
 

@@ -1,0 +1,99 @@
+"""What the subcommands share: their text formats, and the progress bar."""
+
+import json
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+SEED = click.IntRange(0, 2**32 - 1)
+set_option = click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="An option of the environment, or AGENT.NAME=VALUE for an agent's. Values are JSON or plain text.",
+)
+_WORDS = {"True": True, "False": False, "None": None}
+
+
+def schedule(text: str) -> int | list[int]:
+    """`8` is eight probes reported at once, `16+16` is two rounds, and `16+` is one."""
+    if not re.fullmatch(r"\d+(\+\d+)*\+?", text := text.replace(" ", "")):
+        raise ValueError(f"cannot read the probes {text!r}: write 8 for a report after each, or 16+16 for two rounds")
+    return [int(size) for size in text.split("+") if size] if "+" in text else int(text)
+
+
+def listed(text: str) -> list[str]:
+    return list(dict.fromkeys(part.strip() for part in text.split(",")))
+
+
+def values_by_name(assignments: Iterable[str]) -> dict[str, list[Any]]:
+    values: dict[str, list[Any]] = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise ValueError(f"cannot read {assignment!r}: write NAME=VALUE")
+        try:
+            value = json.loads(text)
+        except ValueError:
+            value = schedule(text) if name == "probes" else _WORDS.get(text, text)
+        values.setdefault(name.strip(), []).append(value)
+    return values
+
+
+def split_by_owner(values: dict[str, Any], agents: Sequence[str]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """The environment's options, and each agent's. A class of the user's goes by its own name too."""
+    owners = {alias: agent for agent in agents for alias in (agent, agent.rsplit(":")[-1])}
+    of_env: dict[str, Any] = {}
+    of_agents: dict[str, dict[str, Any]] = {}
+    for name, value in values.items():
+        owner, dot, option = name.rpartition(".")
+        if dot and owner not in owners:
+            raise ValueError(
+                f"{name} is for the agent {owner!r}, which is not being run: the agents are {', '.join(agents) or 'none'}"
+            )
+        (of_agents.setdefault(owners[owner], {}) if dot else of_env)[option] = value
+    return of_env, of_agents
+
+
+def single_options(
+    assignments: Iterable[str], agent: str | None, probes: str | None = None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """For the commands that run one thing: the environment's options, and the agent's."""
+    values = values_by_name([*assignments, *([f"probes={probes}"] if probes else [])])
+    if twice := [name for name, each in values.items() if len(each) > 1]:
+        raise ValueError(f"{twice[0]} is set twice: only `beamgym evaluate` runs a grid")
+    of_env, of_agents = split_by_owner({name: each[0] for name, each in values.items()}, [agent] if agent else [])
+    return of_env, of_agents.get(agent or "", {})
+
+
+def check_output(path: Path, *suffixes: str, options: dict[str, Any] | None = None) -> None:
+    """Fail before the work, not after it."""
+    if path.suffix not in suffixes:
+        raise ValueError(f"--out must end in {' or '.join(suffixes)}, and {path} does not")
+    values = [each for value in (options or {}).values() for each in (value if isinstance(value, list) else [value])]
+    if any(path.resolve().match(str(Path(value).expanduser().resolve())) for value in values if isinstance(value, str)):
+        raise ValueError(f"{path} is an input of this command: choose another --out")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=path.parent).close()
+
+
+def progress_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)  # a progress bar redirects this stream, to print above itself

@@ -1,0 +1,171 @@
+"""Pictures of a game and of a site. They show the truth, so they are for people and not for agents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from beamgym.envs.games import Games
+from beamgym.radio import ula
+from beamgym.scenarios.site import Site
+from beamgym.scenarios.table import SweepTable
+
+_PROBED, _SERVED, _BEST, _USER = "#e69f00", "#d11141", "#00b4d8", "#111111"
+_RAY_M = 28.0
+_MAX_DRAWN = 3000
+
+
+def render(games: Games, i: int) -> NDArray:
+    """Game `i` as (height, width, 3) bytes: the street or the beam patterns, beside every beam's true level."""
+    table, game = games.setting.table, games.state[i]
+    probed = games.history["beam"][i, : game["distinct"]].astype(int)
+    served = [int(game["served_beam"])] if game["served_beam"] >= 0 else []
+    best = [int(game["best_beam"])] if table.reference_beam is None else []
+    figure = Figure(figsize=(8.4, 4), dpi=80)
+    levels = figure.add_axes(
+        (0.56, 0.2, 0.42, 0.68) if table.site or table.codebook is not None else (0.08, 0.2, 0.9, 0.68)
+    )
+    _draw_levels(levels, table, games.true_sweeps_db()[i], probed, served, best)
+    if table.site is not None and (positions_m := games.positions_m()) is not None:
+        _draw_street(figure.add_axes((0.01, 0.02, 0.47, 0.88)), table, table.site, positions_m[i], probed, served)
+    elif table.codebook is not None and table.channels is not None:
+        _draw_cell(
+            figure.add_axes((0.02, -0.08, 0.44, 1.05), polar=True),
+            table.codebook,
+            table.channels,
+            table.users("train"),
+            game["row"],
+            probed,
+            served,
+        )
+    slot = f"slot {game['slot']}, " if games.setting.tracking else ""
+    gap = f", gap {game['gap_db']:.1f} dB" if served else ""
+    figure.suptitle(f"{slot}probe {game['probes']} of {games.history.shape[1]}{gap}")
+    figure.legend(loc="lower right", ncols=3, frameon=False)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+
+
+def draw_site(axes: Axes, site: Site) -> None:
+    """The streets, and each AP with its number and the way it faces."""
+    if site.street.size:
+        stride = max(site.street.shape) // 500 + 1
+        axes.imshow(
+            site.street[::stride, ::stride],
+            origin="lower",
+            extent=tuple(site.street_extent_m),
+            cmap="gray",
+            vmin=-2.5,
+            vmax=1,
+        )
+    else:
+        axes.scatter(*site.points_m[:: len(site.points_m) // 20_000 + 1, :2].T, s=1, color="0.85", linewidths=0)
+    x_m, y_m = site.ap_positions_m[:, :2].T
+    axes.quiver(x_m, y_m, np.cos(site.ap_azimuths_rad), np.sin(site.ap_azimuths_rad), scale=22, width=0.006, zorder=4)
+    for ap, place in enumerate(zip(x_m, y_m, strict=True)):
+        axes.annotate(
+            str(ap),
+            place,
+            ha="center",
+            va="center",
+            fontsize=7,
+            zorder=5,
+            bbox={"boxstyle": "circle,pad=0.15", "fc": "w"},
+        )
+    if "OpenStreetMap" in site.credit:
+        axes.text(
+            0.99, 0.01, "© OpenStreetMap contributors", transform=axes.transAxes, ha="right", fontsize=6, zorder=6
+        )
+    axes.set_aspect("equal")
+
+
+def site_figure(table: SweepTable) -> Figure:
+    """A map to check a site by: the best beam's level at each covered point."""
+    assert table.site is not None and table.positions_m is not None
+    figure = Figure(figsize=(8, 7), layout="constrained")
+    axes = figure.subplots()
+    draw_site(axes, table.site)
+    dots = axes.scatter(
+        *table.positions_m[:, :2].T, c=table.best_db, s=min(80_000 / len(table.best_db), 60), marker="s", linewidths=0
+    )
+    figure.colorbar(dots, label="best beam (dBm)")
+    axes.set(xlabel="x (m)", ylabel="y (m)")
+    return figure
+
+
+def _draw_levels(
+    axes: Axes, table: SweepTable, true_db: NDArray, probed: NDArray, served: list[int], best: list[int]
+) -> None:
+    grid_db = true_db.reshape(table.layout.shape[0], -1)
+    aps, width = grid_db.shape
+    if aps > 1:
+        axes.imshow(grid_db, aspect="auto", cmap="bone", vmin=table.floor_db)
+        axes.set(ylabel="AP", yticks=range(0, aps, aps // 12 + 1))
+    else:
+        axes.plot(true_db, color="0.4", linewidth=1)
+        axes.set_ylabel("true level (dB)")
+    axes.set_xlabel("beam")
+    marks: list[tuple[Any, ...]] = [
+        (probed, "probed", "o", _PROBED, 30),
+        (best, "best", "s", _BEST, 130),
+        (served, "serving", "o", _SERVED, 80),
+    ]
+    for beams, label, marker, colour, size in marks:
+        rows, columns = np.divmod(np.array(beams, int), width)
+        axes.scatter(
+            columns,
+            rows if aps > 1 else true_db[columns],
+            size,
+            "none",
+            marker=marker,
+            edgecolors=colour,
+            linewidths=1.6,
+            label=label,
+            zorder=3,
+        )
+
+
+def _draw_street(
+    axes: Axes, table: SweepTable, site: Site, position_m: NDArray, probed: NDArray, served: list[int]
+) -> None:
+    draw_site(axes, site)
+    axes.autoscale(False)
+    assert table.layout.azimuth_deg is not None
+    for beam, colour in _coloured(probed, served):
+        ap = table.layout.ap[beam]
+        angle_rad = site.ap_azimuths_rad[ap] + np.radians(table.layout.azimuth_deg[beam])
+        start_m = site.ap_positions_m[ap, :2]
+        axes.plot(
+            *np.transpose([start_m, start_m + _RAY_M * np.array([np.cos(angle_rad), np.sin(angle_rad)])]),
+            color=colour,
+            linewidth=2,
+        )
+    axes.plot(*position_m[:2], "*", color=_USER, markersize=12, markeredgecolor="w", zorder=7)
+    axes.set_axis_off()
+
+
+def _draw_cell(
+    axes: Any, codebook: NDArray, channels: NDArray, others: NDArray, user: int, probed: NDArray, served: list[int]
+) -> None:
+    angles_rad = np.linspace(0, np.pi, 721)
+    waves = ula.steering(np.cos(angles_rad), codebook.shape[1])
+    patterns = ula.gains(waves, codebook)
+    axes.fill(angles_rad, patterns.max(axis=1), color="0.9")
+    for beam, colour in _coloured(probed, served):
+        axes.plot(angles_rad, patterns[:, beam], color=colour, linewidth=1)
+    drawn = np.r_[others[:: len(others) // _MAX_DRAWN + 1], user]
+    directions_rad = angles_rad[ula.gains(channels[drawn], waves).argmax(axis=1)]
+    axes.scatter(
+        directions_rad[:-1], np.random.default_rng(0).uniform(1.05, 1.25, len(drawn) - 1), 2, "0.45", linewidths=0
+    )
+    axes.plot(directions_rad[-1], 1.15, "*", color=_USER, markersize=13, markeredgecolor="w")
+    axes.set(thetamin=0, thetamax=180, rmax=1.3, rticks=[])
+
+
+def _coloured(probed: NDArray, served: Sequence[int]) -> list[tuple[int, str]]:
+    return [(beam, _PROBED) for beam in probed] + [(beam, _SERVED) for beam in served]

@@ -1,0 +1,259 @@
+"""Speeds, as ratios taken in one run: against CartPole-v1, against reference implementations, and at ten times the size."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import gymnasium as gym
+import h5py
+import numpy as np
+import pandas as pd
+import scipy.io
+import torch
+from sklearn.ensemble import RandomForestRegressor
+
+import beamgym
+from beamgym import agents
+from beamgym.agents.codebooks.imbalanced import pre_cluster
+
+
+def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
+    """The best of a few runs; with more than one, compiling does not count."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def show(what: str, value: float, unit: str, against: str = "", ratio: float = 0) -> None:
+    print(f"{what:<52}{value:>10,.3g} {unit:<10}" + (f"{ratio:>7,.3g}× {against}" if against else ""), flush=True)
+
+
+def show_growth(what: str, work: Callable[[int], Any], size: int, repeats: int = 2) -> None:
+    usual_s = seconds(lambda: work(size), repeats)
+    show(
+        f"{what} ({size:,})", usual_s, "s", "that at ten times the size", seconds(lambda: work(10 * size), 1) / usual_s
+    )
+
+
+def stepping() -> None:
+    """Random actions, resets included."""
+
+    def single_rate(env_id: str, **options: Any) -> float:
+        env: Any = gym.make(env_id, **options)
+        actions = np.random.default_rng(0).integers(env.action_space.n, size=100_000).tolist()
+
+        def loop() -> None:
+            env.reset(seed=0)
+            for action in actions:
+                _, _, terminated, truncated, _ = env.step(action)
+                if terminated or truncated:
+                    env.reset()
+
+        return len(actions) / seconds(loop, 5)
+
+    def vector_rate(env_id: str, copies: int = 1024, **options: Any) -> float:
+        envs: Any = gym.make_vec(env_id, copies, **options)
+        actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(340, copies))
+        envs.reset(seed=0)
+        return actions.size / seconds(lambda: all(envs.step(each) for each in actions), 7)
+
+    for title, rate in (
+        ("gym.make", single_rate),
+        ("1,024 copies", vector_rate),
+        ("10,240 copies", partial(vector_rate, copies=10_240)),
+    ):
+        cartpole = rate("CartPole-v1")
+        show(f"{title}: CartPole-v1", cartpole / 1e6, "M steps/s")
+        for name in ("dmimo", "cell", "tracking")[: 2 if "10,240" in title else 3]:
+            ours = rate(beamgym.ENV_IDS[name])
+            show(f"{title}: {name}", ours / 1e6, "M steps/s", "CartPole-v1", ours / cartpole)
+        if title == "gym.make":
+            ours = rate(beamgym.ENV_IDS["dmimo"], beam_grid=(8, 40))
+            show(f"{title}: dmimo, 3,200 beams", ours / 1e6, "M steps/s", "CartPole-v1", ours / cartpole)
+    env = gym.make("beamgym/DMIMO-v0", render_mode="rgb_array")
+    show("reset", seconds(lambda: [env.reset() for _ in range(10_000)]) * 100, "µs")
+    show("render", seconds(env.render) * 1e3, "ms")
+
+
+def commands() -> None:
+    def python(*arguments: str) -> Callable[[], Any]:
+        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    first_step = "import beamgym, gymnasium; env = gymnasium.make('beamgym/DMIMO-v0'); env.reset(); env.step(0)"
+    show("import, gym.make and the first step", seconds(python("-c", first_step)), "s")
+    show("beamgym --help", seconds(python("-m", "beamgym", "--help"), 5), "s")
+    show("beamgym list", seconds(python("-m", "beamgym", "list")), "s")
+    with tempfile.TemporaryDirectory() as folder:
+        evaluate = ("-m", "beamgym", "evaluate", "dmimo", "--agents")
+        show_growth(
+            "beamgym evaluate random, with report; episodes",
+            lambda n: python(*evaluate, "random", "--episodes", str(n), "--out", tempfile.mkdtemp(dir=folder))(),
+            2000,
+        )
+        show(
+            "beamgym train cell --agent direct",
+            seconds(python("-m", "beamgym", "train", "cell", "--agent", "direct", "--out", f"{folder}/a.npz"), 2),
+            "s",
+        )
+        show(
+            "beamgym play cell --agent direct",
+            seconds(python("-m", "beamgym", "play", "cell", "--agent", "direct", "--out", f"{folder}/a.gif"), 1),
+            "s",
+        )
+        show(
+            "beamgym export dmimo",
+            seconds(python("-m", "beamgym", "export", "dmimo", "--out", f"{folder}/t.npz"), 1),
+            "s",
+        )
+
+
+def learners() -> None:
+    """Fits at the usual survey and a tenth of it, and decisions for one user."""
+    env = gym.make("beamgym/DMIMO-v0", probes=8)
+    for name in ("rf", "mf", "cgan", "knn", "fixed", "coarse-to-fine", "bayes"):
+        agent = agents.make(name)
+        show_growth(
+            f"fit {name}; sweeps",
+            lambda n, agent=agent: beamgym.fit(agent, "dmimo", survey_size=n, probes=[16, 16]),
+            1100,
+        )  # type: ignore[misc]
+        deciding_s = []
+        for episode in range(20):
+            obs, _ = env.reset(seed=episode)
+            agent.reset([episode])
+            for _ in range(8):
+                started = time.perf_counter()
+                action = agent.act(obs[None])[0]
+                deciding_s.append(time.perf_counter() - started)
+                obs, *_ = env.step(action)
+        show(f"{name}: one user's 8th decision", float(np.median(deciding_s[7::8])) * 1e3, "ms")
+    for name in ("nn", "il", "direct"):
+        channels = beamgym.Task("cell", users=(1000, 0, 500, 500, 500, 0, 0, 0, 0, 100_000)).train.channels
+        learner, shuffled = agents.make(name, beams=16), np.random.default_rng(0).permutation(np.asarray(channels))
+        show_growth(
+            f"fit {name}; users", lambda n, learner=learner, users=shuffled: learner.fit_channels(users[:n]), 10_250
+        )  # type: ignore[misc]
+
+
+class ScikitLearnForest:
+    """`rf`'s forest with scikit-learn's 320-output trees: the same size, masks, filler and number of features tried."""
+
+    def fit(self, sweeps_db: Any, masking: Any) -> None:
+        ours, self.means_db = agents.RandomForest(), sweeps_db.mean(axis=0)
+        masked_db, source = masking.copies(sweeps_db, ours.oversample)
+        self.forest = RandomForestRegressor(
+            ours.trees, min_samples_leaf=ours.leaf_size, max_features="sqrt", n_jobs=-1, random_state=0
+        )
+        self.forest.fit(np.where(np.isnan(masked_db), self.means_db, masked_db), sweeps_db[source])
+
+    def transform(self, rows_db: Any) -> Any:
+        return self.forest.predict(np.where(np.isnan(rows_db), self.means_db, rows_db))
+
+
+def forests() -> None:
+    beamgym.fit(agents.make("rf", trees=2), "dmimo", survey_size=100)
+    ours, theirs = (
+        beamgym.evaluate(a, episodes=10_000, probes=[16, 16])
+        for a in ("rf", agents.DirectedSearch(ScikitLearnForest()))
+    )
+    show("fit rf", ours.fit_seconds, "s", "as fast as scikit-learn", theirs.fit_seconds / ours.fit_seconds)
+    show(
+        "its gap",
+        ours.mean_gap_db,
+        "dB",
+        f"scikit-learn's {theirs.mean_gap_db:.2f} dB",
+        ours.mean_gap_db / theirs.mean_gap_db,
+    )
+
+    imputer = beamgym.fit("mf", "dmimo", probes=[16, 16]).imputer
+    sweeps_db = beamgym.Task("dmimo").train.sweeps_db[:1100]
+    row_db = np.where(np.arange(320) % 20, np.nan, sweeps_db[:1])
+    column = RandomForestRegressor(imputer.trees, min_samples_leaf=imputer.leaf_size, max_features="sqrt").fit(
+        sweeps_db[:, 1:], sweeps_db[:, 0]
+    )
+    ours_s = seconds(lambda: imputer.transform(row_db))
+    theirs_s = seconds(lambda: [column.predict(sweeps_db[:1, 1:]) for model in imputer.models if model.beam % 20])
+    show("mf: one user's imputation", ours_s * 1e3, "ms", "as fast as scikit-learn's predict", theirs_s / ours_s)
+
+
+def autograd() -> None:
+    """Algorithm 1 with 16 beams and 8 rounds, against a plain torch loop."""
+    channels = np.asarray(beamgym.Task("cell").train.channels)
+    ours_s = seconds(lambda: agents.ImbalancedLearning(16).fit_channels(channels))
+    training = channels[np.random.default_rng(0).permutation(len(channels))[len(channels) // 10 :]] * 0.1**0.5
+    inputs, subset = torch.from_numpy(training), torch.from_numpy(pre_cluster(training, 5))
+    models = [torch.rand(beams, 64, requires_grad=True) for beams in (3, 3, 3, 3, 4)]
+
+    def train(parts: list[torch.Tensor], users: torch.Tensor, epochs: int, batch: int, focus: int) -> None:
+        optimiser = torch.optim.SGD(parts, 1e-3)
+        for rows in (rows for _ in range(epochs) for rows in torch.randperm(len(users)).split(batch)):
+            log_s = (abs(users[rows] @ torch.exp(-1j * torch.cat(parts)).T / 8) ** 2).log_softmax(1).amax(1)
+            optimiser.zero_grad()
+            (-((1 - log_s.exp()) ** focus) * log_s if focus else -log_s).sum().backward()
+            optimiser.step()
+
+    def algorithm_1() -> None:
+        for _ in range(8):
+            for index, model in enumerate(models):
+                train([model], inputs[subset == index], 20, 10, 0)
+            train(models, inputs, 5, 1000, 2)
+
+    show("fit il", ours_s, "s", "as fast as torch autograd", seconds(algorithm_1, 1) / ours_s)
+
+
+def readers() -> None:
+    def save_hdf5(path: Path, values: Any) -> None:
+        with h5py.File(path, "w") as file:
+            file["sweeps"] = values
+
+    def save_table(path: Path, values: Any) -> None:
+        duckdb.from_df(pd.DataFrame(values).add_prefix("beam")).query("t", f"COPY t TO '{path}'")
+
+    savers: dict[str, Callable[..., Any]] = {
+        ".csv": save_table,
+        ".parquet": save_table,
+        ".npy": np.save,
+        ".npz": np.savez,
+        ".h5": save_hdf5,
+    }
+    savers[".mat"] = lambda path, values: scipy.io.savemat(path, {"sweeps": values})
+    sweeps_db = np.random.default_rng(0).normal(-85, 8, (1_000_000, 64)).round(2)
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix, save in savers.items():
+            paths = {rows: Path(folder) / f"{rows}{suffix}" for rows in (100_000, 1_000_000)}
+            for rows, path in paths.items():
+                save(path, sweeps_db[:rows])
+            show_growth(
+                f"make from {suffix}; rows of 64 beams",
+                lambda rows, paths=paths: gym.make("beamgym/Measured-v0", data=paths[rows]),
+                100_000,
+            )  # type: ignore[misc]
+        big = f"{folder}/1000000.csv"
+        ours_s = seconds(lambda: gym.make("beamgym/Measured-v0", data=big), 2)
+        show(
+            "make from a million rows of CSV",
+            ours_s,
+            "s",
+            "DuckDB's own time",
+            ours_s / seconds(lambda: duckdb.read_csv(big).fetchnumpy(), 2),
+        )
+
+
+SECTIONS = {section.__name__: section for section in (stepping, commands, learners, forests, autograd, readers)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
+    for chosen in parser.parse_args().sections or SECTIONS:
+        print(f"\n{chosen}")
+        SECTIONS[chosen]()

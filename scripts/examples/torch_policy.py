@@ -1,0 +1,47 @@
+"""A torch policy, trained with REINFORCE on the vector environment."""
+
+import torch
+from numpy.typing import NDArray
+
+import beamgym
+
+
+class Reinforce:
+    def __init__(self, updates: int = 400, copies: int = 512) -> None:
+        self.updates, self.copies = updates, copies
+
+    def fit(self, task: beamgym.Task) -> None:
+        torch.manual_seed(task.seed)
+        envs, self.beams = task.make_env("train", num_envs=self.copies), task.beams
+        features = envs.single_observation_space.shape[0]
+        self.network = torch.nn.Sequential(
+            torch.nn.Linear(features, 128), torch.nn.ReLU(), torch.nn.Linear(128, self.beams)
+        )
+        optimiser = torch.optim.Adam(self.network.parameters(), 5e-3)
+        envs.reset(seed=task.seed)
+        for _ in range(self.updates):
+            obs, _ = envs.reset()
+            log_probs, returns = torch.zeros(self.copies), torch.zeros(self.copies)
+            for _ in range(task.probes):
+                policy = torch.distributions.Categorical(logits=self.logits(obs))
+                actions = policy.sample()
+                obs, rewards, *_ = envs.step(actions.numpy())
+                log_probs, returns = log_probs + policy.log_prob(actions), returns + torch.from_numpy(rewards)
+            optimiser.zero_grad()
+            (log_probs * (returns.mean() - returns)).mean().backward()
+            optimiser.step()
+
+    def logits(self, obs: NDArray) -> torch.Tensor:
+        inputs = torch.from_numpy(obs)
+        return self.network(inputs).masked_fill(inputs[:, : self.beams] != 0, -50)  # 0 means unprobed
+
+    def act(self, obs: NDArray) -> NDArray:
+        return self.logits(obs).argmax(dim=1).numpy()
+
+
+def main(updates: int = 400, episodes: int = 2000) -> beamgym.Comparison:
+    return beamgym.compare({"reinforce": Reinforce(updates), "random": "random"}, "dmimo", episodes=episodes, probes=16)
+
+
+if __name__ == "__main__":
+    print(main())

@@ -1,0 +1,133 @@
+"""Properties of every built-in agent, and toy problems with known answers."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import beamgym
+from beamgym import agents
+from beamgym.agents.coarse_to_fine import spread_to_neighbours
+from beamgym.agents.coverage import greedy_cover
+
+SMALL = {
+    "rf": {"trees": 3},
+    "mf": {"trees": 2, "passes": 1},
+    "cgan": {"pretrain_epochs": 1, "epochs": 1},
+    "fixed": {"steps": 20},
+    "ppo": {"steps": 1, "width": 8},
+    "nn": {"rounds": 1},
+    "il": {"rounds": 1, "subsets": 2},
+}
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def small_case(name):
+    if name in ("hold", "neighbours"):
+        return "tracking", {"beam_grid": (1, 2), "slots": 4, "probes": 3}
+    return "cell", {"antennas": 8, "probes": [2, 2]}
+
+
+@pytest.mark.parametrize("name", agents.BUILT_IN)
+def test_an_agent_repeats_saves_and_runs_on_any_schedule(name, tmp_path):
+    env, options = small_case(name)
+    torch_state = torch.get_rng_state()
+    agent, twin = (
+        beamgym.fit(agents.make(name, **SMALL.get(name, {})), env, survey_size=200, **options) for _ in range(2)
+    )
+    assert torch.equal(torch_state, torch.get_rng_state())
+    beamgym.check_agent(agent, env, **options)
+    beamgym.save_agent(agent, tmp_path / "a.npz")
+    beamgym.save_agent(agent, tmp_path / "a.mat")
+    for rules in ({}, {"probes": 1}, {"probes": [3, 1, 2], "serve": "chosen"}, {"probes": [20, 5]}, {"probes": 22}):
+        players = {"fitted": agent, "twin": twin, "npz": str(tmp_path / "a.npz"), "mat": str(tmp_path / "a.mat")}
+        first, *others = beamgym.compare(players, env, episodes=10, **options | rules).results[:4]
+        for other in others:
+            np.testing.assert_array_equal(other.records["probes"], first.records["probes"])
+        beams = 4 if hasattr(agent, "codebook") else 20 if env == "tracking" else 8
+        assert {len(set(row)) for row in first.records["probes"].tolist()} == {min(first.probes, beams)}
+
+
+@pytest.mark.parametrize("name", agents.BUILT_IN)
+def test_agents_stored_in_format_1_still_play_the_same(name):
+    env, options = small_case(name)
+    result = beamgym.evaluate(str(STORED / "agents-1" / f"{name}.npz"), env, episodes=10, **options)
+    assert result.mean_gap_db == pytest.approx(
+        json.loads((STORED / "agents-1" / "gaps.json").read_text())[name], abs=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "most_db"),
+    [
+        ("bayes", {}, 0.05),
+        ("fixed", {"steps": 400}, 0.3),
+        ("coarse-to-fine", {}, 0.5),
+        ("ppo", {"steps": 150_000, "width": 32}, 0.5),
+    ],
+)
+def test_a_search_finds_the_top_of_a_parabola(bumps_db, name, options, most_db):
+    comparison = beamgym.compare(
+        {name: agents.make(name, **options), "random": "random"}, "measured", data=bumps_db, probes=7, episodes=120
+    )
+    assert comparison[name].mean_gap_db < most_db < 1 < comparison["random"].mean_gap_db
+
+
+def test_greedy_cover_is_the_plain_greedy():
+    values = np.random.default_rng(0).normal(size=(200, 30)).astype(np.float32)
+    chosen = []
+    for _ in range(6):
+        chosen.append(max(range(30), key=lambda beam: values[:, [*chosen, beam]].max(axis=1).mean()))
+    assert greedy_cover(values, 6).tolist() == chosen
+
+
+def test_promise_spreads_within_an_ap_only():
+    levels_db = np.where(np.arange(12) == 1, 0, -np.inf)[None]
+    assert spread_to_neighbours(levels_db, [2, 2, 3], 2.0)[0].tolist() == [-2, 0, -2, -4, -2, -4] + [-np.inf] * 6
+
+
+def test_trackers_beat_starting_afresh_and_the_filter_beats_them():
+    options = {"beam_grid": (1, 8), "slots": 25}
+    afresh = beamgym.fit("bayes", "dmimo", survey_size=2000, beam_grid=(1, 8), blockage=True)
+    players = {"afresh": afresh, **{name: name for name in ("random", "hold", "neighbours", "bayes")}}
+    gaps_db = {
+        r.agent: r.mean_gap_db
+        for r in beamgym.compare(players, "tracking", episodes=30, survey_size=4000, split="val", **options)
+    }
+    assert gaps_db["bayes"] < 0.6 * min(gaps_db["hold"], gaps_db["neighbours"], gaps_db["afresh"])
+    assert max(gaps_db["hold"], gaps_db["neighbours"], gaps_db["afresh"]) < 0.5 * gaps_db["random"]
+    with pytest.raises(ValueError, match="use it on the tracking environment"):
+        beamgym.evaluate("hold", "cell")
+
+
+def test_ppo_trains_on_tracking_and_logs(tmp_path):
+    pytest.importorskip("tensorboard")
+    agent = beamgym.fit(agents.PPO(steps=1, width=8, log_dir=str(tmp_path)), "tracking", beam_grid=(1, 2), slots=3)
+    assert list(tmp_path.glob("events.*"))
+    assert beamgym.evaluate(agent, "tracking", beam_grid=(1, 2), slots=3, episodes=4).learned_from == "simulator"
+    with pytest.raises(ValueError, match="fitted for tracking"):
+        beamgym.evaluate(agent, "dmimo", beam_grid=(1, 2))
+
+
+def test_files_that_cannot_be_trusted_or_used_are_refused(tmp_path, bumps_db):
+    with pytest.raises(ValueError, match="only a fitted"):
+        beamgym.save_agent(agents.Bayes(), tmp_path / "a.npz")
+    with pytest.raises(ValueError, match="only built-in"):
+        beamgym.save_agent(object(), tmp_path / "a.npz")
+    with pytest.raises(ValueError, match="pickles"):
+        beamgym.load_agent("model.zip")
+    np.savez(tmp_path / "a.npz", beamgym_header=np.array({}, object))
+    with pytest.raises(ValueError, match="not a beamgym agent"):
+        beamgym.load_agent(tmp_path / "a.npz")
+    np.savez(tmp_path / "a.npz", beamgym_header=json.dumps({"format": "beamgym-agent", "version": 99}))
+    with pytest.raises(ValueError, match="newer beamgym"):
+        beamgym.load_agent(tmp_path / "a.npz")
+    agent = beamgym.fit("random", "measured", data=bumps_db)
+    with pytest.raises(ValueError, match="24 beams"):
+        beamgym.evaluate(agent, "cell")
+    with pytest.raises(ValueError, match="set floor_db=-100"):
+        beamgym.evaluate(agent, "measured", data=bumps_db - 5)
+    with pytest.raises(ValueError, match="cannot use the device"):
+        beamgym.fit(agents.FixedSet(device="abacus"), "measured", data=bumps_db)

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.impute import KNNImputer
+
+import beamgym
+from beamgym import agents
+from beamgym.agents.imputers.masking import Masking
+from beamgym.agents.imputers.trees import grow_forest
+
+IMPUTERS = {
+    "rf": lambda: agents.RandomForest(trees=10),
+    "mf": lambda: agents.MissForest(trees=5),
+    "cgan": lambda: agents.ConditionalGAN(pretrain_epochs=40, epochs=3),
+    "knn": agents.NearestNeighbours,
+}
+
+
+@pytest.mark.parametrize("name", IMPUTERS)
+def test_an_imputer_works_alone_and_on_each_row_apart(name, bumps_db):
+    masking, imputer = Masking(8), IMPUTERS[name]()
+    with pytest.raises(ValueError, match="not fitted"):
+        imputer.transform(bumps_db)
+    training_db = masking.copies(bumps_db[:500], 3)[0] if name == "mf" else bumps_db[:500]
+    imputer.fit(training_db, *([] if name == "knn" else [masking]))
+    masked_db = Masking(8, seed=1).copies(bumps_db[500:], 1)[0]
+    imputed_db, hidden = imputer.transform(masked_db), np.isnan(masked_db)
+    np.testing.assert_allclose(imputed_db[~hidden], masked_db[~hidden], atol=1e-4)
+    assert (
+        abs(imputed_db - bumps_db[500:])[hidden].mean()
+        < 0.5 * abs(bumps_db.mean(axis=0) - bumps_db[500:])[hidden].mean()
+    )
+    np.testing.assert_allclose(imputer.transform(masked_db[7:8])[0], imputed_db[7], atol=1e-3)
+    with pytest.raises(ValueError, match="24 beams"):
+        imputer.transform(masked_db[:, 1:])
+
+
+@pytest.mark.parametrize("filler", [0, 20, 63])
+def test_a_tree_finds_a_known_step_wherever_the_filler_is(filler):
+    codes = np.random.default_rng(0).integers(64, size=(1, 2000), dtype=np.uint8)
+    targets = (codes.T > 37).astype(np.float32)
+    forest, _, _ = grow_forest(codes, np.array([filler], np.uint8), targets, np.arange(1), 1, np.arange(1))
+    assert (forest.threshold.tolist(), forest.child.tolist()) == ([37, 255, 255], [1, 1, 2])
+    np.testing.assert_array_equal(forest.leaves(codes.T.copy())[0], 1 + targets[:, 0])
+
+
+def test_the_forest_is_as_accurate_as_scikit_learns(bumps_db):
+    masking, means_db = Masking(6), bumps_db[:500].mean(axis=0)
+    masked_db, source = masking.copies(bumps_db[:500], 10)
+    reference = RandomForestRegressor(20, min_samples_leaf=4, max_features="sqrt", random_state=0)
+    reference.fit(np.where(np.isnan(masked_db), means_db, masked_db), bumps_db[source])
+    test_db, source = Masking(6, seed=1).copies(bumps_db[500:], 10)
+    ours_db, hidden = agents.RandomForest(20).fit(bumps_db[:500], masking).transform(test_db), np.isnan(test_db)
+    theirs_db = reference.predict(np.where(hidden, means_db, test_db))
+    ours, theirs = (np.sqrt(np.mean((each - bumps_db[500:][source])[hidden] ** 2)) for each in (ours_db, theirs_db))
+    assert ours == pytest.approx(theirs, rel=0.1)
+
+
+def test_miss_forest_stops_by_its_rule_and_refuses_too_many_beams(bumps_db):
+    imputer = agents.MissForest(trees=3, passes=30).fit(Masking(12).copies(bumps_db, 1)[0])
+    assert len(imputer.models) % 24 == 0
+    assert 2 <= len(imputer.models) // 24 < 30
+    with pytest.raises(ValueError, match="2,048"):
+        agents.MissForest().fit(np.zeros((3, 3000)))
+
+
+def test_the_cgan_has_the_papers_layers(bumps_db):
+    generator = agents.ConditionalGAN(0, 0).fit(bumps_db).generator
+    assert [w.shape for w in generator.weights] == [(128, 124), (256, 128), (256, 256), (128, 256), (24, 128)]
+
+
+class Spy:
+    def fit(self, rows_db):
+        self.training_db, self.known = rows_db, []
+
+    def transform(self, rows_db):
+        self.known.append(int((~np.isnan(rows_db[0])).sum()))
+        return np.where(np.isnan(rows_db), -70.0 - np.arange(24), rows_db)
+
+
+@pytest.mark.parametrize(("probes", "first", "known"), [([4, 2, 3], 4, [4, 6]), (6, 3, [3, 4, 5]), ([1, 7], 1, [1])])
+def test_directed_search_imputes_before_each_later_round(bumps_db, probes, first, known):
+    spy = Spy()
+    search = agents.DirectedSearch(spy, fit_on="masked", oversample=2)
+    ours, random = beamgym.compare([search, "random"], "measured", data=bumps_db, probes=probes, episodes=20).results[
+        :2
+    ]
+    assert spy.known == known
+    assert (~np.isnan(spy.training_db)).sum(axis=1).tolist() == [first] * 840
+    np.testing.assert_array_equal(ours.records["probes"][:, :first], random.records["probes"][:, :first])
+    for beams in ours.records["probes"].tolist():
+        assert beams[first:] == [beam for beam in range(24) if beam not in beams[:first]][: len(beams) - first]
+
+
+def test_knn_is_scikit_learns_and_a_first_round_can_be_fixed(bumps_db):
+    searches = {
+        "ours": agents.make("knn", first=[3, 11, 19]),
+        "theirs": agents.DirectedSearch(KNNImputer(n_neighbors=20), first=[3, 11, 19]),
+    }
+    comparison = beamgym.compare(searches, "measured", data=bumps_db, probes=[3, 3], episodes=50)
+    assert (comparison["ours"].records["probes"][:, :3] == [3, 11, 19]).all()
+    assert comparison["ours"].mean_gap_db == pytest.approx(comparison["theirs"].mean_gap_db, abs=0.02)
+    with pytest.raises(ValueError, match="first must list the 4 beams"):
+        beamgym.fit(agents.make("rf", first=[1, 2]), "measured", data=bumps_db, probes=[4, 4])

@@ -1,0 +1,122 @@
+import json
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import beamgym
+from beamgym import agents
+from beamgym.cli import parsing
+from beamgym.cli.main import main
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+CLASS = "import numpy as np\nclass Still:\n    def __init__(self, beam=0): self.beam = beam\n    def act(self, obs): return np.full(len(obs), self.beam)"
+
+
+def run(command):
+    return main(command.split())
+
+
+def rows(folder="beamgym-results"):
+    return json.loads(Path(folder, "results.json").read_text())["results"]
+
+
+def test_the_main_job_covers_both_scenarios(capsys):
+    small = "--set rf.trees=2 --set mf.passes=1 --set mf.trees=1 --set cgan.epochs=1 --set fixed.steps=5"
+    assert run(f"evaluate --episodes 20 --survey-size 100 --jobs 1 {small}") == 0
+    found = {(row["env"], row["agent"].split()[0], row["probes"], row["rounds"]) for row in rows()}
+    assert {("beamgym/DMIMO-v0", name, 32, 2) for name in ("random", "rf", "mf", "cgan", "knn", "bayes")} <= found
+    assert {("beamgym/ImbalancedCell-v0", name, 16, 16) for name in ("dft", "nn", "il", "direct")} <= found
+    assert {
+        ("beamgym/DMIMO-v0", "bayes", 8, 8),
+        ("beamgym/DMIMO-v0", "exhaustive", 320, 1),
+        ("beamgym/ImbalancedCell-v0", "egc", 0, 0),
+    } <= found
+    for row in rows():
+        assert {"mean_gap_db", "within_1db", "top1", "rate_bps_hz"} <= set(row)
+        assert {"share", "mean_gap_db", "rate_bps_hz"} <= set(row["groups"][row["worst_group"]])
+    output = capsys.readouterr()
+    assert "worst region" in output.out
+    assert "[16/16]" in output.err
+
+
+def test_a_grid_of_saved_and_own_agents(capsys):
+    Path("my_agents.py").write_text(CLASS + "\ndef fails(obs): raise KeyError('oh')")
+    assert run("train cell --agent direct --probes 4 --set direct.steps=2") == 0
+    assert run("train cell --agent direct") == 2  # it would replace direct.npz
+    agent_list = "direct.npz,my_agents:Still,my_agents.py:fails"
+    assert (
+        run(
+            f"evaluate cell --agents {agent_list} --probes 4,2+2 --set Still.beam=1 --set Still.beam=2 --episodes 9 --fit-set snr_db=3 --out o"
+        )
+        == 1
+    )
+    assert len(rows("o")) == 2 + 2 * 3
+    assert rows("o")[2]["fitted_on"]["options"]["probes"] == 4
+    assert "agent 'my_agents.py:fails' failed to act: KeyError" in capsys.readouterr().out
+
+
+def test_ctrl_c_keeps_the_best_policy(monkeypatch):
+    def interrupt(text):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(parsing, "note", interrupt)
+    assert (
+        run("train cell --agent ppo --set antennas=8 --probes 2 --set ppo.steps=200000 --set ppo.width=8 --out p.npz")
+        == 130
+    )
+    assert len(beamgym.load_agent("p.npz").curve) == 1
+    assert Path("p.curve.png").exists()
+
+
+@pytest.mark.parametrize(("arguments", "frames"), [("dmimo --probes 3", 3), ("tracking --set slots=2", 2)])
+def test_play_writes_a_frame_a_step(arguments, frames):
+    assert run(f"play {arguments} --agent random") == 0
+    with Image.open("episode.gif") as gif:
+        assert gif.n_frames == frames
+
+
+def test_export_then_measured(capsys):
+    assert run("export cell --set antennas=4 --out t.mat") == 0
+    assert run("evaluate measured --set data=t.mat --agents random --probes 2+ --episodes 9") == 0
+    assert "t.mat: an exported table" in capsys.readouterr().err
+    assert run("export measured --set data=t.mat --out t.mat") == 2
+
+
+def test_list_and_help(capsys):
+    assert (run("list"), run("")) == (0, 0)
+    text = capsys.readouterr().out
+    assert all(
+        word in text
+        for word in (*beamgym.ENV_IDS.values(), *agents.BUILT_IN, "munich", "ue_antenna=omni", "trees=", "evaluate")
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("evaluate dmino", "did you mean 'dmimo'"),
+        ("evaluate dmimo --agents bayse", "did you mean 'bayes'"),
+        ("evaluate dmimo --agents rf --set rf.tres=3", "did you mean 'trees'"),
+        ("evaluate dmimo --agents rf --set rf.trees=0", "trees must be"),
+        ("evaluate dmimo --agents rf --set mf.trees=3", "not being run"),
+        ("evaluate dmimo --set ue_antenna", "NAME=VALUE"),
+        ("evaluate dmimo --set ue_antenna=dish", "'omni', 'directional'"),
+        ("evaluate dmimo --probes 8x2", "16+16"),
+        ("evaluate dmimo --probes 4,0", "probes"),
+        ("evaluate dmimo --seed x", "integer"),
+        ("evaluate dmimo --episodes 2", "at least"),
+        ("evaluate measured", "set data"),
+        ("evaluate measured --set data=no.csv", "no file no.csv"),
+        ("evaluate cell --agents model.zip", "pickles"),
+        ("evaluate --nope", "--nope"),
+        ("train cell --agent dft --out a.pkl", ".npz or .mat"),
+        ("train cell --agent dft --set snr_db=1 --set snr_db=2", "twice"),
+    ],
+)
+def test_mistakes_get_one_line(capsys, command, message):
+    assert run(command) == 2
+    error = capsys.readouterr().err.splitlines()[-1]
+    assert error.startswith("Error: ")
+    assert message in error
+    assert not list(Path().rglob("*.*"))

@@ -1,0 +1,32 @@
+import os
+
+# Tests run side by side, so each keeps to one thread. This must come before NumPy and torch load.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import numpy as np
+import pytest
+
+import beamgym
+
+
+@pytest.fixture(scope="session")
+def bumps_db():
+    """600 sweeps of 24 beams, each a parabola about its own best beam, on a floor of −100."""
+    rng = np.random.default_rng(0)
+    peaks, levels_db = rng.uniform(0, 23, (600, 1)), rng.uniform(-65, -55, (600, 1))
+    sweeps_db = np.maximum(levels_db - 0.6 * (np.arange(24) - peaks) ** 2, -100).round(2)
+    sweeps_db.flags.writeable = False
+    return sweeps_db
+
+
+@pytest.fixture(params=list(beamgym.ENV_IDS))
+def env_case(request, bumps_db):
+    """Each registered id, with the options that it needs."""
+    options = {"measured": {"data": bumps_db, "noise_db": 1}, "tracking": {"slots": 3}}
+    return beamgym.ENV_IDS[request.param], options.get(request.param, {})
+
+
+@pytest.fixture
+def in_tmp(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

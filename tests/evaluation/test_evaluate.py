@@ -1,0 +1,214 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import beamgym
+from beamgym.envs.setting import load_setting
+from beamgym.evaluation import metrics, runner
+from beamgym.radio import ula
+
+
+def in_order(obs):
+    return int((obs != 0).argmin())
+
+
+class Counting:
+    fits = 0
+
+    def fit(self, task):
+        self.fits += 1
+        self.options, self.rows = task.description()["options"], len(task.train.sweeps_db)
+
+    def act(self, obs):
+        return (obs != 0).argmin(axis=1)
+
+
+def test_exhaustive_equals_stepping_every_beam():
+    result = beamgym.evaluate(in_order, "cell", probes=64, episodes=100)
+    np.testing.assert_array_equal(result.episodes["served_beam"], result.references[0].episodes["served_beam"])
+    assert result.references[1].mean_gap_db < 0 < result.mean_gap_db
+    assert result.overhead_reduction == 0
+
+
+def test_an_episode_can_be_replayed_from_its_record():
+    result = beamgym.evaluate("random", episodes=20, probes=[3, 2], floor_db=-150)
+    env = gym.make("beamgym/DMIMO-v0", probes=[3, 2], split="test", floor_db=-150)
+    for row in result.episodes.itertuples():
+        env.reset(options={"key": row.key, "user": row.user})
+        obs, *_, info = [env.step(beam) for beam in row.probes][-1]
+        assert (info["gap_db"], info["served_beam"], info["best_beam"]) == (row.gap_db, row.served_beam, row.best_beam)
+        np.testing.assert_array_equal(env.decode(obs).reports_db[row.probes], row.reports)
+        np.testing.assert_array_equal(env.position_m, row.position)
+        assert {"los", "nlos"} & set(row.groups)
+    with pytest.raises(ValueError, match="not in the train split"):
+        gym.make("beamgym/DMIMO-v0", floor_db=-150).reset(options={"user": row.user})
+
+
+def test_results_depend_on_the_seed_and_not_on_the_batch(monkeypatch):
+    first, other = (beamgym.evaluate("random", episodes=50, seed=seed) for seed in (0, 1))
+    assert not set(first.episodes["key"]) & set(other.episodes["key"])
+    monkeypatch.setattr(runner, "_BATCH_CELLS", 7 * 320)
+    assert beamgym.evaluate("random", episodes=50).episodes["gap_db"].equals(first.episodes["gap_db"])
+
+
+def test_strata_are_weighted_back_to_the_population():
+    table = load_setting("cell").table
+    users = table.users("test")
+    gaps_db = table.best_db[users] - np.maximum(table.sweeps_db[users, 0], -40)
+    result = beamgym.evaluate(in_order, "cell", probes=1, episodes=3000)
+    low_db, high_db = result.mean_gap_interval_db
+    assert low_db < gaps_db @ table.weights_of(users) < high_db
+    assert result.groups["region-3"]["share"] == pytest.approx(50 / 10_250)
+    assert result.groups["region-3"]["games"] > 100
+    assert sum(group["share"] * group["rate_bps_hz"] for group in result.groups.values()) == pytest.approx(
+        result.rate_bps_hz
+    )
+    np.testing.assert_allclose(
+        result.episodes["rate_bps_hz"],
+        np.log2(1 + ula.gains(table.channels[result.episodes["user"]], table.codebook[:1])[:, 0]),
+        atol=1e-3,
+    )
+
+
+def test_intervals_resample_whole_blocks():
+    values = np.repeat(np.random.default_rng(0).normal(size=400), 9)
+    widths = [
+        np.ptp(metrics.interval(values, {"block": np.arange(3600) // size, "weight": np.ones(3600)})) for size in (1, 9)
+    ]
+    assert widths == pytest.approx([3.92 / 60, 3.92 / 20], rel=0.12)
+
+
+def test_tracking_figures_on_a_known_route():
+    records = {
+        "slot": np.arange(8),
+        "gap_db": np.array([20, 0, 0, 11, 15, 12, 0, 0]),
+        "served_beam": np.array([0, 1, 1, 1, 9, 9, 9, 9]),
+        "served_ap": np.arange(8) // 4,
+    }
+    assert metrics._tracking(records) == {
+        "outage_share": 0.5,
+        "recovery_slots": 2,
+        "beam_switches_per_slot": 2 / 7,
+        "ap_switches_per_slot": 1 / 7,
+    }
+
+
+def test_tracking_records_match_the_environment():
+    result = beamgym.evaluate("random", "tracking", episodes=3, slots=12)
+    env, route = gym.make("beamgym/Tracking-v0", slots=12, split="test"), result.episodes.query("episode == 2")
+    env.reset(options={"key": route["key"].iloc[0]})
+    assert [[env.step(beam) for beam in row.probes][-1][-1]["gap_db"] for row in route.itertuples()] == route[
+        "gap_db"
+    ].tolist()
+    assert len({tuple(beams) for beams in route["probes"]}) == 12  # a one-shot agent starts afresh
+    assert result.groups["acquisition"]["share"] == pytest.approx(10 / 12)
+
+
+def test_an_agent_is_fitted_once_and_under_the_fit_options():
+    agent = Counting()
+    result = beamgym.evaluate(
+        agent, episodes=10, survey_size=30, fit_options={"ue_antenna": "omni"}, ue_antenna="directional"
+    )
+    assert (agent.options["ue_antenna"], agent.rows, result.learned_from) == ("omni", 30, "survey")
+    assert "fitted earlier" in repr(beamgym.evaluate(agent, episodes=10))
+    assert agent.fits == 1
+    agent = Counting()
+    agent.fitted = True
+    beamgym.evaluate(agent, episodes=10)
+    assert agent.fits == 0
+
+
+def test_another_split_for_fitting_is_refused_or_flagged():
+    with pytest.raises(ValueError, match="test users into training"):
+        beamgym.evaluate("random", fit_options={"split_seed": 1})
+    assert "NOT A FAIR TEST" in repr(beamgym.evaluate(beamgym.fit("random", "dmimo"), holdout="blocks", episodes=10))
+
+
+class Broken:
+    def __init__(self, act, **attributes):
+        self.act = act
+        vars(self).update(attributes)
+
+
+@pytest.mark.parametrize(
+    ("agent", "message"),
+    [
+        (Broken(lambda obs: 1 / 0), r"ZeroDivisionError.*test_evaluate.py, line"),
+        (Broken(lambda obs: np.zeros((len(obs), 1), int)), r"shape \(\d+, 1\)"),
+        (Broken(lambda obs: np.zeros(len(obs))), "float64"),
+        (lambda obs: 64, "beam 64, out of the range 0 to 63"),
+        (Broken(in_order, codebook=np.ones((3, 64))), "not phase-only"),
+        (42, "no act method"),
+        ("nowhere.py:act", "no file"),
+    ],
+)
+def test_a_broken_agent_is_named_and_the_others_are_kept(agent, message):
+    with pytest.warns(UserWarning, match=f"'bad'.*{message}"):
+        comparison = beamgym.compare({"bad": agent, "good": "random"}, "cell", episodes=10)
+    assert [result.agent for result in comparison] == ["good", "exhaustive", "egc"]
+    assert list(comparison.failures) == ["bad"]
+    with pytest.raises(beamgym.AgentError, match=message):
+        beamgym.check_agent(agent, "cell")
+
+
+def test_check_agent_finds_hidden_state_and_leaves_the_agent_unfitted():
+    rng = np.random.default_rng(0)
+    with pytest.raises(beamgym.AgentError, match="differently each time"):
+        beamgym.check_agent(lambda obs: rng.integers(64), "cell")
+    with pytest.raises(beamgym.AgentError, match="another batch"):
+        beamgym.check_agent(Broken(lambda obs: np.arange(len(obs))), "cell")
+    beamgym.check_agent(agent := Counting(), "cell")
+    assert agent.fits == 0
+
+
+def test_differences_are_paired():
+    comparison = beamgym.compare({"a": in_order, "b": in_order, "c": "random"}, "cell", episodes=200)
+    differences = comparison.differences("a").set_index("agent")
+    assert differences.loc["b", ["difference_db", "low_db", "high_db"]].tolist() == [0, 0, 0]
+    assert (
+        differences.loc["c", "low_db"]
+        < comparison["c"].mean_gap_db - comparison["a"].mean_gap_db
+        < differences.loc["c", "high_db"]
+    )
+    assert comparison.table["agent"].tolist() == ["a", "b", "c", "exhaustive", "egc"]
+    assert "<table" in comparison["a"]._repr_html_()
+
+
+def test_top_k_counts_the_agents_own_ranking(bumps_db):
+    agent = Broken(Counting().act, ranking=lambda obs: np.tile(-np.arange(24), (len(obs), 1)))
+    result = beamgym.evaluate(agent, "measured", data=bumps_db, probes=2, episodes=120)
+    assert result.top_k["8"] == pytest.approx((result.episodes["best_beam"] < 8).mean())
+    assert result.rate_bps_hz is None
+
+
+@pytest.mark.parametrize("algorithm", ["PPO", "DQN", "MaskablePPO", "RecurrentPPO"])
+def test_sb3_models_play_as_in_their_own_loop(bumps_db, algorithm):
+    import sb3_contrib
+    import stable_baselines3
+
+    options = {"data": bumps_db, "probes": 5}
+    cls = getattr(stable_baselines3, algorithm, None) or getattr(sb3_contrib, algorithm)
+    sizes = (
+        {"buffer_size": 100, "learning_starts": 8}
+        if algorithm == "DQN"
+        else {"n_steps": 8, "batch_size": 16, "n_epochs": 1}
+    )
+    model = cls(
+        "MlpLstmPolicy" if algorithm == "RecurrentPPO" else "MlpPolicy",
+        beamgym.make_sb3_env("measured", 2, **options),
+        seed=0,
+        device="cpu",
+        **sizes,
+    )
+    result = beamgym.evaluate(model.learn(32), "measured", episodes=4, **options)
+    assert result.learned_from == "simulator"
+    env = gym.make("beamgym/Measured-v0", split="test", **options)
+    for row in result.episodes.itertuples():
+        (obs, _), state = env.reset(options={"key": row.key, "user": row.user}), None
+        for beam in row.probes:
+            masks = {"action_masks": env.action_masks()} if algorithm == "MaskablePPO" else {}
+            action, state = model.predict(obs, state, deterministic=True, **masks)
+            assert action == beam
+            obs = env.step(action)[0]
+    with pytest.raises(beamgym.AgentError, match="64 beams"):
+        beamgym.evaluate(model, "cell")
