@@ -1,4 +1,4 @@
-"""What the built-in agents share: fitted state as dataclass fields, and playing a round at a time."""
+"""What the built-in agents share. Options are dataclass fields; so is fitted state (`init=False`), which is saved."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,21 +13,16 @@ from beamgym.keys import uniform
 from beamgym.task import Task
 
 
-def learned() -> Any:
-    """A field that fitting sets, and saving stores."""
-    return field(default=None, init=False, repr=False)
-
-
 @dataclass(eq=False)
 class RoundAgent:
     """An agent that plans each round when it starts. The schedule is read off the observation, so any one will do."""
 
     one_shot: ClassVar[bool] = True
-    fitted_on: dict[str, Any] = learned()
+    fitted_on: dict[str, Any] = field(init=False, repr=False)
 
     @property
     def fitted(self) -> bool:
-        return self.fitted_on is not None
+        return hasattr(self, "fitted_on")
 
     def learn(self, task: Task) -> None:
         """Set the learned fields."""

@@ -1,13 +1,13 @@
 """A search that needs no training."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.agents.base import BlindFirstAgent, heard_db, learned, top_unprobed
+from beamgym.agents.base import BlindFirstAgent, heard_db, top_unprobed
 from beamgym.envs.observation import View
 from beamgym.task import Task
 
@@ -20,7 +20,7 @@ class CoarseToFine(BlindFirstAgent):
     """
 
     slope_db: float = 6.0
-    shape: list[int] = learned()
+    shape: list[int] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         checks.number("slope_db", self.slope_db, 0)

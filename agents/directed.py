@@ -42,6 +42,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
     first: str | Sequence[int] = "random"
 
     def __post_init__(self) -> None:
+        self._last: tuple[NDArray, ...] = ()
         if not (hasattr(self.imputer, "fit") and hasattr(self.imputer, "transform")):
             raise ValueError(f"an imputer needs fit and transform methods, and {type(self.imputer).__name__} lacks one")
         checks.one_of("fit_on", self.fit_on, ("complete", "masked"))
@@ -52,8 +53,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
             self.first = list(checks.integers("first", self.first, low=0))
 
     def learn(self, task: Task) -> None:
-        self._last: tuple[Any, Any] = None, None
-        size = blind_probes(task.rounds)
+        self._last, size = (), blind_probes(task.rounds)
         if isinstance(self.first, str):
             masking = Masking(min(size, task.beams), seed=task.seed)
         elif max(self.first) >= task.beams or (len(self.first) != size and max(task.rounds) > 1):
@@ -77,9 +77,8 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
         return top_unprobed(self.estimate_db(view), view.probed, count)
 
     def estimate_db(self, view: View) -> NDArray:
-        last_db, last_estimate_db = getattr(self, "_last", (None, None))
-        if last_db is not None and np.array_equal(last_db, view.reports_db, equal_nan=True):
-            return last_estimate_db  # ranking and planning ask the same question, and imputers can be slow
+        if self._last and np.array_equal(self._last[0], view.reports_db, equal_nan=True):
+            return self._last[1]  # ranking and planning ask the same question, and imputers can be slow
         imputed_db = np.asarray(self.imputer.transform(view.reports_db.copy()))
         if imputed_db.shape != view.reports_db.shape or np.isnan(imputed_db).any():
             raise ValueError(

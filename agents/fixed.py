@@ -1,12 +1,12 @@
 """3GPP's spatial beam prediction (TR 38.843, BM-Case1)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.agents.base import RankingAgent, at_most, blind_probes, heard_db, learned, top_unprobed
+from beamgym.agents.base import RankingAgent, at_most, blind_probes, heard_db, top_unprobed
 from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.networks import Network, layers, seeded_torch
 from beamgym.envs.observation import View
@@ -27,10 +27,10 @@ class FixedSet(RankingAgent):
 
     steps: int = 3000
     device: str = "cpu"
-    set_b: NDArray = learned()
-    classifier: Network = learned()
-    spread_db: float = learned()
-    centre_db: float = learned()
+    set_b: NDArray = field(init=False, repr=False)
+    classifier: Network = field(init=False, repr=False)
+    spread_db: float = field(init=False, repr=False)
+    centre_db: float = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         checks.integer("steps", self.steps)
@@ -73,7 +73,7 @@ class FixedSet(RankingAgent):
         return self._scores(self.view(obs))
 
     def estimate_db(self, view: View) -> NDArray:
-        """The reports, and the classifier's first choice above them all if it has been given no chance to confirm it."""
+        """The reports; or the classifier's scores, if there was no probe left to confirm them."""
         scores = self._scores(view)
         unconfirmed = view.probed.sum(axis=1, keepdims=True) <= len(self.set_b)
         return np.where(unconfirmed, scores, heard_db(view))

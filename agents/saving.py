@@ -26,16 +26,16 @@ _CLASSES = {
 def save_agent(agent: Any, path: FilePath) -> None:
     """Write a fitted built-in agent to a .npz or .mat file. A codebook is stored as the array `codebook`."""
     arrays: dict[str, NDArray] = {}
-    tree = _flatten(agent, "", arrays)
-    if not getattr(agent, "fitted", False):
+    if not getattr(agent, "fitted", True):
         raise ValueError("only a fitted agent can be saved: call beamgym.fit(agent, env) first")
-    write_archive(path, "agent", {"agent": tree}, arrays)
+    write_archive(path, "agent", {"agent": _flatten(agent, "", arrays)}, arrays)
 
 
 def load_agent(path: FilePath) -> Any:
     if Path(path).suffix == ".zip":
         raise ValueError(
-            f"{path} may hold pickles, so beamgym does not open it: load the model in a .py file, and pass file.py:model"
+            f"{path} may hold pickles, so beamgym does not open it: "
+            "load the model in a .py file, and pass file.py:model"
         )
     header, arrays = read_archive(path, "agent")
     try:

@@ -1,13 +1,13 @@
 """The classic beam trackers. Each tunes its few settings on validation routes when it is fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.agents.base import RoundAgent, heard_db, learned, mean_gap_db, top_unprobed
+from beamgym.agents.base import RoundAgent, heard_db, mean_gap_db, top_unprobed
 from beamgym.agents.coarse_to_fine import spread_to_neighbours
 from beamgym.agents.coverage import greedy_cover
 from beamgym.envs.observation import View
@@ -26,9 +26,9 @@ class Hold(RoundAgent):
 
     one_shot: ClassVar[bool] = False
     choices: ClassVar[dict[str, tuple[Any, ...]]] = {"swept": (0.1, 0.05, 0.2, 0.4, 1.0), "watched": (1, 2)}
-    order: NDArray = learned()
-    shape: list[int] = learned()
-    tuned: dict[str, float] = learned()
+    order: NDArray = field(init=False, repr=False)
+    shape: list[int] = field(init=False, repr=False)
+    tuned: dict[str, float] = field(init=False, repr=False)
 
     def learn(self, task: Task) -> None:
         if not task.tracking:
@@ -70,9 +70,10 @@ class Hold(RoundAgent):
 
 @dataclass(eq=False)
 class Neighbours(Hold):
-    """Watches the serving beam and searches around it; sweeps wide when it has fallen by `drop_db` or is `weak_db` over the floor.
+    """Watches the serving beam and searches around it; sweeps wide on failure.
 
-    Also tuned: how many probes of every slot sweep `wide`, and the slots for which a neighbour's report is `fresh`.
+    Tuned too: failure is a fall of `drop_db`, or a level within `weak_db` of the floor;
+    how many probes of every slot sweep `wide`, and the slots for which a neighbour's report is `fresh`.
     """
 
     choices: ClassVar[dict[str, tuple[Any, ...]]] = {

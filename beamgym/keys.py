@@ -19,9 +19,8 @@ _NORMAL_QUANTILES = np.array(
 @inlined
 def derive(key: int, index: int) -> np.int64:
     """A non-negative key made from `key` and `index`, with SplitMix64's finaliser."""
-    z = np.uint64(key) * np.uint64(0xD1342543DE82EF95) + (np.uint64(index) + np.uint64(1)) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
+    z = np.uint64(key) * np.uint64(0xD1342543DE82EF95)
+    z += (np.uint64(index) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(1))

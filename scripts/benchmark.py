@@ -1,4 +1,5 @@
-"""Speeds, as ratios taken in one run: against CartPole-v1, against reference implementations, and at ten times the size."""
+"""Speeds, as ratios taken in one run: against CartPole-v1 and reference code, and at ten times the size."""
+# ruff: noqa: B023  (each lambda is used before its loop moves on)
 
 import argparse
 import subprocess
@@ -124,9 +125,9 @@ def learners() -> None:
         agent = agents.make(name)
         show_growth(
             f"fit {name}; sweeps",
-            lambda n, agent=agent: beamgym.fit(agent, "dmimo", survey_size=n, probes=[16, 16]),
+            lambda n: beamgym.fit(agent, "dmimo", survey_size=n, probes=[16, 16]),
             1100,
-        )  # type: ignore[misc]
+        )
         deciding_s = []
         for episode in range(20):
             obs, _ = env.reset(seed=episode)
@@ -140,9 +141,7 @@ def learners() -> None:
     for name in ("nn", "il", "direct"):
         channels = beamgym.Task("cell", users=(1000, 0, 500, 500, 500, 0, 0, 0, 0, 100_000)).train.channels
         learner, shuffled = agents.make(name, beams=16), np.random.default_rng(0).permutation(np.asarray(channels))
-        show_growth(
-            f"fit {name}; users", lambda n, learner=learner, users=shuffled: learner.fit_channels(users[:n]), 10_250
-        )  # type: ignore[misc]
+        show_growth(f"fit {name}; users", lambda n: learner.fit_channels(shuffled[:n]), 10_250)
 
 
 class ScikitLearnForest:
@@ -235,9 +234,9 @@ def readers() -> None:
                 save(path, sweeps_db[:rows])
             show_growth(
                 f"make from {suffix}; rows of 64 beams",
-                lambda rows, paths=paths: gym.make("beamgym/Measured-v0", data=paths[rows]),
+                lambda rows: gym.make("beamgym/Measured-v0", data=paths[rows]),
                 100_000,
-            )  # type: ignore[misc]
+            )
         big = f"{folder}/1000000.csv"
         ours_s = seconds(lambda: gym.make("beamgym/Measured-v0", data=big), 2)
         show(

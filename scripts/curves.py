@@ -1,4 +1,4 @@
-"""Gap against probes for each agent, in two rounds and with a report after each probe, and the probes needed for 1 dB."""
+"""Gap against probes in two rounds and with a report after each, and the probes that each agent needs for 1 dB."""
 
 import argparse
 

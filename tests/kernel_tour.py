@@ -1,6 +1,7 @@
 """Runs every kernel on a tiny problem, small enough to run interpreted too."""
 
 import sys
+import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -56,5 +57,5 @@ def tour():
 
 
 if __name__ == "__main__":
-    with np.errstate(over="ignore"):  # the key hash wraps around on purpose
-        np.savez(sys.argv[1], **tour())
+    warnings.filterwarnings("ignore", "overflow", module="beamgym.keys")  # the hash wraps around on purpose
+    np.savez(sys.argv[1], **tour())

@@ -1,6 +1,6 @@
 """The adaptive agent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.agents.base import RankingAgent, at_most, learned
+from beamgym.agents.base import RankingAgent, at_most
 from beamgym.agents.bayes.planning import decide
 from beamgym.agents.bayes.posterior import Model, f32, weigh_each
 from beamgym.agents.bayes.prior import Prior, learn_prior
@@ -38,11 +38,11 @@ class Bayes(RankingAgent):
     """
 
     hypotheses: int = 64
-    prior: Prior = learned()
-    tuned: dict[str, float] = learned()
-    aps: int = learned()
-    noise_var: float = learned()
-    step_db: float = learned()
+    prior: Prior = field(init=False, repr=False)
+    tuned: dict[str, float] = field(init=False, repr=False)
+    aps: int = field(init=False, repr=False)
+    noise_var: float = field(init=False, repr=False)
+    step_db: float = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         checks.integer("hypotheses", self.hypotheses)
@@ -51,7 +51,7 @@ class Bayes(RankingAgent):
 
     @property
     def one_shot(self) -> bool:  # type: ignore[override]
-        return self.prior is None or not self.prior.moves
+        return not self.fitted or not self.prior.moves
 
     def learn(self, task: Task) -> None:
         rng = np.random.default_rng(task.seed)

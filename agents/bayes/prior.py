@@ -121,10 +121,8 @@ def _shared_axes(residuals: NDArray, aps: int, rng: np.random.Generator) -> NDAr
 def _moves(before: NDArray, after: NDArray, size: int) -> list[NDArray]:
     """Transitions between soft memberships, which blur. Staying put is mixed back in, as often as the routes did."""
     pairs = (before[:, :, None] * size + after[:, None, :]).ravel()
-    counts = np.bincount(pairs, np.tile(np.outer(_MEMBERSHIP, _MEMBERSHIP).ravel(), len(before)), size**2).reshape(
-        size, size
-    )
-    counts += 1e-3 * np.eye(size)
+    weights = np.tile(np.outer(_MEMBERSHIP, _MEMBERSHIP).ravel(), len(before))
+    counts = np.bincount(pairs, weights, size**2).reshape(size, size) + 1e-3 * np.eye(size)
     stay = np.mean(before[:, 0] == after[:, 0]) ** 2
     moves = (1 - stay) * counts / counts.sum(axis=1, keepdims=True) + stay * np.eye(size)
     source, target = np.nonzero(moves)

@@ -20,13 +20,14 @@ _RATE_OFFSET = 0.5  # bit/s/Hz, inside the logarithm
 
 @dataclass(eq=False)
 class Direct(CodebookLearner):
-    """Maximises Σ nᵢ^(1 − fairness) · log(mean rate of sector i), over angular sectors with nᵢ users. It needs no labels.
+    """Learns a codebook for a rate that is fair to small groups, without labels.
 
-    The logarithm keeps any sector from being starved. At `fairness` 1 every occupied sector counts the same, however
-    few its users. Beams are picked greedily, then refined by `steps` of Adam; the rate is that at `snr_db`.
+    It maximises Σ nᵢ^(1 − fairness) · log(mean rate of sector i), over angular sectors with nᵢ users. The logarithm
+    keeps any sector from being starved. At `fairness` 1 every occupied sector counts the same, however few its users.
+    Beams are picked greedily, then refined by `steps` of Adam; the rate is that at `snr_db`.
     """
 
-    fairness: float = 0.35
+    fairness: float = 0.4
     steps: int = 150
     snr_db: float = 0.0
 
@@ -83,8 +84,10 @@ class Direct(CodebookLearner):
         order, size = sector.argsort(kind="stable"), min(_POOL, _POOL_CELLS // antennas)
         cumulative = (crowd[order] ** -self.fairness).cumsum()
         drawn = order[cumulative.searchsorted((np.arange(size) + 0.5) / size * cumulative[-1])]
-        # A few users say little about their neighbours, so their copies are turned by about a beam's width.
-        turns = rng.normal(0, 2 / antennas * np.sqrt(np.minimum(_FEW_USERS / crowd[drawn], 1)))
+        # A few users say little about their neighbours, so half of their copies are turned by about a beam's width.
+        turns = rng.normal(
+            0, 2.5 / antennas * np.sqrt(np.minimum(_FEW_USERS / crowd[drawn], 1)) * (np.arange(size) % 2)
+        )
         return channels[drawn] * ula.steering(turns, antennas) * antennas**0.5, np.unique(
             sector[drawn], return_inverse=True
         )[1]

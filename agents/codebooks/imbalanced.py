@@ -1,12 +1,11 @@
 """The codebook paper's two learners: its self-supervised baseline, and imbalanced learning (Algorithm 1)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.agents.base import learned
 from beamgym.agents.codebooks.learner import CodebookLearner
 from beamgym.agents.codebooks.softmax import Trainer, loss_and_gradient, split_parts
 from beamgym.radio import ula
@@ -28,7 +27,7 @@ class SelfSupervised(CodebookLearner):
     start: str = "channels"
     input_power: float = 0.01
     optimiser: str = "adam"
-    validation_loss: list[float] = learned()  # a user's mean, after each round
+    validation_loss: list[float] = field(init=False, repr=False)  # a user's mean, after each round
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,7 +84,7 @@ class ImbalancedLearning(SelfSupervised):
     global_epochs: int = 5
     global_batch: int = 1000
     focus: float = 2.0
-    subset_sizes: list[int] = learned()
+    subset_sizes: list[int] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -101,7 +100,8 @@ class ImbalancedLearning(SelfSupervised):
         occupied, sizes = np.unique(subset_of, return_counts=True)
         if beams < len(occupied):
             raise ValueError(
-                f"il needs a beam for each of its {len(occupied)} non-empty subsets, and has {beams}: raise probes or lower subsets"
+                f"il needs a beam for each of its {len(occupied)} non-empty subsets, and has {beams}: "
+                "raise probes or lower subsets"
             )
         shares = beams // len(occupied) + ((-sizes).argsort().argsort() < beams % len(occupied))
         sectors_rad = np.pi / self.subsets * np.column_stack([occupied, occupied + 1])

@@ -1,13 +1,13 @@
 """What the codebook learners share, and the DFT codebook."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.agents.base import RoundAgent, learned
+from beamgym.agents.base import RoundAgent
 from beamgym.envs.observation import View
 from beamgym.radio import ula
 from beamgym.task import Task
@@ -19,7 +19,7 @@ class CodebookLearner(RoundAgent):
 
     beams: int | None = None
     bits: int | None = None
-    codebook: NDArray = learned()
+    codebook: NDArray = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.beams is not None:

@@ -1,13 +1,13 @@
 """The D-MIMO paper's conditional GAN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.agents.base import at_most, learned
+from beamgym.agents.base import at_most
 from beamgym.agents.imputers.masking import Masking, as_rows, paper_masking, require_fitted
 from beamgym.agents.networks import Network, layers, seeded_torch
 
@@ -31,10 +31,10 @@ class ConditionalGAN:
     epochs: int = 200
     reconstruction: float = 100.0
     device: str = "cpu"
-    generator: Network = learned()
-    latents: NDArray = learned()  # fixed draws, so that an imputation depends on its row alone
-    lowest_db: float = learned()
-    scale_db: float = learned()
+    generator: Network = field(init=False, repr=False)
+    latents: NDArray = field(init=False, repr=False)  # fixed draws, so that an imputation depends on its row alone
+    lowest_db: float = field(init=False, repr=False)
+    scale_db: float = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         checks.integer("pretrain_epochs", self.pretrain_epochs, 0)
@@ -99,7 +99,7 @@ class ConditionalGAN:
         return self
 
     def transform(self, rows_db: ArrayLike) -> NDArray:
-        require_fitted(self, self.generator)
+        require_fitted(self, "generator")
         rows_db = as_rows(rows_db, len(self.generator.biases[-1]))
         context = np.nan_to_num((rows_db - self.lowest_db) / self.scale_db + 1)
         samples = [self.generator(np.hstack([np.tile(latent, (len(context), 1)), context])) for latent in self.latents]

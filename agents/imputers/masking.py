@@ -62,6 +62,6 @@ def as_rows(rows_db: ArrayLike, beams: int | None = None, complete: bool = False
     return rows_db
 
 
-def require_fitted(imputer: object, state: object) -> None:
-    if state is None:
+def require_fitted(imputer: object, state: str) -> None:
+    if not hasattr(imputer, state):
         raise ValueError(f"{type(imputer).__name__} is not fitted: call fit first")

@@ -1,13 +1,12 @@
 """MissForest (Stekhoven and Bühlmann), fitted once and replayed on new users."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.agents.base import learned
 from beamgym.agents.imputers.masking import Masking, as_rows, require_fitted
 from beamgym.agents.imputers.trees import Coding, Forest, grow_forest
 from beamgym.compiled import chunks, threaded
@@ -41,8 +40,8 @@ class MissForest:
     trees: int = 10
     passes: int = 3
     leaf_size: int = 5
-    coding: Coding = learned()
-    models: list[ColumnModel] = learned()
+    coding: Coding = field(init=False, repr=False)
+    models: list[ColumnModel] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("trees", "passes", "leaf_size"):
@@ -86,7 +85,7 @@ class MissForest:
         return self
 
     def transform(self, rows_db: ArrayLike) -> NDArray:
-        require_fitted(self, self.models)
+        require_fitted(self, "models")
         rows_db = as_rows(rows_db, len(self.coding.means_db))
         filled_db, missing = self.coding.filled(rows_db), np.isnan(rows_db)
         codes = self.coding(filled_db)

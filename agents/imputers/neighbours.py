@@ -1,13 +1,13 @@
 """scikit-learn's `KNNImputer`, with its state kept as one array so that it can be saved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.agents.base import at_most, learned
+from beamgym.agents.base import at_most
 from beamgym.agents.imputers.masking import as_rows, require_fitted
 from beamgym.compiled import chunks, threaded
 
@@ -19,7 +19,7 @@ class NearestNeighbours:
     """The mean of the `neighbours` sweeps that are nearest on the probed beams."""
 
     neighbours: int = 20
-    rows_db: NDArray = learned()
+    rows_db: NDArray = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         checks.integer("neighbours", self.neighbours)
@@ -32,7 +32,7 @@ class NearestNeighbours:
         from sklearn.impute import KNNImputer
         from threadpoolctl import threadpool_limits
 
-        require_fitted(self, self.rows_db)
+        require_fitted(self, "rows_db")
         rows_db = as_rows(rows_db, self.rows_db.shape[1]).astype(float)
         imputer = KNNImputer(n_neighbors=self.neighbours, keep_empty_features=True).fit(self.rows_db.astype(float))
         with threadpool_limits(1):

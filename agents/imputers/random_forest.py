@@ -1,13 +1,13 @@
 """The D-MIMO paper's random forest: one multi-output forest from a masked sweep to the whole sweep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.agents.base import at_most, learned
+from beamgym.agents.base import at_most
 from beamgym.agents.imputers.masking import Masking, as_rows, paper_masking, require_fitted, row_limit
 from beamgym.agents.imputers.trees import Coding, Forest, grow_forest
 from beamgym.agents.linear import principal_axes
@@ -27,11 +27,11 @@ class RandomForest:
     trees: int = 50
     oversample: int = 10
     leaf_size: int = 4
-    coding: Coding = learned()
-    forest: Forest = learned()
-    sweeps_db: NDArray = learned()
-    members: NDArray = learned()  # rows of `sweeps_db`, node after node
-    first_member: NDArray = learned()
+    coding: Coding = field(init=False, repr=False)
+    forest: Forest = field(init=False, repr=False)
+    sweeps_db: NDArray = field(init=False, repr=False)
+    members: NDArray = field(init=False, repr=False)  # rows of `sweeps_db`, node after node
+    first_member: NDArray = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("trees", "oversample", "leaf_size"):
@@ -58,7 +58,7 @@ class RandomForest:
         return self
 
     def transform(self, rows_db: ArrayLike) -> NDArray:
-        require_fitted(self, self.forest)
+        require_fitted(self, "forest")
         rows_db = as_rows(rows_db, self.sweeps_db.shape[1])
         leaves = self.forest.leaves(self.coding(self.coding.filled(rows_db)))
         return np.where(

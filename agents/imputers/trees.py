@@ -191,7 +191,7 @@ def _best_cut(
 
 
 @fast_lean_kernel
-def _partition(codes: NDArray, threshold: int, members: NDArray, spare: NDArray) -> int:
+def _partition(codes: NDArray, threshold: int, members: NDArray, spare: NDArray) -> np.int64:
     """Move the members at or below the threshold to the front, keeping order. Returns how many they are."""
     low, high = np.uint64(0), np.uint64(0)
     for row in members:

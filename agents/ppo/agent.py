@@ -1,6 +1,6 @@
 """The PPO agent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import ENV_IDS, checks
-from beamgym.agents.base import learned, mean_gap_db
+from beamgym.agents.base import mean_gap_db
 from beamgym.agents.networks import Network, seeded_torch
 from beamgym.agents.ppo.features import Features
 from beamgym.task import Task
@@ -31,10 +31,10 @@ class PPO:
     guidance: float = 1.0
     device: str = "cpu"
     log_dir: str | None = None
-    policy: Network = learned()
-    features: Features = learned()
-    curve: list[list[float]] = learned()  # steps, training gap and validation gap in dB
-    fitted_on: dict[str, Any] = learned()
+    policy: Network = field(init=False, repr=False)
+    features: Features = field(init=False, repr=False)
+    curve: list[list[float]] = field(init=False, repr=False)  # steps, training gap and validation gap in dB
+    fitted_on: dict[str, Any] = field(init=False, repr=False)
     on_validation: ClassVar[Any] = None  # set it to a function, to hear the steps done and the gap in dB
 
     def __post_init__(self) -> None:
@@ -45,7 +45,7 @@ class PPO:
 
     @property
     def fitted(self) -> bool:
-        return self.fitted_on is not None
+        return hasattr(self, "fitted_on")
 
     @property
     def one_shot(self) -> bool:

@@ -44,7 +44,8 @@ def list_all() -> None:
     for name, path in bundled_sites().items():
         site = read_site(path)
         click.echo(
-            f"  {name:<15} {len(site.ap_positions_m)} APs, {len(site.points_m):,} points, {site.frequency_hz / 1e9:g} GHz. {site.credit}"
+            f"  {name:<15} {len(site.ap_positions_m)} APs, {len(site.points_m):,} points, "
+            f"{site.frequency_hz / 1e9:g} GHz. {site.credit}"
         )
 
 

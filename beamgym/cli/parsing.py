@@ -58,7 +58,8 @@ def split_by_owner(values: dict[str, Any], agents: Sequence[str]) -> tuple[dict[
         owner, dot, option = name.rpartition(".")
         if dot and owner not in owners:
             raise ValueError(
-                f"{name} is for the agent {owner!r}, which is not being run: the agents are {', '.join(agents) or 'none'}"
+                f"{name} is for the agent {owner!r}, which is not being run: "
+                f"the agents are {', '.join(agents) or 'none'}"
             )
         (of_agents.setdefault(owners[owner], {}) if dot else of_env)[option] = value
     return of_env, of_agents

@@ -46,8 +46,9 @@ def train(
 
     options, agent_options = parsing.single_options(assignments, name, probes)
     agent = agents.make(name, **agent_options, **{o: v for o, v in (("device", device), ("log_dir", tensorboard)) if v})
-    if out is None and (out := Path(f"{name}.npz")).exists():
-        raise ValueError(f"{out} exists already: name the file to write with --out")
+    if out is None and Path(f"{name}.npz").exists():
+        raise ValueError(f"{name}.npz exists already: name the file to write with --out")
+    out = out or Path(f"{name}.npz")
     parsing.check_output(out, ".npz", ".mat", options=options)
     setting = load_setting(env, **options)
     for line in setting.table.notes:

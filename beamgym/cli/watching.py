@@ -29,5 +29,6 @@ class Watcher(Progress):
         self._bar.advance(self._task)
         if not isinstance(outcome, str):
             probes = f" with {outcome.schedule} probes" if outcome.probes else ""
-            outcome = f"{outcome.scenario}: {outcome.agent}{probes}, gap {outcome.mean_gap_db:.2f} dB{' (saved earlier)' * reused}"
+            earlier = " (saved earlier)" if reused else ""
+            outcome = f"{outcome.scenario}: {outcome.agent}{probes}, gap {outcome.mean_gap_db:.2f} dB{earlier}"
         note(f"[{self._done}/{self._runs}] {outcome}")

@@ -51,7 +51,7 @@ def render(games: Games, i: int) -> NDArray:
     return np.asarray(canvas.buffer_rgba())[..., :3].copy()
 
 
-def draw_site(axes: Axes, site: Site) -> None:
+def draw_site(axes: Any, site: Site) -> None:
     """The streets, and each AP with its number and the way it faces."""
     if site.street.size:
         stride = max(site.street.shape) // 500 + 1
@@ -88,7 +88,7 @@ def site_figure(table: SweepTable) -> Figure:
     """A map to check a site by: the best beam's level at each covered point."""
     assert table.site is not None and table.positions_m is not None
     figure = Figure(figsize=(8, 7), layout="constrained")
-    axes = figure.subplots()
+    axes: Any = figure.subplots()
     draw_site(axes, table.site)
     dots = axes.scatter(
         *table.positions_m[:, :2].T, c=table.best_db, s=min(80_000 / len(table.best_db), 60), marker="s", linewidths=0

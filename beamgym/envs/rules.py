@@ -96,8 +96,8 @@ def play(rules: NDArray, sweeps_db: NDArray, game: Any, history: NDArray, i: int
     if not rules[SCHEDULE + game.probes]:
         game.phase = NAMING if rules[CHOSEN] else OVER
     strongest = game.served_beam
-    for at in range(np.uint32(game.settled), np.uint32(game.distinct)):
-        entry = history[i, at]
+    for due in range(np.uint32(game.settled), np.uint32(game.distinct)):
+        entry = history[i, due]
         entry.shown = AT_FLOOR + (entry.mean_db - rules[FLOOR_DB]) / DB_PER_UNIT
         if entry.mean_db > game.strongest_db:
             strongest, game.strongest_db = np.int32(entry.beam), entry.mean_db

@@ -93,7 +93,8 @@ def load_setting(env: "str | Setting", **options: Any) -> Setting:
     world, table = (_load_cached if no_files and _hashable(own) else _load)(*arguments, **own)
     if table.best_db.max() - table.floor_db > observation.MAX_SPAN_DB:
         raise ValueError(
-            f"levels reach {table.best_db.max():g}, over {observation.MAX_SPAN_DB:g} dB above the floor of {table.floor_db:g}: set missing, unit or floor_db"
+            f"levels reach {table.best_db.max():g}, over {observation.MAX_SPAN_DB:g} dB above the floor of "
+            f"{table.floor_db:g}: set missing, unit or floor_db"
         )
     return Setting(name, options, table, world)
 

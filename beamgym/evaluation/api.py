@@ -85,9 +85,11 @@ def check_agent(agent: Any, env: str = "dmimo", **options: Any) -> None:
 
     if not replay(slice(None)):
         raise AgentError(
-            f"agent {name!r} plays the same episodes differently each time: clear its state in reset(keys), and seed its randomness from those keys"
+            f"agent {name!r} plays the same episodes differently each time: "
+            "clear its state in reset(keys), and seed its randomness from those keys"
         )
     if not replay(slice(5, 8)):
         raise AgentError(
-            f"agent {name!r} plays an episode differently in another batch: give each episode its own state, and its own seed from reset(keys)"
+            f"agent {name!r} plays an episode differently in another batch: "
+            "give each episode its own state, and its own seed from reset(keys)"
         )

@@ -58,18 +58,18 @@ def is_code(spec: str) -> bool:
     return ":" in spec and not spec.endswith(_AGENT_FILES)
 
 
-def resolve(agent: Any, options: dict[str, Any] | None = None) -> Any:
+def resolve(agent: Any, options: dict[str, Any] | None = None, name: str | None = None) -> Any:
     """Make an agent from a built-in's name, a saved file, `module:name`, `file.py:name` or a class."""
-    name, options = name_of(agent), options or {}
+    spec, name, options = name_of(agent), name or name_of(agent), options or {}
     if isinstance(agent, str | os.PathLike):
-        if name.endswith(_AGENT_FILES):
+        if spec.endswith(_AGENT_FILES):
             agent = load_agent(agent)
-        elif is_code(name):
+        elif is_code(spec):
             with blaming(name, "load"):
-                agent = _import(*name.rsplit(":", 1))
+                agent = _import(*spec.rsplit(":", 1))
         else:
-            checks.known("agent (nor is it FILE.npz, module:name or file.py:name)", [name], agents.BUILT_IN)
-            return agents.make(name, **options)
+            checks.known("agent (nor is it FILE.npz, module:name or file.py:name)", [spec], agents.BUILT_IN)
+            return agents.make(spec, **options)
     if inspect.isclass(agent):
         with blaming(name, "start"):
             return agent(**options)
@@ -87,11 +87,13 @@ def setting_for(name: str, agent: Any, setting: Setting) -> Setting:
         table = setting.table
         if fitted_on["beams"] != table.beams:
             raise AgentError(
-                f"agent {name!r} was fitted on {fitted_on['beams']} beams, and this environment has {table.beams}: fit a new one"
+                f"agent {name!r} was fitted on {fitted_on['beams']} beams, and this environment has {table.beams}: "
+                "fit a new one"
             )
         if fitted_on["floor_db"] != table.floor_db:
             raise AgentError(
-                f"agent {name!r} reads observations from a floor of {fitted_on['floor_db']:g}, not {table.floor_db:g}: set floor_db={fitted_on['floor_db']}"
+                f"agent {name!r} reads observations from a floor of {fitted_on['floor_db']:g}, not "
+                f"{table.floor_db:g}: set floor_db={fitted_on['floor_db']}"
             )
         if fitted_on["env"] == ENV_IDS["tracking"] and not setting.tracking and not getattr(agent, "one_shot", False):
             raise AgentError(

@@ -22,7 +22,15 @@ from beamgym.scenarios.table import PER_USER
 
 _LIBRARIES = ("gymnasium", "numpy", "numba", "scikit-learn", "torch")
 _OUR_FOLDERS = tuple({Path(package.__file__ or "").resolve().parent for package in (beamgym, agents)})
-_NOT_THE_USERS = (*_OUR_FOLDERS, sys.prefix, sys.base_prefix, site.getusersitepackages(), "/proc", "/sys", "/dev")
+_NOT_THE_USERS: tuple[Any, ...] = (
+    *_OUR_FOLDERS,
+    sys.prefix,
+    sys.base_prefix,
+    site.getusersitepackages(),
+    "/proc",
+    "/sys",
+    "/dev",
+)
 _opened: dict[str, dict[str, bool]] = defaultdict(dict)  # agent -> file -> whether it was only read
 _watched: list[str] = []
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -103,7 +102,7 @@ def gap_against_probes(results: list[Result]) -> Figure:
 def groups(results: list[Result]) -> Figure:
     figure = Figure(figsize=(10, 3.4))
     axes, names, width = figure.subplots(), list(results[0].groups), 0.8 / len(results)
-    bars = [
+    bars: list[Any] = [
         axes.bar(
             np.arange(len(names)) - 0.4 + (i + 0.5) * width,
             [result.groups[n]["mean_gap_db"] for n in names],
@@ -158,7 +157,7 @@ def learning_curve(curve: list[list[float]]) -> Figure:
     return figure
 
 
-def _panels(results: list[Result], columns: int, inches: tuple[float, float]) -> tuple[Figure, list[Axes]]:
+def _panels(results: list[Result], columns: int, inches: tuple[float, float]) -> tuple[Figure, list[Any]]:
     rows = -(-len(results) // columns)
     figure = Figure(figsize=(inches[0] * columns + 0.8, inches[1] * rows + 0.3))
     return figure, [figure.add_subplot(rows, columns, i + 1, title=_label(result)) for i, result in enumerate(results)]

@@ -39,7 +39,7 @@ class Trial:
 
     def score(self, name: str, agent: Any, agent_options: dict[str, Any] | None = None) -> Result:
         """Fit the agent unless it is fitted, and play it."""
-        agent = fitting.resolve(agent, agent_options)
+        agent = fitting.resolve(agent, agent_options, name)
         ready_made = not fitting.needs_fitting(agent)
         if not ready_made:
             fitting.fit_named(name, agent, Task(self.fit_setting, self.seed, self.survey_size))
@@ -58,7 +58,7 @@ class Trial:
         return ["exhaustive"] if self.setting.table.channels is None else ["exhaustive", "egc"]
 
     def reference(self, name: str) -> Result:
-        facts = {
+        facts: dict[str, Any] = {
             "fit_seconds": None,
             "learned_from": None,
             "fitted_on": None,

@@ -18,7 +18,8 @@ _REAL, _IMAGINARY = (re.compile(rf"(?<![a-z])({part})(?![a-z])", re.IGNORECASE) 
 
 def read_channels(value: Any, array: str | None) -> tuple[NDArray, tuple[str, ...]]:
     """Channels as (users, antennas), without the rows that are all zero, and a note on each source."""
-    parts, notes = [], []
+    parts: list[NDArray] = []
+    notes = []
     for source in sources_of("channels", value):
         with reading(source) as name:
             if is_table(source):
@@ -30,11 +31,13 @@ def read_channels(value: Any, array: str | None) -> tuple[NDArray, tuple[str, ..
                 checks.table_size("the channel array", *channels.shape)
             if channels.shape[1] < 2 or (parts and channels.shape[1] != parts[0].shape[1]):
                 raise DataError(
-                    f"channels need two or more antennas, equally many in each file, and these have the shape {channels.shape}"
+                    "channels need two or more antennas, equally many in each file, and these have the shape "
+                    f"{channels.shape}"
                 )
         parts.append(channels[channels.any(axis=1)])
         notes.append(
-            f"{name}: {len(channels):,} users × {channels.shape[1]} antennas; {len(channels) - len(parts[-1]):,} rows of zeros dropped"
+            f"{name}: {len(channels):,} users × {channels.shape[1]} antennas; "
+            f"{len(channels) - len(parts[-1]):,} rows of zeros dropped"
         )
     return np.concatenate(parts), tuple(notes)
 
@@ -64,7 +67,8 @@ def _from_table(table: Table) -> NDArray:
     columns = [column for column, cell in enumerate(table.sample[0]) if COMPLEX.fullmatch(cell)]
     if not columns:
         raise DataError(
-            f"it has no complex values in its columns ({listing(names)}): give pairs named re0, im0, re1, im1, …, or cells such as 1+2j"
+            f"it has no complex values in its columns ({listing(names)}): "
+            "give pairs named re0, im0, re1, im1, …, or cells such as 1+2j"
         )
     cells = table.text(list(range(columns[0], columns[-1] + 1)))
     return cells[(cells != "").any(axis=1)]

@@ -47,6 +47,7 @@ def read_export(path: FilePath) -> SweepTable:
         len(arrays[name]) != rows for name in PER_USER if name in arrays
     ):
         raise ValueError(f"{path} was changed after it was exported: save the sweeps to a file of their own")
+    columns: dict[str, Any] = {name: arrays[name] for name in (*PER_USER, "codebook") if name in arrays}
     return SweepTable(
         floor_db=float(arrays["floor_db"]),
         layout=BeamLayout(tuple(header["beam_shape"]), arrays.get("beam_azimuth_deg"), arrays.get("beam_zenith_deg")),
@@ -54,5 +55,5 @@ def read_export(path: FilePath) -> SweepTable:
         noise_power_db=header["noise_power_db"],
         estimate_snr_db=header["estimate_snr_db"],
         notes=(f"{Path(path).name}: an exported table of {rows:,} rows × {beams:,} beams, with its own splits",),
-        **{name: arrays[name] for name in (*PER_USER, "codebook") if name in arrays},
+        **columns,
     )

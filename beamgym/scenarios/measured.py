@@ -85,7 +85,8 @@ class Measured(SweepReader):
         keep = unheard < values.shape[1]
         notes.append(
             f"{option}: {keep.sum():,} sweeps of {values.shape[1]:,} beams, from {np.fmin.reduce(values, None):.1f} to "
-            f"{np.fmax.reduce(values, None):.1f} dB; {unheard[keep].sum():,} cells not heard; {(~keep).sum():,} empty rows dropped"
+            f"{np.fmax.reduce(values, None):.1f} dB; {unheard[keep].sum():,} cells not heard; "
+            f"{(~keep).sum():,} empty rows dropped"
         )
         if keep.all():
             return sweeps._replace(values=values)
@@ -121,7 +122,8 @@ class Measured(SweepReader):
             next_db = values.max(where=values < highest, initial=-np.inf)
             if len(np.unique(values[:100])) > 10 and highest - next_db > (15 if highest == 0 else _SENTINEL_GAP_DB):
                 raise ValueError(
-                    f"{highest:g} is far above every other level in {option}: set missing={highest:g} if it means not heard, or missing=nan if it is a level"
+                    f"{highest:g} is far above every other level in {option}: "
+                    f"set missing={highest:g} if it means not heard, or missing=nan if it is a level"
                 )
 
     @staticmethod
@@ -158,7 +160,8 @@ def _side_by_side(parts: list[Sweeps]) -> Sweeps:
     for part in parts:
         if part.values.shape != first.values.shape:
             raise ValueError(
-                f"join=aps needs the same rows and beams in each file: {part.name} has {part.values.shape}, {first.name} {first.values.shape}"
+                "join=aps needs the same rows and beams in each file: "
+                f"{part.name} has {part.values.shape}, {first.name} {first.values.shape}"
             )
     checks.table_size("the files together", len(first.values), len(parts) * first.values.shape[1])
     return first._replace(

@@ -46,7 +46,8 @@ def place_aps(heights: HeightMap, street: NDArray, points_m: NDArray, count: int
     clear = _clear_of_walls(street)
     tall = heights.top_m - heights.ground_m > height_m
     by_wall = clear & ndimage.binary_dilation(tall, iterations=round(_CLEARANCE_M / PIXEL_M) + 1)
-    mounts_m = heights.positions_m(*np.nonzero(by_wall if by_wall.any() else clear), height_m)
+    rows, columns = np.nonzero(by_wall if by_wall.any() else clear)
+    mounts_m = heights.positions_m(rows, columns, height_m)
     centres_m = KMeans(count, n_init=4, random_state=0).fit(points_m[:, :2]).cluster_centers_
     return mounts_m[[np.linalg.norm(mounts_m[:, :2] - centre, axis=1).argmin() for centre in centres_m]]
 

@@ -82,7 +82,9 @@ def move(streets: Streets, key: int, slot: int, stride_m: float, correlation: fl
     for blocker in range(BLOCKERS):
         state = kept * walker[LATENT + blocker] + math.sqrt(1 - kept**2) * normal(slot_key, 102 + blocker)
         walker[LATENT + blocker] = state
-        walker[CENTRES + blocker] = math.pi * math.erfc(state / math.sqrt(2)) + 2 * math.pi * uniform(key, -2 - blocker)
+        walker[CENTRES + blocker] = math.pi * math.erfc(state / math.sqrt(2)) + 2 * math.pi * uniform(
+            derive(key, 0), 110 + blocker
+        )
 
 
 @lean_kernel

@@ -78,7 +78,5 @@ def bundled_sites() -> dict[str, Path]:
 def paths_from_padded(columns: list[NDArray]) -> Paths:
     """Pack (points, aps, slots) arrays, in the order of `Paths` without `counts`. A non-finite gain is padding."""
     present = np.isfinite(columns[0])
-    *values, line_of_sight = (column[present] for column in columns)
-    return Paths(
-        present.sum(axis=2, dtype=np.int32), *(v.astype(np.float32) for v in values), line_of_sight.astype(bool)
-    )
+    values = [column[present].astype(np.float32) for column in columns[:-1]]
+    return Paths._make([present.sum(axis=2, dtype=np.int32), *values, columns[-1][present].astype(bool)])

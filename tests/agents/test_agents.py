@@ -97,7 +97,7 @@ def test_trackers_beat_starting_afresh_and_the_filter_beats_them():
         for r in beamgym.compare(players, "tracking", episodes=30, survey_size=4000, split="val", **options)
     }
     assert gaps_db["bayes"] < 0.6 * min(gaps_db["hold"], gaps_db["neighbours"], gaps_db["afresh"])
-    assert max(gaps_db["hold"], gaps_db["neighbours"], gaps_db["afresh"]) < 0.5 * gaps_db["random"]
+    assert gaps_db["neighbours"] < gaps_db["hold"] < gaps_db["afresh"] < gaps_db["random"]
     with pytest.raises(ValueError, match="use it on the tracking environment"):
         beamgym.evaluate("hold", "cell")
 

@@ -11,7 +11,7 @@ from beamgym.agents.imputers.trees import grow_forest
 IMPUTERS = {
     "rf": lambda: agents.RandomForest(trees=10),
     "mf": lambda: agents.MissForest(trees=5),
-    "cgan": lambda: agents.ConditionalGAN(pretrain_epochs=40, epochs=3),
+    "cgan": lambda: agents.ConditionalGAN(pretrain_epochs=100, epochs=3),
     "knn": agents.NearestNeighbours,
 }
 

@@ -10,7 +10,11 @@ from beamgym.cli import parsing
 from beamgym.cli.main import main
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
-CLASS = "import numpy as np\nclass Still:\n    def __init__(self, beam=0): self.beam = beam\n    def act(self, obs): return np.full(len(obs), self.beam)"
+CLASS = """
+class Still:
+    def __init__(self, beam=0): self.beam = beam
+    def act(self, obs): return [self.beam] * len(obs)
+"""
 
 
 def run(command):
@@ -47,7 +51,8 @@ def test_a_grid_of_saved_and_own_agents(capsys):
     agent_list = "direct.npz,my_agents:Still,my_agents.py:fails"
     assert (
         run(
-            f"evaluate cell --agents {agent_list} --probes 4,2+2 --set Still.beam=1 --set Still.beam=2 --episodes 9 --fit-set snr_db=3 --out o"
+            f"evaluate cell --agents {agent_list} --probes 4,2+2 --set Still.beam=1 --set Still.beam=2 --episodes 9 "
+            "--fit-set snr_db=3 --out o"
         )
         == 1
     )

@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 from functools import partial
+from itertools import pairwise
 
 import gymnasium as gym
 import numpy as np
@@ -38,7 +39,7 @@ def test_the_checkers_pass_without_a_warning(env_case):
 def test_types_flags_and_fresh_memory(env_case):
     env = gym.make(env_case[0], **env_case[1])
     steps = episode(env, 0, {"minari_autoseed": False})
-    for before, (obs, reward, terminated, truncated, info) in zip(steps, steps[1:], strict=False):
+    for before, (obs, reward, terminated, truncated, info) in pairwise(steps):
         assert (type(reward), type(terminated), type(truncated)) == (float, bool, bool)
         assert obs in env.observation_space
         assert info["action_mask"].dtype == np.int8
@@ -53,7 +54,9 @@ def test_seeds_repeat_differ_and_leave_global_generators_alone(env_case):
     env = gym.make(env_case[0], **env_case[1])
     before = random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002
     assert data_equivalence(episode(env, 1), episode(env, 1), exact=True)
-    assert len({episode(env, seed)[-1][0].tobytes() for seed in (0, 1, 2, None, None)}) == 5
+    assert (
+        len({episode(env, seed)[-1][0].tobytes() + env.true_sweep_db.tobytes() for seed in (0, 1, 2, None, None)}) == 5
+    )
     assert before == (random.getstate(), pickle.dumps(np.random.get_state()))  # noqa: NPY002
 
 

@@ -89,7 +89,8 @@ def test_a_run_is_reused_only_while_nothing_behind_it_has_changed(in_tmp, bumps_
 
 def test_a_killed_worker_loses_no_finished_run(in_tmp):
     Path("dies.py").write_text(
-        "import os, time\ndef act(obs):\n    if os.path.exists('poison'):\n        time.sleep(3)\n        os._exit(1)\n    return 0"
+        "import os, time\ndef act(obs):\n    if os.path.exists('poison'):\n        time.sleep(3)\n        "
+        "os._exit(1)\n    return 0"
     )
     Path("poison").touch()
     runs, before, after = beamgym.grid("cell", ["random", "dies.py:act"], episodes=9), Tally(), Tally()

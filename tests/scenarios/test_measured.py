@@ -105,7 +105,7 @@ def test_other_columns_never_become_beams(tmp_path):
     same(read(unnamed))
     same(read(written(tmp_path, pd.DataFrame(unnamed).to_csv(header=False))))
     with_position = np.column_stack([np.random.default_rng(0).uniform(-50, 50, (80, 2)), SWEEPS_DB])
-    with pytest.raises(ValueError, match="column 0 .* may be a position"):
+    with pytest.raises(ValueError, match=r"column 0 .* may be a position"):
         read(with_position)
     same(read(with_position, columns="2:"))
     same(read(written(tmp_path, pd.DataFrame(SWEEPS_DB, columns=np.linspace(-55, 55, 12)).to_csv(index=False))))

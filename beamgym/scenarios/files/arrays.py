@@ -59,11 +59,13 @@ def pick_array(arrays: dict[str, Stored], name: str | None) -> Stored:
         ]
         if len(candidates) > 1:
             raise DataError(
-                f"it holds several arrays: {', '.join(map(described.__getitem__, candidates))}; choose one with array=NAME"
+                f"it holds several arrays: {', '.join(map(described.__getitem__, candidates))}; "
+                "choose one with array=NAME"
             )
         if not candidates:
             raise DataError(
-                f"it holds no numeric array with several rows and columns, only: {', '.join(described.values()) or 'nothing'}"
+                "it holds no numeric array with several rows and columns, only: "
+                f"{', '.join(described.values()) or 'nothing'}"
             )
         name = candidates[0]
     if name not in arrays or not arrays[name].numeric:

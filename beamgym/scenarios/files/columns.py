@@ -83,7 +83,8 @@ def unnamed_beams(values: NDArray) -> slice:
         for column in (*range(start, start + edge), *range(stop - edge, stop)):
             if _is_foreign(sample[:, column], low, high):
                 raise DataError(
-                    f"column {column} (from 0) is unlike the others, so it may be a position, time or label: name the beams with columns=FIRST:END"
+                    f"column {column} (from 0) is unlike the others, so it may be a position, time or label: "
+                    "name the beams with columns=FIRST:END"
                 )
     return slice(start, stop)
 

@@ -111,7 +111,8 @@ class SweepReader:
         if self.beam_axes is None:
             if len(shape) > 2:
                 raise DataError(
-                    f"the array has the shape {shape}: say which axes are beams, as beam_axes=-1 or, for APs × beams, beam_axes=[1,2]"
+                    f"the array has the shape {shape}: "
+                    "say which axes are beams, as beam_axes=-1 or, for APs × beams, beam_axes=[1,2]"
                 )
             return (-1,)
         with refusing():

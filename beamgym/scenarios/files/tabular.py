@@ -74,7 +74,8 @@ class Table:
         elif commas:
             tidy = f"replace({tidy}, ',', '.')"
         blank = f"lower(trim(coalesce(cell, ''))) IN ({', '.join(map(_literal, self._blanks))})"
-        odd = f"CASE WHEN {blank} THEN 'nan'::{kind} ELSE coalesce(try_cast({tidy} AS {kind}), error('{_NOT_A_NUMBER}' || cell)) END"
+        number = f"coalesce(try_cast({tidy} AS {kind}), error('{_NOT_A_NUMBER}' || cell))"
+        odd = f"CASE WHEN {blank} THEN 'nan'::{kind} ELSE {number} END"
         self._db.execute(f"CREATE OR REPLACE MACRO odd(cell) AS {odd}")
         quick = "NULL" if self._decimal == "," else f"try_cast({{0}} AS {kind})"
         cell = f"coalesce({quick}, odd(CAST({{0}} AS VARCHAR)))"
@@ -132,7 +133,7 @@ class Table:
         self.sample = self._first_rows()
         # It also prefers commas to semicolons and tabs, and gives up on spaces and ragged rows by reading one column.
         for separator in ";\t, " if self.width == 1 else ";\t":
-            if 2 * sum(separator in cell.strip() for cell in self.sample[-1]) >= self.width or (
+            if 3 * sum(separator in cell.strip() for cell in self.sample[-1]) >= self.width or (
                 self.width == 1 and separator in self.sample[len(self.sample) // 2][0]
             ):
                 settings += f", delim = {_literal(separator)}"
@@ -141,7 +142,8 @@ class Table:
                     self.sample = self._first_rows()
                 except duckdb.InvalidInputException as error:
                     raise DataError(
-                        "its rows differ in their number of cells: is the file cut short, or is there a note below the table?"
+                        "its rows differ in their number of cells: "
+                        "is the file cut short, or is there a note below the table?"
                     ) from error
                 break
         self.title_lines = self._db.sql(f"SELECT SkipRows FROM sniff_csv({settings})").fetchall()[0][0]
@@ -169,7 +171,7 @@ class Table:
 
 
 def _labels_beams(first: list[str], rest: list[list[str]]) -> bool:
-    """Whether a first row of numbers is beam indices or angles. Levels are not evenly spaced, and are seldom in order."""
+    """Whether a first row of numbers is beam indices or angles. Levels are seldom in order, or evenly spaced."""
 
     def steps(row: list[str]) -> NDArray:
         return np.diff([float(cell.replace(",", ".").replace("−", "-")) for cell in row if _is_number(cell)])
