@@ -13,7 +13,7 @@ from beamgym.radio import ula
 
 @dataclass(eq=False)
 class SelfSupervised(CodebookLearner):
-    """One network, trained with cross-entropy on all users, each labelled by its own strongest beam.
+    """The codebook paper's baseline: cross-entropy on all users, each labelled by its own strongest beam.
 
     The paper leaves three things open. `start`: "random" phases, "steering" beams, or the phases of training
     "channels". `input_power`: the mean element power at the input, which sets the softmax temperature. `optimiser`.
@@ -74,8 +74,9 @@ class SelfSupervised(CodebookLearner):
 
 @dataclass(eq=False)
 class ImbalancedLearning(SelfSupervised):
-    """Users are pre-clustered by angle. Each round trains a sub-model on each subset, then all beams on a focal loss.
+    """The codebook paper's imbalanced learning.
 
+    Users are pre-clustered by angle. Each round trains a sub-model on each subset, then all beams on a focal loss.
     Non-empty subsets share the beams evenly, and the largest take any that are left over.
     """
 

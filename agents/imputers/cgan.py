@@ -21,7 +21,7 @@ _SAMPLES = 4
 
 @dataclass(eq=False)
 class ConditionalGAN:
-    """A generator fills in a masked sweep: pre-trained on a smooth L1 loss, then trained against a discriminator.
+    """The D-MIMO paper's c-GAN: a generator pre-trained on a smooth L1 loss, then trained against a discriminator.
 
     Layers, epochs and rates are the paper's. Each epoch draws new masks. The paper does not say whether the smooth L1
     loss stays on in the second stage; it does here, with the weight `reconstruction`.

@@ -31,7 +31,7 @@ class ColumnModel:
 
 @dataclass(eq=False)
 class MissForest:
-    """Fill with column means; then re-predict each beam from the others, pass after pass.
+    """MissForest: fills with column means, then re-predicts each beam from the others, pass after pass.
 
     It stops before the first pass that changes the values more than the one before it, or after `passes`.
     New rows go through the same forests in the same order, so no user's result depends on another's.

@@ -16,7 +16,7 @@ _MAX_ROWS = 30_000  # each decision scans them all
 
 @dataclass(eq=False)
 class NearestNeighbours:
-    """The mean of the `neighbours` sweeps that are nearest on the probed beams."""
+    """scikit-learn's KNNImputer: the mean of the `neighbours` sweeps that are nearest on the probed beams."""
 
     neighbours: int = 20
     rows_db: NDArray = field(init=False, repr=False)

@@ -18,7 +18,7 @@ _COMPONENTS = 32
 
 @dataclass(eq=False)
 class RandomForest:
-    """Trained on `oversample` masked copies of each sweep.
+    """The D-MIMO paper's random forest, trained on `oversample` masked copies of each sweep.
 
     Splits are scored on the sweeps' first principal components, which is much faster than on every beam.
     Leaves average whole sweeps.

@@ -34,7 +34,7 @@ def render(games: Games, i: int) -> NDArray:
         _draw_street(figure.add_axes((0.01, 0.02, 0.47, 0.88)), table, table.site, positions_m[i], probed, served)
     elif table.codebook is not None and table.channels is not None:
         _draw_cell(
-            figure.add_axes((0.02, -0.08, 0.44, 1.05), polar=True),
+            figure.add_axes((0.06, -0.08, 0.39, 1.05), polar=True),
             table.codebook,
             table.channels,
             table.users("train"),

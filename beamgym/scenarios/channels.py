@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.radio.ula import checked_channels
 from beamgym.scenarios.files.arrays import list_arrays, pick_array
-from beamgym.scenarios.files.columns import listing
+from beamgym.scenarios.files.columns import in_number_order, listing
 from beamgym.scenarios.files.sources import DataError, is_table, reading, refusing, sources_of
 from beamgym.scenarios.files.tabular import COMPLEX, Table
 
@@ -62,7 +62,10 @@ def _from_table(table: Table) -> NDArray:
         for part in (_REAL, _IMAGINARY)
     )
     if real and real.keys() == imaginary.keys():
-        parts = table.numbers([column for antenna in real for column in (real[antenna], imaginary[antenna])], "DOUBLE")
+        antennas = in_number_order({name: name for name in real})
+        parts = table.numbers(
+            [column for antenna in antennas for column in (real[antenna], imaginary[antenna])], "DOUBLE"
+        )
         return parts[~np.isnan(parts).all(axis=1)].view(complex)
     columns = [column for column, cell in enumerate(table.sample[0]) if COMPLEX.fullmatch(cell)]
     if not columns:

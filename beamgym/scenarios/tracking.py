@@ -41,11 +41,14 @@ class World(NamedTuple):
 class Tracking(Deployment):
     """A user who moves along the streets of a site, facing ahead. Each slot is one search. Levels are dBm.
 
-    site: as for D-MIMO, if its points lie on a grid. So are the antenna, panel and power options.
+    site: as for D-MIMO, if its points lie on a grid.
+    ue_antenna: "omni", or "directional" (9 dBi, facing the way that the user moves).
     speed_kmh: the user's speed.
     period_ms: the length of a slot.
     slots: slots in an episode.
     blockage: TR 38.901 model A, with the body and four blockers that move at 3 km/h.
+
+    The panel and power options are D-MIMO's.
     """
 
     speed_kmh: float = 30.0

@@ -100,7 +100,7 @@ def test_other_columns_never_become_beams(tmp_path):
     table = read(written(tmp_path, frame.to_csv()))
     same(table)
     assert "ignored (unnamed), time_s" in table.notes[0]
-    same(read(frame))
+    same(read(frame[sorted(frame.columns)]))
     unnamed = np.column_stack([np.arange(80), SWEEPS_DB, SWEEPS_DB.argmax(axis=1) + 1])
     same(read(unnamed))
     same(read(written(tmp_path, pd.DataFrame(unnamed).to_csv(header=False))))
@@ -190,7 +190,8 @@ def saved(save, *arrays, **named):
         ("a.csv", "b1;b2\n" + "1,234;5,678\n" * 30, "decimals or thousands"),
         ("a.csv", "1,2,3,5,8,13,21,34,55,56,57,58\n" + FRAME.to_csv(index=False, header=False), "set header"),
         ("a.csv", ",".join(["-70"] * 20_000), "limit is 16,384"),
-        ("a.csv", CLEAN.encode("utf-16"), "cannot be read"),
+        ("a.csv", CLEAN.encode("utf-16"), "UTF-8"),
+        ("a.csv", FRAME.to_csv() + "Total" + ",-6400" * 12, "row of totals"),
         ("a.mat", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("a.mat", CLEAN, "cannot be read"),
         ("a.npy", saved(np.save, SWEEPS_DB)[:-100], "truncated"),

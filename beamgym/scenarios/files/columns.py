@@ -61,7 +61,14 @@ def named_beams(names: list[str], candidates: list[int]) -> list[int]:
     columns = next(iter(numbered.values()))
     if len({names[column] for column in columns}) < len(columns):
         raise DataError("two beam columns have the same name: rename one, or choose with columns=")
-    return columns
+    return in_number_order({column: names[column] for column in columns})
+
+
+def in_number_order(names: dict[Any, str]) -> list[Any]:
+    """The keys, by the numbers in their names: tools that sort columns put beam_10 before beam_2."""
+    number = r"(?:(?<![A-Za-z\d])-)?\d+(?:[.,]\d+)?"
+    numbers = {key: tuple(float(n.replace(",", ".")) for n in re.findall(number, name)) for key, name in names.items()}
+    return sorted(names, key=numbers.__getitem__) if len(set(numbers.values())) == len(names) else list(names)
 
 
 def unnamed_beams(values: NDArray) -> slice:

@@ -14,6 +14,13 @@ from beamgym.scenarios.files.sources import DataError, refusing
 _SAMPLE_ROWS = 200
 _SPARE_COLUMNS = 64  # beside the beams
 _NOT_A_NUMBER = "not a number: "
+_SUMMARY = "a summary row"
+_NO_SUMMARY = f"""CASE WHEN lower(trim(CAST(#1 AS VARCHAR), ' :')) IN ('total', 'grand total', 'sum', 'mean', 'average')
+    THEN error('{_SUMMARY}') ELSE true END"""
+_UNEVEN = (
+    "its lines do not form one table: is it cut short, or does it have a note below, a line of spaces, "
+    "mixed line ends, or an encoding other than UTF-8?"
+)
 _BLANKS = ("", "na", "n/a", "#n/a", "null", "none", "-", "--")
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 COMPLEX = re.compile(r"\(?[-+]?[\d.][-+\d.eE ]*[ij]\)?")
@@ -82,13 +89,15 @@ class Table:
         selected = ", ".join(f"{cell.format(f'#{column + 1}')} AS c{i}" for i, column in enumerate(columns))
         parts, rows = [], 0
         try:
-            result = self._db.execute(f"SELECT {selected} FROM ({self._rows()})")
+            result = self._db.execute(f"SELECT {selected} FROM ({self._rows()}) WHERE {_NO_SUMMARY}")
             while len(part := result.fetch_df_chunk(max(1024 // len(columns), 1))):
                 rows += len(part)
                 with refusing():
                     checks.table_size("the table", rows, len(columns))
                 parts.append(part.to_numpy())
         except duckdb.Error as error:
+            if _SUMMARY in str(error):
+                raise DataError("it has a row of totals or means, which is not a measurement: remove it") from error
             if _NOT_A_NUMBER not in str(error):
                 raise
             text = str(error).split(_NOT_A_NUMBER)[-1].split("\n")[0]
@@ -110,7 +119,10 @@ class Table:
         return f"FROM {self._from}" + (f" OFFSET {self._skipped}" if self._skipped else "")
 
     def _first_rows(self) -> list[list[str]]:
-        rows = self._db.sql(f"FROM {self._from} LIMIT {_SAMPLE_ROWS}").fetchall()
+        try:
+            rows = self._db.sql(f"FROM {self._from} LIMIT {_SAMPLE_ROWS}").fetchall()
+        except duckdb.InvalidInputException as error:
+            raise DataError(_UNEVEN) from error
         if not rows:
             raise DataError("the table has no rows")
         return [["" if cell is None else str(cell).strip() for cell in row] for row in rows]
@@ -138,13 +150,7 @@ class Table:
             ):
                 settings += f", delim = {_literal(separator)}"
                 self._from = f"read_csv({settings})"
-                try:
-                    self.sample = self._first_rows()
-                except duckdb.InvalidInputException as error:
-                    raise DataError(
-                        "its rows differ in their number of cells: "
-                        "is the file cut short, or is there a note below the table?"
-                    ) from error
+                self.sample = self._first_rows()
                 break
         self.title_lines = self._db.sql(f"SELECT SkipRows FROM sniff_csv({settings})").fetchall()[0][0]
         self.names = None
