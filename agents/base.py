@@ -76,7 +76,9 @@ class RankingAgent(RoundAgent):
 
 
 class BlindFirstAgent(RoundAgent):
-    """An agent whose first round uses no reports. When every probe is reported at once, that is the first half."""
+    """An agent whose first round uses no reports. When every probe is reported at once, that is a share of them."""
+
+    blind_share: ClassVar[float] = 0.5
 
     def blind(self, beams: int, size: int) -> NDArray:
         """The first round, as (episodes, size)."""
@@ -88,14 +90,15 @@ class BlindFirstAgent(RoundAgent):
     def plan(self, view: View, count: int) -> NDArray:
         made = self.probes - view.left[0]
         if made == 0:
-            self._blind = self.blind(view.probed.shape[1], count if count > 1 else max(self.probes // 2, 1))
+            one_by_one = blind_probes((1,) * self.probes, self.blind_share)
+            self._blind = self.blind(view.probed.shape[1], count if count > 1 else one_by_one)
         if made == 0 or (count == 1 and made == self.rounds_played and made < self._blind.shape[1]):
             return self._blind[:, made : made + count]
         return self.directed(view, count)
 
 
-def blind_probes(rounds: tuple[int, ...]) -> int:
-    return rounds[0] if max(rounds) > 1 else max(len(rounds) // 2, 1)
+def blind_probes(rounds: tuple[int, ...], share: float) -> int:
+    return rounds[0] if max(rounds) > 1 else max(int(len(rounds) * share), 1)
 
 
 def mean_gap_db(envs: Any, act: Callable[[NDArray], NDArray], seed: int) -> float:

@@ -19,6 +19,7 @@ class CoarseToFine(BlindFirstAgent):
     A beam's promise is the most that any report of its AP suggests, at `slope_db` less for each step between them.
     """
 
+    blind_share = 0.75
     slope_db: float = 6.0
     shape: list[int] = field(init=False, repr=False)
 

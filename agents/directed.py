@@ -53,7 +53,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
             self.first = list(checks.integers("first", self.first, low=0))
 
     def learn(self, task: Task) -> None:
-        self._last, size = (), blind_probes(task.rounds)
+        self._last, size = (), blind_probes(task.rounds, self.blind_share)
         if isinstance(self.first, str):
             masking = Masking(min(size, task.beams), seed=task.seed)
         elif max(self.first) >= task.beams or (len(self.first) != size and max(task.rounds) > 1):

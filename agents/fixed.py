@@ -13,6 +13,7 @@ from beamgym.envs.observation import View
 from beamgym.task import Task
 
 _HIDDEN, _BATCH, _RATE = 256, 256, 6e-3
+_SET_B_SHARE = 0.67
 _MAX_CELLS = 20_000_000
 _LABEL_SOFTNESS = 0.1  # in spreads: beams this far below the best get 1/e of its label
 _BASE_WEIGHT = 0.2  # in spreads: a user's weight is this, plus what Set B alone would lose
@@ -22,7 +23,7 @@ _BASE_WEIGHT = 0.2  # in spreads: a user's weight is this, plus what Set B alone
 class FixedSet(RankingAgent):
     """Measures a fixed Set B, chosen greedily for coverage; a classifier ranks the beams; the top K are confirmed.
 
-    Set B is the first round or, when every probe is reported at once, the first half of them.
+    Set B is the first round or, when every probe is reported at once, the first two thirds of them.
     """
 
     steps: int = 3000
@@ -40,7 +41,7 @@ class FixedSet(RankingAgent):
 
         rng = np.random.default_rng(task.seed)
         sweeps_db = at_most(task.train.sweeps_db, _MAX_CELLS // task.beams, rng)
-        self.set_b = greedy_cover(sweeps_db, min(blind_probes(task.rounds), task.beams))
+        self.set_b = greedy_cover(sweeps_db, min(blind_probes(task.rounds, _SET_B_SHARE), task.beams))
         measured_db, best_db = sweeps_db[:, self.set_b], sweeps_db.max(axis=1, keepdims=True)
         self.centre_db, self.spread_db = float(measured_db.mean()), max(float(measured_db.std()), 1e-3)
         labels = np.exp(np.maximum((sweeps_db - best_db) / (_LABEL_SOFTNESS * self.spread_db), -30))

@@ -1,9 +1,8 @@
 """Checks of users' options. Each raises a one-line `ValueError` that names the cause and the fix."""
 
 import difflib
-import inspect
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -49,18 +48,12 @@ def known(what: str, names: Iterable[str], choices: Collection[str]) -> None:
             raise ValueError(f"unknown {what} {name!r}: {hint}choose from {', '.join(choices) or '(none)'}")
 
 
-def table_size(what: str, rows: int, beams: int) -> None:
-    """Refuse a table past the stated limits. Call it before taking the memory."""
-    if beams > MAX_BEAMS:
+def table_size(what: str, rows: int, beams: int, spare: int = 0) -> None:
+    """Refuse a table past the stated limits. Call it before taking the memory. `spare` columns may be others."""
+    if beams - spare > MAX_BEAMS:
         raise ValueError(f"{what} has {beams:,} beams or antennas, and the limit is {MAX_BEAMS:,}: is it transposed?")
-    if rows * beams > MAX_CELLS:
+    if rows * (beams - min(spare, beams // 8)) > MAX_CELLS:
         raise ValueError(f"{what} has {rows:,} × {beams:,} cells, and the limit is 2³¹: use fewer rows")
-
-
-def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
-    """The options that a function or class takes, with their defaults."""
-    parameters = inspect.signature(function).parameters.values()
-    return {p.name: p.default for p in parameters if p.default is not p.empty}
 
 
 def _span(low: float, high: float) -> str:

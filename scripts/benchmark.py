@@ -227,6 +227,7 @@ def readers() -> None:
     }
     savers[".mat"] = lambda path, values: scipy.io.savemat(path, {"sweeps": values})
     sweeps_db = np.random.default_rng(0).normal(-85, 8, (1_000_000, 64)).round(2)
+    show_growth("only filling fresh memory; rows of 64 beams", lambda rows: np.ones((rows, 96)), 100_000)
     with tempfile.TemporaryDirectory() as folder:
         for suffix, save in savers.items():
             paths = {rows: Path(folder) / f"{rows}{suffix}" for rows in (100_000, 1_000_000)}

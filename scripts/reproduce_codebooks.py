@@ -98,7 +98,7 @@ def reproduce(given: argparse.Namespace) -> pd.DataFrame:
 
 def tune(given: argparse.Namespace) -> pd.DataFrame:
     """Every start, input power and optimiser at 8 rounds; then rounds, and nn's batch, around each default."""
-    open_choices = product(("random", "steering", "channels"), (0.003, 0.01, 0.03, 0.1, 0.3, 1), ("sgd", "adam"))
+    open_choices = product(("random", "steering", "channels"), (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1), ("sgd", "adam"))
     options: list[dict[str, Any]] = [
         dict(zip(("start", "input_power", "optimiser"), each, strict=True)) for each in open_choices
     ]

@@ -41,7 +41,7 @@ class Bayes(RankingAgent):
     prior: Prior = field(init=False, repr=False)
     tuned: dict[str, float] = field(init=False, repr=False)
     aps: int = field(init=False, repr=False)
-    noise_var: float = field(init=False, repr=False)
+    noise_db: float = field(init=False, repr=False)
     step_db: float = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -57,8 +57,7 @@ class Bayes(RankingAgent):
         rng = np.random.default_rng(task.seed)
         survey, limit = task.train, min(_MAX_SWEEPS, _MAX_CELLS // task.beams)
         sweeps_db = survey.sweeps_db[:limit] if task.tracking else at_most(survey.sweeps_db, limit, rng)
-        self.aps, self.step_db = task.layout.shape[0], task.step_db
-        self.noise_var = task.noise_db**2 + task.step_db**2 / 12
+        self.aps, self.noise_db, self.step_db = task.layout.shape[0], task.noise_db, task.step_db
         self.prior = learn_prior(
             sweeps_db - f32(task.floor_db), self.aps, None if survey.routes is None else survey.routes[:limit], rng
         )
@@ -67,6 +66,7 @@ class Bayes(RankingAgent):
         self.tuned = self._tune(at_most(task.val.sweeps_db, _TUNING_USERS, rng) - f32(task.floor_db))
 
     def begin(self, view: View) -> None:
+        self._repeats = np.zeros(view.probed.shape, np.int32)
         if view.age is None or view.last_db is None or np.isinf(view.age).all():
             self._beliefs = None
             return
@@ -76,15 +76,14 @@ class Bayes(RankingAgent):
         self._beliefs = np.ascontiguousarray((1 - _JUMP) * (posteriors @ self._moves) + _JUMP * self._model[1])
 
     def plan(self, view: View, count: int) -> NDArray:
+        model, levels, beliefs = self._model[0], self._levels(view.reports_db), self._current_beliefs()
         if view.probed.any() or self._beliefs is not None:
-            return _decide(
-                self._model[0], self._levels(view.reports_db), self._current_beliefs(), self.hypotheses, count
-            )[0]
+            np.maximum(self._repeats, view.probed, out=self._repeats)
+            return _decide(model, levels, beliefs, self.hypotheses, self._repeats, count)[0]
         if count not in self._openings:  # the same for every user, so it can afford every component
-            self._openings[count] = _decide(
-                self._model[0], self._levels(view.reports_db[:1]), self._model[1], 2**40, count
-            )[0]
-        return np.repeat(self._openings[count], len(view.left), axis=0)
+            self._openings[count] = _decide(model, levels[:1], beliefs, 2**40, self._repeats[:1], count)[0][0]
+        self._repeats[:] = np.bincount(self._openings[count], minlength=levels.shape[1])
+        return np.tile(self._openings[count], (len(levels), 1))
 
     def estimate_db(self, view: View) -> NDArray:
         return self._posterior(view)[0]
@@ -95,9 +94,8 @@ class Bayes(RankingAgent):
         return (mean_db, deviation_db) if np.ndim(obs) > 1 else (mean_db[0], deviation_db[0])
 
     def _posterior(self, view: View) -> tuple[NDArray, NDArray]:
-        _, mean, variance = _decide(
-            self._model[0], self._levels(view.reports_db), self._current_beliefs(), 4 * self.hypotheses, 0
-        )
+        levels, repeats = self._levels(view.reports_db), view.probed.astype(np.int32)
+        _, mean, variance = _decide(self._model[0], levels, self._current_beliefs(), 4 * self.hypotheses, repeats, 0)
         return mean + self.fitted_on["floor_db"], np.sqrt(variance)
 
     def _current_beliefs(self) -> NDArray:
@@ -111,10 +109,10 @@ class Bayes(RankingAgent):
         """Search the validation sweeps, then choose the settings under which the reports heard were likeliest."""
         tuned = {name: choices[0] for name, choices in _CHOICES.items()}
         levels = np.full_like(sweeps, -1)
-        users = np.arange(len(sweeps))
+        users, repeats = np.arange(len(sweeps)), np.zeros(sweeps.shape, np.int32)
         model, beliefs = self._model_with(tuned)
         for _ in range(_TUNING_PROBES):
-            beams = _decide(model, levels, beliefs, self.hypotheses, 1)[0][:, 0]
+            beams = _decide(model, levels, beliefs, self.hypotheses, repeats, 1)[0][:, 0]
             levels[users, beams] = np.maximum(sweeps[users, beams], 0)
 
         def log_likelihood(settings: dict[str, float]) -> float:
@@ -139,7 +137,8 @@ class Bayes(RankingAgent):
             _STATE_ODDS,
             np.array([1 - tuned["changed"], tuned["changed"]]),
             prior.components.shape[2] // self.aps,
-            f32(self.noise_var + (0.02 * prior.unit_db) ** 2),
+            f32(self.noise_db**2 + self.step_db**2 / 12 + (0.02 * prior.unit_db) ** 2),
+            f32(self.noise_db**2),
             f32(max(self.step_db / 2, 1e-3)),
         )
         return model, (prior.shares * np.where(prior.is_coarse, tuned["coarse"], 1 - tuned["coarse"]))[None]
@@ -164,13 +163,15 @@ class Bayes(RankingAgent):
         return csr_array((probability.astype(float), (source, target)), shape=2 * self.prior.shares.shape)
 
 
-def _decide(model: Model, levels: NDArray, beliefs: NDArray, hypotheses: int, count: int) -> tuple[NDArray, ...]:
+def _decide(
+    model: Model, levels: NDArray, beliefs: NDArray, hypotheses: int, repeats: NDArray, count: int
+) -> tuple[NDArray, ...]:
     users, beams = levels.shape
-    outputs = np.empty((users, count), np.int64), *np.empty((2, users, 0 if count else beams))
+    outputs = repeats, np.empty((users, count), np.int64), *np.empty((2, users, 0 if count else beams))
     threaded(
         lambda p: decide(model, levels[p], _part(beliefs, p), hypotheses, *(o[p] for o in outputs)), chunks(users, 32)
     )
-    return outputs
+    return outputs[1:]
 
 
 def _weigh(model: Model, levels: NDArray, beliefs: NDArray) -> tuple[NDArray, NDArray]:

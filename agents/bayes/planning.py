@@ -23,11 +23,19 @@ class Hypotheses(NamedTuple):
 
 @fast_kernel
 def decide(
-    model: Model, levels: NDArray, beliefs: NDArray, count: int, chosen: NDArray, mean: NDArray, variance: NDArray
+    model: Model,
+    levels: NDArray,
+    beliefs: NDArray,
+    count: int,
+    repeats: NDArray,
+    chosen: NDArray,
+    mean: NDArray,
+    variance: NDArray,
 ) -> None:
     """For each user, fill in `chosen` with a round of probes or, if it has no columns, `mean` and `variance`.
 
-    `levels` is (users, beams), negative where there is no report. `count` hypotheses are used.
+    `levels` is (users, beams), negative where there is no report. `repeats` counts each beam's probes, and is kept
+    up to date. `count` hypotheses are used.
     """
     aps, states, width = levels.shape[1] // model.beams_per_ap, len(model.states), model.beams_per_ap
     for user in range(len(levels)):
@@ -36,11 +44,11 @@ def decide(
         picked, weights = _thin(posterior, count)
         shape = (len(picked), aps, states, width)
         guesses = Hypotheses(weights, np.zeros(shape[:3], f32), np.empty(shape, f32), np.empty(shape, f32))
-        _condition(
-            model, evidence, picked, worlds, likelihood, guesses, np.empty((len(evidence.beams), width + 1), f32)
-        )
+        work = np.empty((len(evidence.beams), width + 1), f32)
+        _condition(model, evidence, picked, worlds, likelihood, guesses, work)
         if chosen.shape[1]:
-            _plan(guesses, levels[user], chosen[user], np.empty(len(picked), f32), np.empty((aps, width), f32))
+            bars, scores = np.empty(len(picked), f32), np.empty((aps, width), f32)
+            _plan(guesses, model.report_var, levels[user], repeats[user], chosen[user], bars, scores)
         else:
             _moments(guesses, mean[user], variance[user])
 
@@ -104,13 +112,21 @@ def _condition(
 
 
 @fast_lean_kernel
-def _plan(guesses: Hypotheses, levels: NDArray, chosen: NDArray, bars: NDArray, scores: NDArray) -> None:
+def _plan(
+    guesses: Hypotheses,
+    report_var: np.float32,
+    levels: NDArray,
+    repeats: NDArray,
+    chosen: NDArray,
+    bars: NDArray,
+    scores: NDArray,
+) -> None:
     """Pick greedily. Each pick raises the bar under the hypotheses that it serves, so the next goes to the others."""
     count, aps, states, width = guesses.means.shape
-    strongest = 0
-    for beam in range(len(levels)):
-        strongest = beam if levels[beam] > levels[strongest] else strongest
-    bars[:] = max(levels[strongest], 0)
+    strongest = f32(0)
+    for level in levels:
+        strongest = max(strongest, level)
+    bars[:] = strongest
     for pick in range(len(chosen)):
         scores[:] = 0
         for h in range(count):
@@ -118,25 +134,37 @@ def _plan(guesses: Hypotheses, levels: NDArray, chosen: NDArray, bars: NDArray, 
                 for state in range(states):
                     share, bar = guesses.weights[h] * guesses.odds[h, ap, state], bars[h]
                     for b in range(width if share else 0):
-                        scores[ap, b] += share * _improvement(
-                            guesses.means[h, ap, state, b] - bar, guesses.variances[h, ap, state, b]
-                        )
-        for earlier in chosen[:pick]:
-            scores[earlier // width, earlier % width] = -1
-        best_ap, best, best_score = strongest // width, strongest % width, f32(-1)
-        for ap in range(aps):
-            for b in range(width):
-                if levels[ap * width + b] < 0 and scores[ap, b] > best_score:
-                    best_ap, best, best_score = ap, b, scores[ap, b]
-        chosen[pick] = best_ap * width + best
-        for h in range(count):
+                        excess, variance = guesses.means[h, ap, state, b] - bar, guesses.variances[h, ap, state, b]
+                        scores[ap, b] += share * _improvement(excess, variance)
+        best, best_score = 0, -1.0
+        for beam in range(len(levels)):
+            ap, b = divmod(beam, width)
+            score = scores[ap, b] + 1e-30
+            if repeats[beam]:
+                score = _contention(guesses, report_var, bars, ap, b) / repeats[beam] ** 2
+            if score > best_score:
+                best, best_score = beam, score
+        chosen[pick] = best
+        repeats[best] += 1
+        ap, b = divmod(best, width)
+        for h in range(count if repeats[best] == 1 else 0):
             bar = bars[h]
             for state in range(states):
-                if guesses.odds[h, best_ap, state]:
-                    gain = _improvement(
-                        guesses.means[h, best_ap, state, best] - bar, guesses.variances[h, best_ap, state, best]
-                    )
-                    bars[h] += guesses.odds[h, best_ap, state] * gain
+                if guesses.odds[h, ap, state]:
+                    excess, variance = guesses.means[h, ap, state, b] - bar, guesses.variances[h, ap, state, b]
+                    bars[h] += guesses.odds[h, ap, state] * _improvement(excess, variance)
+
+
+@inlined
+def _contention(guesses: Hypotheses, report_var: np.float32, bars: NDArray, ap: int, b: int) -> float:
+    """How far report errors could carry a beam over the bar. Probing it again averages them down."""
+    total = 0.0
+    for h in range(len(bars) if report_var else 0):
+        for state in range(guesses.odds.shape[2]):
+            if guesses.odds[h, ap, state]:
+                excess = min(guesses.means[h, ap, state, b] - bars[h], f32(0))
+                total += guesses.weights[h] * guesses.odds[h, ap, state] * _improvement(excess, report_var)
+    return total
 
 
 @inlined

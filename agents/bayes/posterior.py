@@ -34,7 +34,8 @@ class Model(NamedTuple):
     state_odds: NDArray  # (worlds, states): how likely each state is for an AP, in a static and in a changed world
     world_odds: NDArray  # (worlds,)
     beams_per_ap: int
-    noise_var: np.float32
+    noise_var: np.float32  # of a report about the model's level
+    report_var: np.float32  # the part of that which a repeat draws afresh
     censored_below: np.float32
 
 

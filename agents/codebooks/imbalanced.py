@@ -25,7 +25,7 @@ class SelfSupervised(CodebookLearner):
     learning_rate: float = 1e-3
     validation_share: float = 0.1
     start: str = "channels"
-    input_power: float = 0.01
+    input_power: float = 0.003
     optimiser: str = "adam"
     validation_loss: list[float] = field(init=False, repr=False)  # a user's mean, after each round
 

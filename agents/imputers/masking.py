@@ -30,14 +30,14 @@ class Masking(NamedTuple):
         np.put_along_axis(kept, beams, True, axis=1)
         return kept
 
-    def copies(self, sweeps_db: NDArray, oversample: int) -> tuple[NDArray, NDArray]:
+    def copies(self, sweeps: NDArray, oversample: int, filler: ArrayLike = np.nan) -> tuple[NDArray, NDArray]:
         """`oversample` copies of each sweep, each under its own mask, and the sweep that each came from."""
         rng = np.random.default_rng(self.seed)
-        rows, width = sweeps_db.shape
+        rows, width = sweeps.shape
         source = at_most(np.repeat(np.arange(rows), oversample), row_limit(width), rng)
-        masked_db = sweeps_db[source]
-        masked_db[~self.draw(len(source), width, rng)] = np.nan
-        return masked_db, source
+        masked = sweeps[source]
+        np.copyto(masked, filler, where=~self.draw(len(source), width, rng))
+        return masked, source
 
 
 def row_limit(beams: int) -> int:

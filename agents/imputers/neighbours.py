@@ -33,7 +33,7 @@ class NearestNeighbours:
         from threadpoolctl import threadpool_limits
 
         require_fitted(self, "rows_db")
-        rows_db = as_rows(rows_db, self.rows_db.shape[1]).astype(float)
-        imputer = KNNImputer(n_neighbors=self.neighbours, keep_empty_features=True).fit(self.rows_db.astype(float))
+        rows_db = as_rows(rows_db, self.rows_db.shape[1])
+        imputer = KNNImputer(n_neighbors=self.neighbours, keep_empty_features=True).fit(self.rows_db)
         with threadpool_limits(1):
-            return np.vstack(threaded(lambda part: imputer.transform(rows_db[part]), chunks(len(rows_db), 128)))
+            return np.vstack(threaded(lambda part: imputer.transform(rows_db[part]), chunks(len(rows_db), 64)))

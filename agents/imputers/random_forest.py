@@ -44,14 +44,13 @@ class RandomForest:
         rng = np.random.default_rng(masking.seed)
         self.sweeps_db = at_most(sweeps_db, row_limit(beams), rng)
         self.coding = Coding.of(self.sweeps_db)
-        masked_db, source = masking.copies(self.sweeps_db, self.oversample if masking.beams is None else 1)
-        np.copyto(masked_db, self.coding.means_db, where=np.isnan(masked_db))
-        columns = np.ascontiguousarray(self.coding(masked_db).T)
-        del masked_db
+        filler, oversample = self.coding(self.coding.means_db), self.oversample if masking.beams is None else 1
+        codes, source = masking.copies(self.coding(self.sweeps_db), oversample, filler)
+        columns = np.ascontiguousarray(codes.T)
         centred_db = self.sweeps_db - self.coding.means_db
         targets = centred_db @ principal_axes(centred_db, _COMPONENTS, rng).T
         features = np.arange(beams) if masking.beams is None else np.unique(masking.beams)
-        filler, keys = self.coding(self.coding.means_db), rng.integers(2**63, size=self.trees)
+        keys = rng.integers(2**63, size=self.trees)
         self.forest, rows, leaves = grow_forest(columns, filler, targets[source], features, self.leaf_size, keys)
         self.members = source.astype(np.uint32)[rows[leaves.argsort(kind="stable")]]
         self.first_member = np.r_[0, np.bincount(leaves, minlength=len(self.forest.child)).cumsum()].astype(np.uint32)

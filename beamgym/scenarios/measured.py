@@ -1,13 +1,15 @@
 """The user's own sweeps."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.compiled import chunks
+from beamgym.compiled import chunks, kernel
 from beamgym.scenarios.export import is_export, read_export
 from beamgym.scenarios.files.sources import sources_of
 from beamgym.scenarios.files.sweeps import SweepReader, Sweeps, describe
@@ -59,9 +61,12 @@ class Measured(SweepReader):
             values_db = _stacked([sweeps, test]).values
             blocks = np.r_[blocks, blocks.max() + 1 + self._blocks(test)]
             splits = np.r_[splits, np.full(len(test.values), SPLITS.index("test"), np.int8)]
-        if floor_db is None:
-            floor_db = float(np.fmin.reduce(values_db, axis=1)[splits == 0].min())
-        for part in chunks(len(values_db), 65_536):
+        floor_db = (
+            float(np.fmin.reduce(values_db, None, where=(splits == 0)[:, None], initial=np.inf))
+            if floor_db is None
+            else floor_db
+        )
+        for part in chunks(len(values_db), 2**18 // values_db.shape[1]):
             np.copyto(values_db[part], floor_db, where=np.isnan(values_db[part]))
         notes.append(
             f"floor {floor_db:g} dB; rows for "
@@ -80,51 +85,51 @@ class Measured(SweepReader):
             )
         sweeps = _side_by_side(parts) if self.join == "aps" else _stacked(parts)
         values = np.ascontiguousarray(sweeps.values)
-        self._convert(option, values)
-        unheard = np.isnan(values).sum(axis=1)
-        keep = unheard < values.shape[1]
+        levels = self._convert(option, values)
+        keep = levels.heard > 0
         notes.append(
-            f"{option}: {keep.sum():,} sweeps of {values.shape[1]:,} beams, from {np.fmin.reduce(values, None):.1f} to "
-            f"{np.fmax.reduce(values, None):.1f} dB; {unheard[keep].sum():,} cells not heard; "
+            f"{option}: {keep.sum():,} sweeps of {values.shape[1]:,} beams, from {levels.lowest:.1f} to "
+            f"{levels.highest:.1f} dB; {keep.sum() * values.shape[1] - levels.heard.sum():,} cells not heard; "
             f"{(~keep).sum():,} empty rows dropped"
         )
         if keep.all():
             return sweeps._replace(values=values)
         return sweeps._replace(values=values[keep], groups=None if sweeps.groups is None else sweeps.groups[keep])
 
-    def _convert(self, option: str, values: NDArray) -> None:
-        values[values == -np.inf] = np.nan
-        if self.missing is not None:
-            try:
-                values[values == np.float32(self.missing)] = np.nan
-            except (ValueError, TypeError):
-                checks.one_of("the type of missing", type(self.missing).__name__, ("float", "str"))
-        lowest, highest = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
-        if highest == np.inf:
-            raise ValueError(
-                f"{option} holds +inf, or a number too large to be a level: set missing if it means not heard"
-            )
-        if self.unit is None and lowest >= 0:
+    def _convert(self, option: str, values: NDArray) -> "_Levels":
+        """Turn `values` into dB, in place."""
+        if not isinstance(self.missing, str | Real | None):
+            raise ValueError(f"missing must be one number or one text, not {self.missing!r}")
+        missing = np.float32(np.nan)
+        with suppress(ValueError):  # text was dealt with while reading
+            missing = np.float32(self.missing)
+        levels = _blank_out(values, missing)
+        if not levels.heard.any():
+            raise ValueError(f"nothing is heard in {option}: every cell is missing")
+        if levels.highest == np.inf:
+            raise ValueError(f"{option} holds +inf, which is no level: set missing=Infinity if it means not heard")
+        if self.unit is None and levels.lowest >= 0:
             raise ValueError(
                 f"no value of {option} is negative, so it could be dB or linear power: set unit=db or unit=linear"
             )
         if self.unit == "linear":
-            if lowest < 0:
+            if levels.lowest < 0 or levels.highest == 0:
                 raise ValueError(
-                    f"{option} has the value {lowest:g}, and linear power cannot be negative: set unit=db or missing"
+                    f"{option} runs from {levels.lowest:g} to {levels.highest:g}, "
+                    "and linear power is positive: set unit=db or missing"
                 )
-            values[values == 0] = np.nan
-            np.log10(values, out=values)
+            with np.errstate(divide="ignore"):
+                np.log10(values, out=values)
             values *= 10
-        if np.isnan(values).all():
-            raise ValueError(f"nothing is heard in {option}: every cell is missing")
-        if self.unit != "linear" and self.missing is None and highest % 1 == 0:
-            next_db = values.max(where=values < highest, initial=-np.inf)
-            if len(np.unique(values[:100])) > 10 and highest - next_db > (15 if highest == 0 else _SENTINEL_GAP_DB):
-                raise ValueError(
-                    f"{highest:g} is far above every other level in {option}: "
-                    f"set missing={highest:g} if it means not heard, or missing=nan if it is a level"
-                )
+            return _blank_out(values, np.float32(np.nan))
+        top = levels.highest
+        isolated = top % 1 == 0 and top - levels.next_highest > (15 if top == 0 else _SENTINEL_GAP_DB)
+        if self.missing is None and isolated and len(np.unique(values[:100])) > 10:
+            raise ValueError(
+                f"{top:g} is far above every other level in {option}: "
+                f"set missing={top:g} if it means not heard, or missing=nan if it is a level"
+            )
+        return levels
 
     @staticmethod
     def _blocks(sweeps: Sweeps) -> NDArray:
@@ -133,6 +138,31 @@ class Measured(SweepReader):
             if sweeps.groups is None
             else np.unique(sweeps.groups, return_inverse=True)[1]
         )
+
+
+class _Levels(NamedTuple):
+    heard: NDArray  # cells in each row
+    lowest: float
+    highest: float
+    next_highest: float
+
+
+@kernel
+def _blank_out(values: NDArray, missing: float) -> _Levels:
+    """Replace `missing` and −inf with NaN, and sum up the rest, in one pass and without a copy."""
+    heard, lowest, highest, next_highest = np.zeros(len(values), np.int64), np.inf, -np.inf, -np.inf
+    for row in range(len(values)):
+        for beam in range(values.shape[1]):
+            value = np.float64(values[row, beam])
+            if value == missing or not value > -np.inf:
+                values[row, beam] = np.nan
+                continue
+            heard[row] += 1
+            if value < lowest:
+                lowest = value
+            if value > next_highest and value != highest:
+                highest, next_highest = max(highest, value), min(highest, value)
+    return _Levels(heard, lowest, highest, next_highest)
 
 
 def _stacked(parts: list[Sweeps]) -> Sweeps:

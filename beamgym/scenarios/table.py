@@ -63,7 +63,9 @@ class SweepTable:
     @cached_property
     def best_db(self) -> NDArray:
         """What an ideal exhaustive search finds, clipped at the floor."""
-        best_db = self.sweeps_db.max(axis=1) if self.reference_db is None else self.reference_db
+        best_db = self.reference_db
+        if best_db is None:
+            best_db = self.sweeps_db[np.arange(len(self.sweeps_db)), self.best_beam]
         return np.maximum(best_db, np.float32(self.floor_db))
 
     def users(self, split: str) -> NDArray:

@@ -15,7 +15,7 @@ def test_conditioning_and_likelihood_match_dense_algebra():
     states = np.array([[0, 1, 0.5], [0, 9, 2], [-8, 4, 3]], np.float32)
     odds = np.array([[0.8, 0.1, 0.1], [0.3, 0.3, 0.4]])
     model = posterior.Model(
-        components, components.T.copy(), shared, states, odds, np.array([0.7, 0.3]), 6, np.float32(0.4), np.float32(0.5)
+        components, components.T.copy(), shared, states, odds, np.array([0.7, 0.3]), 6, *np.float32([0.4, 0.3, 0.5])
     )
     beams, levels = [1, 4, 2], np.array([-1, 24, 18, -1, 21, -1], np.float32)  # strongest first
     evidence = posterior.gather(model, levels)
@@ -78,6 +78,15 @@ def test_it_needs_no_tuning_for_the_spread(bumps_db, scale):
 @pytest.mark.parametrize("sweeps_db", [np.full((12, 3), -70.0), np.tile([-70.0, -60], (400, 1)), -70 - np.eye(5, 40)])
 def test_degenerate_surveys_still_work(sweeps_db):
     assert beamgym.evaluate("bayes", "measured", data=sweeps_db, probes=sweeps_db.shape[1], episodes=5).mean_gap_db == 0
+
+
+def test_it_repeats_probes_only_to_average_errors_away(bumps_db):
+    noisy, exact = (
+        beamgym.evaluate("bayes", "measured", data=bumps_db, noise_db=noise_db, probes=24, episodes=500)
+        for noise_db in (2, 0)
+    )
+    assert noisy.mean_gap_db < 0.6 * noisy.references[0].mean_gap_db
+    assert {len(set(beams)) for beams in exact.episodes["probes"]} == {24}
 
 
 def test_it_holds_up_on_the_city_when_the_street_changes():

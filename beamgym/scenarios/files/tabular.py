@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.scenarios.files.sources import DataError, refusing
 
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _MAX_LINE_BYTES = 200, 4_000_000
 _SPARE_COLUMNS = 64  # beside the beams
 _NOT_A_NUMBER = "not a number: "
 _SUMMARY = "a summary row"
@@ -50,7 +50,8 @@ class Table:
             checks.table_size(
                 "the table",
                 self._db.sql(f"SELECT count(*) FROM {self._from}").fetchall()[0][0],
-                len(self.names) - _SPARE_COLUMNS,
+                len(self.names),
+                _SPARE_COLUMNS,
             )
         self.sample = self._first_rows()
 
@@ -87,14 +88,14 @@ class Table:
         quick = "NULL" if self._decimal == "," else f"try_cast({{0}} AS {kind})"
         cell = f"coalesce({quick}, odd(CAST({{0}} AS VARCHAR)))"
         selected = ", ".join(f"{cell.format(f'#{column + 1}')} AS c{i}" for i, column in enumerate(columns))
-        parts, rows = [], 0
+        values = np.empty((0, len(columns)), np.float32 if kind == "FLOAT" else float)
         try:
             result = self._db.execute(f"SELECT {selected} FROM ({self._rows()}) WHERE {_NO_SUMMARY}")
-            while len(part := result.fetch_df_chunk(max(1024 // len(columns), 1))):
-                rows += len(part)
+            while len(part := result.fetch_df_chunk(max(256 // len(columns), 1))):
                 with refusing():
-                    checks.table_size("the table", rows, len(columns))
-                parts.append(part.to_numpy())
+                    checks.table_size("the table", len(values) + len(part), len(columns))
+                values.resize((len(values) + len(part), len(columns)), refcheck=False)  # in place, so never held twice
+                values[-len(part) :] = part.to_numpy()
         except duckdb.Error as error:
             if _SUMMARY in str(error):
                 raise DataError("it has a row of totals or means, which is not a measurement: remove it") from error
@@ -104,7 +105,7 @@ class Table:
             raise DataError(
                 f"the cell {text!r} is not a number: correct it, or set missing if it means not heard"
             ) from error
-        return np.concatenate(parts, out=np.empty((rows, len(columns)), parts[0].dtype))
+        return values
 
     def text(self, columns: list[int]) -> NDArray:
         selected = ", ".join(
@@ -128,33 +129,26 @@ class Table:
         return [["" if cell is None else str(cell).strip() for cell in row] for row in rows]
 
     def _open_text(self, path: Path, header: bool | None) -> None:
+        _check_size(path)
         # Cells are read as text, because DuckDB takes a header of numbers for data, and decimal commas for words.
-        settings = f"{_literal(path)}, all_varchar = true, header = false, comment = '', max_line_size = 4000000"
-        with path.open("rb") as file:
-            lines = [file.readline(4_000_000) for _ in range(20)]
-        with refusing():  # refuse a huge file before DuckDB spends minutes on its columns
-            cells = max(
-                line.count(mark)
-                for line in lines
-                for mark in (b";", b"\t") + (() if b";" in line or b"\t" in line else (b",",))
-            )
-            checks.table_size(
-                "the table", int(0.9 * path.stat().st_size / max(map(len, lines))), cells - _SPARE_COLUMNS
-            )
-        self._from = f"read_csv({settings})"
+        settings = f"{_literal(path)}, all_varchar = true, comment = '', quote = '\"', escape = '\"'"
+        settings += f", sample_size = 2048, max_line_size = {_MAX_LINE_BYTES}"
+        self._from = f"read_csv({settings}, header = false)"
         self.sample = self._first_rows()
         # It also prefers commas to semicolons and tabs, and gives up on spaces and ragged rows by reading one column.
-        for separator in ";\t, " if self.width == 1 else ";\t":
-            if 3 * sum(separator in cell.strip() for cell in self.sample[-1]) >= self.width or (
-                self.width == 1 and separator in self.sample[len(self.sample) // 2][0]
-            ):
-                settings += f", delim = {_literal(separator)}"
-                self._from = f"read_csv({settings})"
+        cells = self.sample[-1] if self.width > 1 else self.sample[len(self.sample) // 2]
+        for mark in ";\t" if self.width > 1 else ";\t, ":
+            if 3 * sum(mark in cell for cell in cells) >= len(cells):
+                self._from = f"read_csv({settings}, header = false, delim = {_literal(mark)})"
                 self.sample = self._first_rows()
                 break
-        self.title_lines = self._db.sql(f"SELECT SkipRows FROM sniff_csv({settings})").fetchall()[0][0]
-        self.names = None
+        sniffed = self._db.sql(f"SELECT Delimiter, SkipRows FROM sniff{self._from.removeprefix('read')}")
+        separator, skipped_lines = sniffed.fetchall()[0]
+        self.names, self.title_lines = None, skipped_lines
         self._find_header(header)
+        if self._skipped == 1:  # OFFSET would halve the speed
+            self._from = f"read_csv({settings}, header = true, delim = {_literal(separator)}, skip = {skipped_lines})"
+            self._skipped = 0
 
     def _find_header(self, header: bool | None) -> None:
         """Skip titles, which fill few cells, and take the next row as the header unless it is a row of levels."""
@@ -174,6 +168,15 @@ class Table:
         self.sample = self.sample[self._skipped :]
         if not any(map(any, self.sample)):
             raise DataError("the table has no rows of data")
+
+
+def _check_size(path: Path) -> None:
+    """Refuse a huge text table from its first lines, before DuckDB spends minutes on it."""
+    with path.open("rb") as file:
+        longest = max((file.readline(_MAX_LINE_BYTES) for _ in range(20)), key=len)
+    cells = longest.count(b";") or longest.count(b"\t") or longest.count(b",")
+    with refusing():
+        checks.table_size("the table", int(0.9 * path.stat().st_size / len(longest)), cells + 1, _SPARE_COLUMNS)
 
 
 def _labels_beams(first: list[str], rest: list[list[str]]) -> bool:
