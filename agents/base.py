@@ -119,9 +119,8 @@ def heard_db(view: View) -> NDArray:
 def top_unprobed(scores: NDArray, probed: NDArray, count: int) -> NDArray:
     """Each row's `count` highest-scoring beams, unprobed ones first. Past the last beam it starts again."""
     if count == 1:
-        return np.where(probed & ~probed.all(axis=1, keepdims=True), -np.inf, np.maximum(scores, -1e30)).argmax(axis=1)[
-            :, None
-        ]
+        barred = probed & ~probed.all(axis=1, keepdims=True)
+        return np.where(barred, -np.inf, np.maximum(scores, -1e30)).argmax(axis=1, keepdims=True)
     return np.lexsort((-scores, probed))[:, np.arange(count) % scores.shape[1]]
 
 

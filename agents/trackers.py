@@ -87,16 +87,13 @@ class Neighbours(Hold):
     def _add_neighbours(self, priority: NDArray, view: View, age: NDArray, last_slot_db: NDArray, count: int) -> None:
         known_db = heard_db(view) if view.probed.any() else last_slot_db
         level_db, tuned = known_db.max(axis=1, keepdims=True), self.tuned
-        holding = (level_db > self.fitted_on["floor_db"] + tuned["weak_db"]) & (
-            level_db > last_slot_db.max(axis=1, keepdims=True) - tuned["drop_db"]
-        )
+        weak = level_db <= self.fitted_on["floor_db"] + tuned["weak_db"]
+        fallen = level_db <= last_slot_db.max(axis=1, keepdims=True) - tuned["drop_db"]
         centre = np.where(np.arange(age.shape[1]) == known_db.argmax(axis=1)[:, None], 0.0, -np.inf)
-        near = holding & (spread_to_neighbours(centre, self.shape, 1.0) == -1) & (age > tuned["fresh"]) & ~view.probed
+        adjacent = spread_to_neighbours(centre, self.shape, 1.0) == -1
+        near = adjacent & ~weak & ~fallen & (age > tuned["fresh"]) & ~view.probed
         room = min(count, int(view.left[0] - tuned["wide"])) - (0 if view.probed.any() else int(tuned["watched"]))
         if room > 0:
             beams = top_unprobed(np.where(near, age, -1), view.probed, room)
-            rows, beams = (
-                np.nonzero(np.take_along_axis(near, beams, axis=1))[0],
-                beams[np.take_along_axis(near, beams, axis=1)],
-            )
-            priority[rows, beams] = 2 * _OLDEST + age[rows, beams]
+            rows, places = np.nonzero(np.take_along_axis(near, beams, axis=1))
+            priority[rows, beams[rows, places]] = 2 * _OLDEST + age[rows, beams[rows, places]]

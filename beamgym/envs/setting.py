@@ -88,9 +88,7 @@ def load_setting(env: "str | Setting", **options: Any) -> Setting:
     _check_shared(options)
     own = {option: value for option, value in options.items() if option not in _SHARED}
     arguments = (name, options["split_seed"], options["floor_db"])
-    plain = all(isinstance(value, str | int | float | tuple | None) for value in own.values())
-    no_files = all(own.get(option) in (None, *bundled_sites()) for option in _FILE_OPTIONS) if plain else False
-    world, table = (_load_cached if no_files and _hashable(own) else _load)(*arguments, **own)
+    world, table = (_load_cached if _is_built_in(own) else _load)(*arguments, **own)
     if table.best_db.max() - table.floor_db > observation.MAX_SPAN_DB:
         raise ValueError(
             f"levels reach {table.best_db.max():g}, over {observation.MAX_SPAN_DB:g} dB above the floor of "
@@ -146,13 +144,10 @@ def _load(name: str, split_seed: int, floor_db: float | None, /, **own: Any) -> 
 _load_cached = functools.lru_cache(maxsize=4, typed=True)(_load)
 
 
-def _hashable(options: dict[str, Any]) -> bool:
-    return not any(
-        isinstance(entry, list | np.ndarray)
-        for value in options.values()
-        if isinstance(value, tuple)
-        for entry in value
-    )
+def _is_built_in(options: dict[str, Any]) -> bool:
+    values = [entry for value in options.values() for entry in (value if isinstance(value, tuple) else [value])]
+    plain = all(isinstance(value, str | int | float | None) for value in values)
+    return plain and all(options.get(option) in (None, *bundled_sites()) for option in _FILE_OPTIONS)
 
 
 def describe(value: Any) -> Any:
@@ -163,8 +158,6 @@ def describe(value: Any) -> Any:
         return [describe(entry) for entry in value] if len(value) <= 100 else f"<list of {len(value)}>"
     if isinstance(value, str | int | None) or (isinstance(value, float) and np.isfinite(value)):
         return value
-    return (
-        str(value)
-        if hasattr(value, "__fspath__") or isinstance(value, float | complex)
-        else f"<{type(value).__name__}>"
-    )
+    if hasattr(value, "__fspath__") or isinstance(value, float | complex):
+        return str(value)
+    return f"<{type(value).__name__}>"

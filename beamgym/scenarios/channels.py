@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.radio.ula import checked_channels
 from beamgym.scenarios.files.arrays import list_arrays, pick_array
+from beamgym.scenarios.files.cells import COMPLEX
 from beamgym.scenarios.files.columns import in_number_order, listing
 from beamgym.scenarios.files.sources import DataError, is_table, reading, refusing, sources_of
-from beamgym.scenarios.files.tabular import COMPLEX, Table
+from beamgym.scenarios.files.tabular import Table
 
 _REAL, _IMAGINARY = (re.compile(rf"(?<![a-z])({part})(?![a-z])", re.IGNORECASE) for part in ("re|real", "im|imag"))
 

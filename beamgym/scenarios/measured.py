@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,8 @@ class Measured(SweepReader):
         splits = split_blocks(blocks, split_seed, SPLIT_SHARES if self.test_data is None else SPLIT_SHARES[:2])
         values_db = sweeps.values
         if self.test_data is not None:
+            if both := _files("data", self.data) & _files("test_data", self.test_data):
+                raise ValueError(f"{min(both)} is in both data and test_data: leave it out of one")
             test = self._heard("test_data", self.test_data, notes)
             values_db = _stacked([sweeps, test]).values
             blocks = np.r_[blocks, blocks.max() + 1 + self._blocks(test)]
@@ -163,6 +166,10 @@ def _blank_out(values: NDArray, missing: float) -> _Levels:
             if value > next_highest and value != highest:
                 highest, next_highest = max(highest, value), min(highest, value)
     return _Levels(heard, lowest, highest, next_highest)
+
+
+def _files(option: str, value: Any) -> set[Path]:
+    return {source.resolve() for source in sources_of(option, value) if isinstance(source, Path)}
 
 
 def _stacked(parts: list[Sweeps]) -> Sweeps:

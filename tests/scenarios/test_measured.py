@@ -166,6 +166,30 @@ def test_files_join_by_ap_in_natural_order_and_axes_can_be_named(tmp_path):
     same(read([SWEEPS_DB[:30], SWEEPS_DB[30:]]))
 
 
+def test_a_test_file_cannot_also_train(tmp_path):
+    for day in (1, 2):
+        np.save(tmp_path / f"day{day}.npy", SWEEPS_DB[day:])
+    with pytest.raises(ValueError, match="in both data and test_data"):
+        read(str(tmp_path / "day*.npy"), test_data=tmp_path / "day2.npy")
+
+
+@pytest.mark.parametrize(("decimal", "first", "second"), [(".", "1,234,567.5", "1,234"), (",", "1.234.567,5", "1.234")])
+def test_a_stated_decimal_mark_settles_thousands(tmp_path, decimal, first, second):
+    table = read(written(tmp_path, "b1;b2\n" + f"{first};{second}\n" * 30), decimal=decimal, unit="linear")
+    np.testing.assert_allclose(table.sweeps_db[0], 10 * np.log10([1234567.5, 1234]), atol=1e-4)
+
+
+def test_groups_and_columns_of_arrays_and_tracks(tmp_path):
+    np.savez(tmp_path / "a.npz", rsrp=SWEEPS_DB, day=np.arange(80) % 4)
+    np.testing.assert_array_equal(read(tmp_path / "a.npz", group="day").blocks, np.arange(80) % 4)
+    table = read(np.column_stack([np.arange(80) % 4, SWEEPS_DB]), group=0, columns=[3, "5:7"])
+    np.testing.assert_allclose(table.sweeps_db, SWEEPS_DB[:, [2, 4, 5]], atol=1e-4)
+    np.testing.assert_array_equal(
+        read(np.tile(SWEEPS_DB[:, None], (1, 3, 1)), beam_axes=-1).blocks, np.arange(240) // 3
+    )
+    same(read(pd.concat([FRAME, FRAME.add_prefix("snr_")], axis=1), columns="beam_*"))
+
+
 def npy_header(shape):
     file = io.BytesIO()
     np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
