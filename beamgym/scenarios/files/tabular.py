@@ -1,5 +1,6 @@
 """Tables in CSV, TSV and Parquet files, and DataFrames. DuckDB finds the dialect and does the reading."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -122,9 +123,11 @@ class Table:
         self._from = f"read_csv({settings}, header = false)"
         self.sample = self._first_rows()
         # It also prefers commas to semicolons and tabs, and gives up on spaces and ragged rows by reading one column.
-        cells = self.sample[-1] if self.width > 1 else self.sample[len(self.sample) // 2]
+        cells = [
+            cell for cell in self.sample[len(self.sample) // 2] if self.width == 1 or not re.search("[A-Za-z]{2}", cell)
+        ]
         for mark in ";\t" if self.width > 1 else ";\t, ":
-            if 3 * sum(mark in cell for cell in cells) >= len(cells):
+            if any(mark in cell for cell in cells):
                 self._from = f"read_csv({settings}, header = false, delim = {_literal(mark)})"
                 self.sample = self._first_rows()
                 break
