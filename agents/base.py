@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from beamgym.compiled import kernel
 from beamgym.envs.observation import View, decode
+from beamgym.envs.setting import rounds_of
 from beamgym.keys import uniform
 from beamgym.task import Task
 
@@ -61,10 +62,9 @@ class RoundAgent:
             if view.naming[0]:
                 return self.estimate_db(view).argmax(axis=1)
             if not view.probed[0].any():
-                self.probes, self.rounds_played = int(view.left[0]), 0
+                self.probes = int(view.left[0])
                 self.begin(view)
             self._queue = list(self.plan(view, int(view.left_in_round[0])).T[::-1])
-            self.rounds_played += 1
         return self._queue.pop()
 
 
@@ -76,12 +76,10 @@ class RankingAgent(RoundAgent):
 
 
 class BlindFirstAgent(RoundAgent):
-    """An agent whose first round uses no reports. When every probe is reported at once, that is a share of them."""
+    """An agent whose first probes use no reports."""
 
-    blind_share: ClassVar[float] = 0.5
-
-    def blind(self, beams: int, size: int) -> NDArray:
-        """The first round, as (episodes, size)."""
+    def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
+        """Those probes, as (episodes, probes), under what the schedule is taken to be."""
         raise NotImplementedError
 
     def directed(self, view: View, count: int) -> NDArray:
@@ -90,15 +88,20 @@ class BlindFirstAgent(RoundAgent):
     def plan(self, view: View, count: int) -> NDArray:
         made = self.probes - view.left[0]
         if made == 0:
-            one_by_one = blind_probes((1,) * self.probes, self.blind_share)
-            self._blind = self.blind(view.probed.shape[1], count if count > 1 else one_by_one)
-        if made == 0 or (count == 1 and made == self.rounds_played and made < self._blind.shape[1]):
+            # An observation shows only the first round and the total, which may or may not be the fitted schedule's.
+            rounds = rounds_of(self.fitted_on["options"]["probes"])
+            if (rounds[0], sum(rounds)) != (count, self.probes):
+                rounds = (count, self.probes - count) if count > 1 else (1,) * self.probes
+            self._blind = self.blind(view.probed.shape[1], rounds)
+        if made + count <= self._blind.shape[1]:
             return self._blind[:, made : made + count]
         return self.directed(view, count)
 
 
-def blind_probes(rounds: tuple[int, ...], share: float) -> int:
-    return rounds[0] if max(rounds) > 1 else max(int(len(rounds) * share), 1)
+def leading_probes(rounds: tuple[int, ...], share: float) -> int:
+    """As many whole rounds as fit in this share of the probes, and at least one."""
+    ends = np.cumsum(rounds)
+    return int(ends[ends <= share * ends[-1]].max(initial=rounds[0]))
 
 
 def mean_gap_db(envs: Any, act: Callable[[NDArray], NDArray], seed: int) -> float:

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.agents.base import BlindFirstAgent, heard_db, top_unprobed
+from beamgym.agents.base import BlindFirstAgent, heard_db, leading_probes, top_unprobed
 from beamgym.envs.observation import View
 from beamgym.task import Task
+
+_COARSE_SHARE = 0.75
 
 
 @dataclass(eq=False)
@@ -19,7 +21,6 @@ class CoarseToFine(BlindFirstAgent):
     A beam's promise is the most that any report of its AP suggests, at `slope_db` less for each step between them.
     """
 
-    blind_share = 0.75
     slope_db: float = 6.0
     shape: list[int] = field(init=False, repr=False)
 
@@ -29,10 +30,10 @@ class CoarseToFine(BlindFirstAgent):
     def learn(self, task: Task) -> None:
         self.shape = list(task.layout.shape)
 
-    def blind(self, beams: int, size: int) -> NDArray:
+    def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
         """Each AP's share is spread evenly over its first row of beams, which on a panel is nearest the horizon."""
         aps, per_ap, across = self.shape[0], math.prod(self.shape[1:]), self.shape[-1]
-        chosen = []
+        chosen, size = [], leading_probes(rounds, _COARSE_SHARE)
         for ap, share in enumerate(np.bincount(((np.arange(size) + 0.5) * aps / size).astype(int), minlength=aps)):
             span = across if 2 * share <= across else per_ap
             chosen += (ap * per_ap + (np.arange(share) + 0.5) * span / max(share, 1)).astype(int).tolist()

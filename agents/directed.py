@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.agents.base import BlindFirstAgent, RankingAgent, RoundAgent, blind_probes, shuffled_beams, top_unprobed
+from beamgym.agents.base import BlindFirstAgent, RankingAgent, RoundAgent, leading_probes, shuffled_beams, top_unprobed
 from beamgym.agents.imputers.masking import Masking
 from beamgym.envs.observation import View
 from beamgym.task import Task
@@ -53,7 +53,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
             self.first = list(checks.integers("first", self.first, low=0))
 
     def learn(self, task: Task) -> None:
-        self._last, size = (), blind_probes(task.rounds, self.blind_share)
+        self._last, size = (), _first_round(task.rounds)
         if isinstance(self.first, str):
             masking = Masking(min(size, task.beams), seed=task.seed)
         elif max(self.first) >= task.beams or (len(self.first) != size and max(task.rounds) > 1):
@@ -65,13 +65,10 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
         wants_masking = "masking" in inspect.signature(self.imputer.fit).parameters
         self.imputer.fit(rows_db, **({"masking": masking} if wants_masking else {}))
 
-    def blind(self, beams: int, size: int) -> NDArray:
+    def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
         if isinstance(self.first, str):
-            return shuffled_beams(self.keys, beams, size)
-        return np.tile(np.resize(self.first, max(len(self.first), self._round_size)), (len(self.keys), 1))
-
-    def begin(self, view: View) -> None:
-        self._round_size = int(view.left_in_round[0])
+            return shuffled_beams(self.keys, beams, _first_round(rounds))
+        return np.tile(np.resize(self.first, max(len(self.first), rounds[0])), (len(self.keys), 1))
 
     def directed(self, view: View, count: int) -> NDArray:
         return top_unprobed(self.estimate_db(view), view.probed, count)
@@ -86,3 +83,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
             )
         self._last = view.reports_db, np.where(np.isnan(view.reports_db), imputed_db, view.reports_db)
         return self._last[1]
+
+
+def _first_round(rounds: tuple[int, ...]) -> int:
+    return rounds[0] if max(rounds) > 1 else leading_probes(rounds, 0.5)

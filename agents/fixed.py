@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.agents.base import RankingAgent, at_most, blind_probes, heard_db, top_unprobed
+from beamgym.agents.base import RankingAgent, at_most, heard_db, leading_probes, top_unprobed
 from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.networks import Network, layers, seeded_torch
 from beamgym.envs.observation import View
@@ -23,7 +23,7 @@ _BASE_WEIGHT = 0.2  # in spreads: a user's weight is this, plus what Set B alone
 class FixedSet(RankingAgent):
     """Measures a fixed Set B, chosen greedily for coverage; a classifier ranks the beams; the top K are confirmed.
 
-    Set B is the first round or, when every probe is reported at once, the first two thirds of them.
+    Set B fills as many whole rounds as fit in two thirds of the probes.
     """
 
     steps: int = 3000
@@ -41,7 +41,7 @@ class FixedSet(RankingAgent):
 
         rng = np.random.default_rng(task.seed)
         sweeps_db = at_most(task.train.sweeps_db, _MAX_CELLS // task.beams, rng)
-        self.set_b = greedy_cover(sweeps_db, min(blind_probes(task.rounds, _SET_B_SHARE), task.beams))
+        self.set_b = greedy_cover(sweeps_db, min(leading_probes(task.rounds, _SET_B_SHARE), task.beams))
         measured_db, best_db = sweeps_db[:, self.set_b], sweeps_db.max(axis=1, keepdims=True)
         self.centre_db, self.spread_db = float(measured_db.mean()), max(float(measured_db.std()), 1e-3)
         labels = np.exp(np.maximum((sweeps_db - best_db) / (_LABEL_SOFTNESS * self.spread_db), -30))

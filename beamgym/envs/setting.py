@@ -152,10 +152,11 @@ def _is_built_in(options: dict[str, Any]) -> bool:
 
 def describe(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
-        small = value.size <= 100 and value.dtype.kind != "c"
+        small = (value.size <= 100 and value.dtype.kind != "c") or (value.ndim == 1 and value.dtype.kind in "iu")
         return describe(value.tolist()) if small else f"<array of shape {value.shape}>"
     if isinstance(value, list | tuple | range):
-        return [describe(entry) for entry in value] if len(value) <= 100 else f"<list of {len(value)}>"
+        small = len(value) <= 100 or all(isinstance(entry, int) for entry in value)
+        return [describe(entry) for entry in value] if small else f"<list of {len(value)}>"
     if isinstance(value, str | int | None) or (isinstance(value, float) and np.isfinite(value)):
         return value
     if hasattr(value, "__fspath__") or isinstance(value, float | complex):

@@ -76,6 +76,11 @@ def test_a_search_finds_the_top_of_a_parabola(bumps_db, name, options, most_db):
     assert comparison[name].mean_gap_db < most_db < 1 < comparison["random"].mean_gap_db
 
 
+@pytest.mark.parametrize(("probes", "size"), [([4, 4], 4), ([4, 4, 4, 4], 8), (9, 6), ([10, 1], 10)])
+def test_set_b_fills_whole_rounds(bumps_db, probes, size):
+    assert len(beamgym.fit(agents.FixedSet(steps=1), "measured", data=bumps_db, probes=probes).set_b) == size
+
+
 def test_greedy_cover_is_the_plain_greedy():
     values = np.random.default_rng(0).normal(size=(200, 30)).astype(np.float32)
     chosen = []
