@@ -14,7 +14,7 @@ TARGET_DB = 1.0
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", default=AGENTS)
-    parser.add_argument("--probes", default="4,8,12,16,32", help="even totals")
+    parser.add_argument("--probes", default="4,8,16,32", help="even totals")
     parser.add_argument("--episodes", type=int, default=1000)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--out", default="beamgym-results/curves")
