@@ -14,7 +14,7 @@ NONE = np.empty(0, np.int64)
 
 
 class Games:
-    """One-shot games, each of which is a whole episode."""
+    """One-shot games, each of which is a whole episode. They all have one length, so they start and end together."""
 
     slots = 1
 
@@ -26,9 +26,7 @@ class Games:
         self.rules = setting.rules
         self.sweeps_db = table.sweeps_db
         self.state = np.zeros(count, rules.GAME)
-        self.state["phase"] = rules.OVER
         self.history = np.zeros((count, sum(setting.rounds)), rules.HISTORY)
-        self.all = np.arange(count)
         self._pool = table.users(setting.options["split"])
         shares = np.empty(0) if table.weights is None else table.weights_of(self._pool).cumsum()
         shares[-1:] = 1
@@ -37,9 +35,9 @@ class Games:
     def seed(self, seeds: Any) -> None:
         self.state["seed"], self.state["episodes"] = seeds, 0
 
-    def start(self, which: NDArray, keys: NDArray = NONE, users: NDArray = NONE) -> None:
+    def start(self, keys: NDArray = NONE, users: NDArray = NONE) -> None:
         """Start new episodes. Without `keys`, each game takes the next of its own sequence."""
-        rules.start_games(self.state, which, keys, users, *self._draw)
+        rules.start_games(self.state, keys, users, *self._draw)
 
     def replay(self, options: dict[str, Any]) -> None:
         """Start the episodes that reset options ask for. Other tools' options are left alone."""
@@ -53,31 +51,34 @@ class Games:
             raise ValueError(
                 f"user {options['user']} is not in the {self.setting.options['split']} split: set split to match"
             )
-        self.start(self.all, **given)
+        self.start(**given)
 
-    def step(self, actions: Any) -> tuple[NDArray, NDArray, int]:
-        """Returns the rewards, which games have just ended, and how many those are."""
+    def step(self, actions: Any) -> tuple[NDArray, NDArray, NDArray, bool]:
+        """Returns the observations, the masks, the rewards, and whether the games are now over."""
         beams = np.asarray(actions)
         if beams.shape != (self.count,) or beams.dtype.kind not in "iu":
             raise ValueError(
                 f"actions must be integers of shape ({self.count},), not {beams.dtype} of shape {beams.shape}"
             )
         beams = np.ascontiguousarray(beams, np.int64)
-        rewards, ended = np.empty(self.count), np.empty(self.count, bool)
-        count = rules.step_all(self.rules, self.sweeps_db, self.state, self.history, beams, rewards, ended)
-        if count < 0:
+        rewards, shown = np.empty(self.count), self._blank()
+        phase = rules.step_all(self.rules, self.sweeps_db, self.state, self.history, beams, rewards, *shown)
+        if phase < 0:
             raise self.bad_action(beams[(beams < 0) | (beams >= self.beams)][0].item())
-        return rewards, ended, count
+        return *shown, rewards, phase == rules.OVER
 
-    def carry_on(self, ended: NDArray) -> NDArray:
-        """Move on from games that ended, where their episodes have more. Returns which episodes are finished."""
-        return ended
+    def next_slot(self) -> bool:
+        """Move on from games that are over. Returns false if the episodes have no more."""
+        return False
 
     def observe(self) -> tuple[NDArray, NDArray]:
-        observations = np.empty((self.count, self.features), np.float32)
-        masks = np.empty((self.count, self.beams), np.int8)
-        rules.show_all(self.rules, self.state, self.history, observations, masks)
-        return observations, masks
+        """The observations and the masks."""
+        shown = self._blank()
+        rules.show_all(self.rules, self.state, self.history, *shown)
+        return shown
+
+    def _blank(self) -> tuple[NDArray, NDArray]:
+        return np.empty((self.count, self.features), np.float32), np.empty((self.count, self.beams), np.int8)
 
     def true_sweeps_db(self) -> NDArray:
         return np.maximum(self.sweeps_db[self.state["row"]], self.setting.table.floor_db)

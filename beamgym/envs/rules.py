@@ -134,21 +134,14 @@ def show(rules: NDArray, game: Any, history: NDArray, i: int, observation: NDArr
 
 @kernel
 def start_games(
-    games: NDArray,
-    which: NDArray,
-    keys: NDArray,
-    users: NDArray,
-    pool: NDArray,
-    shares: NDArray,
-    best_db: NDArray,
-    best_beam: NDArray,
+    games: NDArray, keys: NDArray, users: NDArray, pool: NDArray, shares: NDArray, best_db: NDArray, best_beam: NDArray
 ) -> None:
-    """Start games `which`. Where `keys` or `users` is empty they are drawn; `shares` is cumulative over `pool`."""
-    for n, i in enumerate(which):
+    """Where `keys` or `users` is empty they are drawn. `shares` is cumulative over `pool`, or empty for equal ones."""
+    for i in range(len(games)):
         game = games[i]
-        game.key = keys[n] if len(keys) else next_key(game)
+        game.key = keys[i] if len(keys) else next_key(game)
         if len(users):
-            user = users[n]
+            user = users[i]
         else:
             draw = uniform(game.key, USER)
             user = pool[np.searchsorted(shares, draw, side="right") if len(shares) else int(draw * len(pool))]
@@ -173,22 +166,19 @@ def step_all(
     history: NDArray,
     beams: NDArray,
     rewards: NDArray,
-    ended: NDArray,
+    observations: NDArray,
+    masks: NDArray,
 ) -> int:
-    """Step the games that are not over. Returns how many ended, or −1, with nothing changed, for a bad beam."""
+    """Step games that are all in one phase. Returns their new phase, or −1, with nothing changed, for a bad beam."""
     # Gathering in a pass of its own lets the cache misses overlap.
     for i in range(len(games)):
         if not 0 <= beams[i] < sweeps_db.shape[1]:
             return -1
         rewards[i] = sweeps_db[games[i].row, beams[i]]
-    count = 0
     for i in range(len(games)):
-        game = games[i]
-        playing = game.phase != OVER
-        rewards[i] = play(rules, sweeps_db, game, history, i, beams[i], rewards[i]) if playing else 0.0
-        ended[i] = playing and game.phase == OVER
-        count += ended[i]
-    return count
+        rewards[i] = play(rules, sweeps_db, games[i], history, i, beams[i], rewards[i])
+        show(rules, games[i], history, i, observations[i], masks[i])
+    return games[0].phase
 
 
 @lean_kernel

@@ -17,7 +17,6 @@ from beamgym.envs.setting import Setting, load_setting
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
 _FIELDS = list(GAME.names or ())  # a game is read as one tuple, which is faster than by name
-_SLOT = _FIELDS.index("slot")
 _outcome = itemgetter(*map(_FIELDS.index, ("gap_db", "served_beam", "best_beam")))
 Step = tuple[NDArray, float, bool, bool, dict[str, Any]]
 
@@ -90,7 +89,7 @@ class BeamEnv(gymnasium.Env):
         if options:
             games.replay(options)
         else:
-            games.start(games.all)
+            games.start()
         self._playing = True
         observations, masks = games.observe()
         return observations[0], {"action_mask": masks[0]}
@@ -137,14 +136,18 @@ class TrackingEnv(BeamEnv):
 
     _games: Any
 
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray, dict[str, Any]]:
+        observation, info = super().reset(seed=seed, options=options)
+        self._opening = observation.copy()  # every slot starts like this, but for the memory
+        return observation, info
+
     def step(self, action: Any) -> Step:
         observation, _, over, _, info = BeamEnv.step(self, action)
         games = self._games
-        if over and games.state.item(0)[_SLOT] < games.slots - 1:
-            games.next_slot(games.all)
+        if over and games.next_slot():
             self._playing = True
-            observations, masks = games.observe()
-            info["action_mask"] = masks[0]
-            return observations[0], -info["gap_db"] / 10, False, False, info
-        observation[-2 * games.beams :] = games.memory
-        return observation, -info["gap_db"] / 10 if over else 0.0, False, over, info
+            observation[:], info["action_mask"][:] = self._opening, 1
+        observation[-2 * games.beams :] = games.memory[0]
+        return observation, -info["gap_db"] / 10 if over else 0.0, False, not self._playing, info

@@ -24,34 +24,23 @@ class SlotGames(Games):
         self._heard_in_slot = np.zeros((count, self.beams), np.int32)
         self._split_key = int(self.world.split_keys[SPLITS.index(setting.options["split"])])
 
-    def start(self, which: NDArray, keys: NDArray = NONE, users: NDArray = NONE) -> None:
+    def start(self, keys: NDArray = NONE, users: NDArray = NONE) -> None:
         if len(users):
             raise ValueError("a route is chosen by its key alone: leave out the reset option user")
-        self.memory[which] = 0
-        _take_keys(self.state, which, keys)
-        self.next_slot(which)
+        self.memory[:], self._slots_left = 0, self.slots
+        _take_keys(self.state, keys)
+        self.next_slot()
 
-    def carry_on(self, ended: NDArray) -> NDArray:
-        finished = ended & (self.state["slot"] == self.slots - 1)
-        self.next_slot(np.flatnonzero(ended & ~finished))
-        return finished
+    def next_slot(self) -> bool:
+        if not self._slots_left:
+            return False
+        self._slots_left -= 1
+        state = self.state, self.history, self.walkers, self.sweeps_db, self.memory, self._heard_in_slot
+        _next_slot(self.world, self._split_key, self.rules, *state)
+        return True
 
-    def next_slot(self, which: NDArray) -> None:
-        _next_slot(
-            self.world,
-            self._split_key,
-            self.rules,
-            self.state,
-            self.history,
-            which,
-            self.walkers,
-            self.sweeps_db,
-            self.memory,
-            self._heard_in_slot,
-        )
-
-    def observe(self) -> tuple[NDArray, NDArray]:
-        observations, masks = super().observe()
+    def _blank(self) -> tuple[NDArray, NDArray]:
+        observations, masks = super()._blank()
         observations[:, -2 * self.beams :] = self.memory
         return observations, masks
 
@@ -60,10 +49,10 @@ class SlotGames(Games):
 
 
 @lean_kernel
-def _take_keys(games: NDArray, which: NDArray, keys: NDArray) -> None:
-    for n, i in enumerate(which):
+def _take_keys(games: NDArray, keys: NDArray) -> None:
+    for i in range(len(games)):
         game = games[i]
-        game.key = keys[n] if len(keys) else next_key(game)
+        game.key = keys[i] if len(keys) else next_key(game)
         game.slot, game.distinct = -1, 0
 
 
@@ -74,14 +63,13 @@ def _next_slot(
     rules: NDArray,
     games: NDArray,
     history: NDArray,
-    which: NDArray,
     walkers: NDArray,
     sweeps_db: NDArray,
     memory: NDArray,
     heard_in_slot: NDArray,
 ) -> None:
     beams = sweeps_db.shape[1]
-    for i in which:
+    for i in range(len(games)):
         game, sweep_db = games[i], sweeps_db[i]
         slot = game.slot + 1
         for at in range(game.distinct):

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.envs.games import NONE, make_games
+from beamgym.envs.games import make_games
 from beamgym.envs.observation import View
 from beamgym.envs.setting import Setting, load_setting
 from beamgym.envs.single import METADATA
@@ -23,6 +23,7 @@ class BeamVectorEnv(VectorEnv):
     """Many copies of an environment, stepped in one compiled call.
 
     After `reset(seed=s)`, copy i plays exactly as a single environment after `reset(seed=s + i)`.
+    Episodes all have one length, so the copies end together.
     `autoreset_mode` is Gymnasium's "NextStep" or "SameStep".
     """
 
@@ -48,8 +49,8 @@ class BeamVectorEnv(VectorEnv):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self._same_step = AutoresetMode(mode) is AutoresetMode.SAME_STEP
-        self._to_restart = NONE
-        self._started = False
+        self._everyone = np.ones(self.num_envs, bool)
+        self._started = self._finished = False
 
     @property
     def true_sweep_db(self) -> NDArray:
@@ -73,36 +74,36 @@ class BeamVectorEnv(VectorEnv):
         elif not self._started:
             self._games.seed(self.np_random.integers(2**63, size=self.num_envs))
         self._games.replay(options or {})
-        self._to_restart, self._started = NONE, True
-        return self._observe()
+        self._started, self._finished = True, False
+        return self._shown(*self._games.observe())
 
     def step(self, actions: Any) -> tuple[NDArray, NDArray, NDArray, NDArray, dict[str, Any]]:
         if not self._started:
             raise ResetNeeded("there is no episode to step: call reset() first")
-        games, tracking = self._games, self.setting.tracking
-        rewards, finished, any_ended = games.step(actions)
-        if len(self._to_restart):
-            games.start(self._to_restart)
-            self._to_restart = NONE
-        outcome = {}
-        if any_ended:
-            for name, dtype in _OUTCOME.items():
-                outcome[name], outcome[f"_{name}"] = (games.state[name] * finished).astype(dtype), finished.copy()
-            finished = games.carry_on(finished)
-            self._to_restart = np.flatnonzero(finished)
+        games, tracking, count = self._games, self.setting.tracking, self.num_envs
+        if self._finished:
+            games.start()
+            self._finished = False
+            observations, infos = self._shown(*games.observe())
+            return observations, np.zeros(count), np.zeros(count, bool), np.zeros(count, bool), infos
+
+        observations, masks, rewards, over = games.step(actions)
+        outcome = {name: games.state[name].astype(dtype) for name, dtype in _OUTCOME.items()} if over else {}
         if tracking:
-            rewards = -outcome["gap_db"] / 10 if any_ended else np.zeros(self.num_envs)
-        observations, infos = self._observe()
-        infos.update(outcome)
-        if self._same_step and len(self._to_restart):
-            # Episodes all have one length, so every copy ends on this step.
-            final = {"final_obs": np.fromiter(observations, object, self.num_envs), "final_info": infos}
-            games.start(self._to_restart)
-            self._to_restart = NONE
-            observations, infos = self._observe()
-            infos.update(final, _final_obs=finished.copy(), _final_info=finished.copy())
-        never = np.zeros(self.num_envs, bool)
-        return observations, rewards, never if tracking else finished, finished if tracking else never, infos
+            rewards = -outcome["gap_db"] / 10 if over else np.zeros(count)
+        finished = over and not games.next_slot()
+        if over and not finished:
+            observations, masks = games.observe()
+        observations, infos = self._shown(observations, masks, **outcome)
+        if finished and self._same_step:
+            final_obs = np.fromiter(observations, object, count)
+            games.start()
+            observations, infos = self._shown(*games.observe(), final_obs=final_obs, final_info=infos)
+        self._finished = finished and not self._same_step
+        terminated, truncated = np.zeros(count, bool), np.zeros(count, bool)
+        if finished:
+            (truncated if tracking else terminated)[:] = True
+        return observations, rewards, terminated, truncated, infos
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -111,6 +112,6 @@ class BeamVectorEnv(VectorEnv):
 
         return tuple(render(self._games, i) for i in range(self.num_envs))
 
-    def _observe(self) -> tuple[NDArray, dict[str, Any]]:
-        observations, masks = self._games.observe()
-        return observations, {"action_mask": masks, "_action_mask": np.ones(self.num_envs, bool)}
+    def _shown(self, observations: NDArray, masks: NDArray, **infos: Any) -> tuple[NDArray, dict[str, Any]]:
+        infos["action_mask"] = masks
+        return observations, infos | {f"_{name}": self._everyone.copy() for name in infos}

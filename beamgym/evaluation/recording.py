@@ -23,17 +23,17 @@ def record_gif(path: FilePath, name: str, agent: Any, env: str, seed: int = 0, *
     setting = fitting.setting_for(name, agent, setting)
     games, player = make_games(setting, 1), Player(name, agent, setting)
     episode_keys = keys.key_sequence(seed, keys.EPISODE, 1)
-    games.start(games.all, episode_keys)
+    games.start(episode_keys)
 
     def frames() -> Iterator[Image.Image]:
         for slot in range(games.slots):
             player.start_slot(episode_keys, slot)
-            over = 0
+            over = False
             while not over:
-                _, ended, over = games.step(player.act(*games.observe()))
+                *_, over = games.step(player.act(*games.observe()))
                 if over or not setting.tracking:
                     yield Image.fromarray(render(games, 0))
-            games.carry_on(ended)
+            games.next_slot()
 
     rest = frames()
     with replacing(path) as scratch:

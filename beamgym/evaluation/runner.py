@@ -12,7 +12,6 @@ from beamgym.compiled import chunks
 from beamgym.envs.games import NONE, Games, make_games
 from beamgym.envs.rules import sweep_reports_db
 from beamgym.envs.setting import Setting
-from beamgym.envs.slots import SlotGames
 from beamgym.evaluation.players import Player
 from beamgym.radio import ula
 
@@ -68,8 +67,8 @@ def play(setting: Setting, player: Player, episodes: Episodes) -> tuple[Records,
         nonlocal deciding_s
         player.start_slot(games.state["key"].copy(), slot)
         record, actions = {}, []
+        observations, masks = games.observe()
         for step in range(steps + 1):
-            observations, masks = games.observe()
             started_s = time.perf_counter()
             if player.ranks and step == rank_before:
                 record["rank"] = player.rank_of_best(observations, games.true_sweeps_db())
@@ -77,7 +76,7 @@ def play(setting: Setting, player: Player, episodes: Episodes) -> tuple[Records,
                 actions.append(player.act(observations, masks).astype(np.int16))
             deciding_s += time.perf_counter() - started_s
             if step < steps:
-                games.step(actions[-1])
+                observations, masks, *_ = games.step(actions[-1])
         probed = np.column_stack(actions[:probes])
         reports_db = np.take_along_axis(setting.decode(observations).reports_db, probed, axis=1)
         return {**record, "probes": probed, "reports": reports_db, **_served(games, games.state["served_beam"].copy())}
@@ -140,11 +139,10 @@ def _record(setting: Setting, episodes: Episodes, one_game: Callable[[Games, int
 def _each_game(setting: Setting, episodes: Episodes) -> Iterator[tuple[Games, int, slice]]:
     for part in chunks(len(episodes.keys), _BATCH_CELLS // max(setting.table.beams, sum(setting.rounds))):
         games = make_games(setting, part.stop - part.start)
-        games.start(games.all, episodes.keys[part], episodes.users[part])
+        games.start(episodes.keys[part], episodes.users[part])
         for slot in range(games.slots):
-            if slot and isinstance(games, SlotGames):
-                games.next_slot(games.all)
             yield games, slot, part
+            games.next_slot()
 
 
 def _circumstances(games: Games, slot: int, part: slice, episodes: Episodes) -> Records:

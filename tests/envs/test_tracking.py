@@ -13,13 +13,13 @@ TRACKING = "beamgym/Tracking-v0"
 
 
 def walk(slots, **options):
-    games = make_games(load_setting("tracking", **options), 300)
+    games = make_games(load_setting("tracking", slots=slots + 1, **options), 300)
     games.seed(np.arange(300))
-    games.start(games.all)
+    games.start()
     walkers = []
     for _ in range(slots):
         walkers.append(games.walkers.copy())
-        games.next_slot(games.all)
+        games.next_slot()
     return np.array(walkers), np.array([games.world.positions_m(each) for each in walkers])
 
 
