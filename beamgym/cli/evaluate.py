@@ -8,7 +8,7 @@ import click
 
 from beamgym.cli import parsing
 
-_SEARCHERS = ["random", "rf", "mf", "cgan", "knn", "fixed", "coarse-to-fine", "bayes"]
+_SEARCHERS = ["random", "rf", "mf", "cgan", "knn", "coarse-to-fine", "bayes", "fixed"]
 # Without --agents: the agents of each environment, and the schedule that they get without --probes.
 _STANDARD: dict[str, tuple[list[str], Any]] = {
     "dmimo": (_SEARCHERS, [16, 16]),

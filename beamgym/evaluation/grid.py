@@ -1,5 +1,6 @@
 """A grid of runs, on one core, several or a Dask cluster. Each run is saved as it finishes, and reused if fresh."""
 
+import ctypes
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
@@ -12,6 +13,7 @@ from typing import Any
 import joblib
 from threadpoolctl import threadpool_limits
 
+from beamgym import agents as built_in
 from beamgym import checks
 from beamgym.envs.setting import describe, rounds_of
 from beamgym.evaluation import fitting, freshness
@@ -87,6 +89,7 @@ def run_grid(
     planned = _plan(runs, progress)
     if folder is not None:
         _claim(folder)
+    _return_memory()
     progress.planned(len(planned))
     outcomes: dict[str, Result | str] = {}
     for run_id in planned:
@@ -162,8 +165,9 @@ def _if_fresh(folder: Path, plan_id: str) -> Result | None:
 def _carry_out(plan_id: str, run: Run, working_folder: Path) -> tuple[str, Result | str]:
     with suppress(OSError):  # so that relative paths mean the same on a worker that shares the disk
         os.chdir(working_folder)
+    _return_memory()
     trial, files = run.trial(), {}
-    with _one_thread():
+    with _one_thread(run.agent):
         try:
             if run.agent in REFERENCES:
                 result = trial.reference(run.agent)
@@ -177,18 +181,23 @@ def _carry_out(plan_id: str, run: Run, working_folder: Path) -> tuple[str, Resul
     return plan_id, result
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """With one thread, sums run in one order, so results do not depend on the number of jobs."""
-    import torch
+def _return_memory() -> None:
+    """glibc keeps what earlier runs freed, about 100 MB a process."""
+    with suppress(AttributeError, OSError, TypeError):  # other C libraries lack this
+        ctypes.CDLL(None).malloc_trim(0)
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+
+@contextmanager
+def _one_thread(agent: str) -> Iterator[None]:
+    """With one thread, sums run in one order, so results do not depend on the number of jobs."""
+    with ExitStack() as stack:
+        if fitting.is_code(agent) or (agent in built_in.BUILT_IN and "device" in built_in.default_options(agent)):
+            import torch  # only here, because it takes hundreds of megabytes in each worker
+
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        stack.enter_context(threadpool_limits(1))
+        yield
 
 
 @contextmanager

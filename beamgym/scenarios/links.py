@@ -71,11 +71,10 @@ class Deployment:
             site.ap_azimuths_rad.astype(np.float32)[ap],
             downtilts_rad.astype(np.float32)[ap],
         )
+        gain_db = power_dbm + paths.gain_db + panels.element_gain_db(x, u, v)
         beam_v, beam_u = panels.beam_cosines(*grid)
         zenith_mw = panels.line_gain(v, beam_v, rows)
-        zenith_mw *= np.exp((power_dbm + paths.gain_db + panels.element_gain_db(x, u, v)) * (math.log(10) / 10))[
-            :, None
-        ]
+        zenith_mw *= np.exp(gain_db * (math.log(10) / 10))[:, None]
         links = Links(
             first_path=np.r_[0, paths.counts.sum(axis=1).cumsum()],
             ap=ap,
