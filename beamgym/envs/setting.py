@@ -142,6 +142,7 @@ def _load(name: str, split_seed: int, floor_db: float | None, /, **own: Any) -> 
 
 # Copies of a built-in scenario share one table. Users' files and arrays may change, so they are read each time.
 _load_cached = functools.lru_cache(maxsize=4, typed=True)(_load)
+forget_scenarios = _load_cached.cache_clear
 
 
 def _is_built_in(options: dict[str, Any]) -> bool:

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+from joblib.externals.loky import get_reusable_executor
 from threadpoolctl import threadpool_limits
 
 from beamgym import agents as built_in
 from beamgym import checks
-from beamgym.envs.setting import describe, rounds_of
+from beamgym.envs.setting import describe, forget_scenarios, rounds_of
 from beamgym.evaluation import fitting, freshness
 from beamgym.evaluation.players import AgentError
 from beamgym.evaluation.results import REFERENCES, Comparison, Result, read_run, read_summary, write_run
@@ -89,7 +90,9 @@ def run_grid(
     planned = _plan(runs, progress)
     if folder is not None:
         _claim(folder)
-    _return_memory()
+    if jobs > 1 or cluster:
+        forget_scenarios()
+        _return_memory()
     progress.planned(len(planned))
     outcomes: dict[str, Result | str] = {}
     for run_id in planned:
@@ -212,6 +215,8 @@ def _workers(jobs: int, cluster: str | None) -> Iterator[Callable[[Any], Any]]:
                 ) from error
             stack.enter_context(Client(cluster, timeout=10))
             stack.enter_context(joblib.parallel_config("dask"))
+        elif jobs > 1:  # idle workers would keep their memory, and old versions of the agents' modules
+            stack.callback(lambda: get_reusable_executor(reuse=True).shutdown(kill_workers=True))
         try:
             yield joblib.Parallel(
                 -1 if cluster else jobs, return_as="generator_unordered", batch_size=1, pre_dispatch="all"
