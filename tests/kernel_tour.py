@@ -45,6 +45,8 @@ def tour():
 
     sweeps_db = rng.normal(-80, 8, (30, 5)).astype(np.float32)
     found["rf"] = agents.RandomForest(2, 2).fit(sweeps_db, Masking(2)).transform(Masking(2).copies(sweeps_db, 1)[0])
+    measured = gym.make("beamgym/Measured-v0", data=np.where(sweeps_db < -90, -np.inf, sweeps_db))
+    found["measured"] = measured.setting.table.sweeps_db
     found["cover"] = greedy_cover(sweeps_db, 3)
     channels = ula.cluster_channels(rng.uniform(0, 3, 20), 4, 2, 0.1, rng)
     for optimiser in ("sgd", "adam"):
