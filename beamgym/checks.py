@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 MAX_BEAMS = 16_384
 MAX_CELLS = 2**31
 
@@ -54,6 +56,26 @@ def table_size(what: str, rows: int, beams: int, spare: int = 0) -> None:
         raise ValueError(f"{what} has {beams:,} beams or antennas, and the limit is {MAX_BEAMS:,}: is it transposed?")
     if rows * (beams - min(spare, beams // 8)) > MAX_CELLS:
         raise ValueError(f"{what} has {rows:,} × {beams:,} cells, and the limit is 2³¹: use fewer rows")
+
+
+def stored_array(
+    name: str, value: Any, shape: tuple[int | None, ...], kinds: str = "f", below: int | None = None
+) -> Any:
+    """An array from a file, before compiled code meets it: finite, of this shape and of one of these dtype kinds.
+
+    None in `shape` is any length. With `below`, the entries are indices from 0 to `below` − 1.
+    """
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in kinds:
+        raise ValueError(f"{name} is not an array of the right type")
+    if value.ndim != len(shape) or any(
+        size not in (None, found) for size, found in zip(shape, value.shape, strict=True)
+    ):
+        raise ValueError(f"{name} has the shape {value.shape}, not {str(shape).replace('None', 'any')}")
+    if not np.isfinite(value).all():
+        raise ValueError(f"{name} holds NaN or infinity")
+    if below is not None and value.size and not 0 <= value.min() <= value.max() < below:
+        raise ValueError(f"{name} has entries outside 0 to {below - 1}")
+    return value
 
 
 def _span(low: float, high: float) -> str:

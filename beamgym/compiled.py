@@ -1,6 +1,7 @@
 """numba compilation with a cache that is safe, and threads for the kernels that release the GIL.
 
-No kernel uses `prange`: forking after it hangs the child.
+No kernel uses `prange`: forking after it hangs the child. A kernel uses other modules' constants and kernels
+by their own names (`from keys import USER`, not `keys.USER`), so that its cache follows them.
 """
 
 import functools
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.extending import is_jitted
 
 Item = TypeVar("Item")
@@ -20,11 +22,10 @@ Output = TypeVar("Output")
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first call, with exact floating-point arithmetic."""
-    # numba watches only the function's own file. Its cache is named after the function, so put the files of the
-    # imported kernels into that name.
-    imported = [f.py_func for f in function.__globals__.values() if is_jitted(f)]
-    stamps = {_stamp(f.__code__.co_filename) + f.__qualname__ for f in imported if f.__module__ != function.__module__}
-    function.__qualname__ += f"_{zlib.crc32(''.join(sorted(stamps)).encode()):x}"
+    # numba watches only the function's own file. Its cache is named after the function, so what the file imports
+    # goes into that name.
+    imported = [_stamp(value, function.__module__) for value in function.__globals__.values()]
+    function.__qualname__ += f"_{zlib.crc32(''.join(imported).encode()):x}"
     compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
     if is_jitted(compiled):  # not under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):  # no folder is writable: compile in each process
@@ -67,6 +68,17 @@ def chunks(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def _stamp(value: Any, home: str) -> str:
+    """What a kernel of the module `home` would freeze of this global."""
+    if is_jitted(value) and value.__module__ != home:
+        return _file_stamp(value.py_func.__code__.co_filename) + value.py_func.__qualname__
+    if isinstance(value, np.ndarray):
+        return f"{zlib.crc32(value.tobytes()):x}"
+    if isinstance(value, tuple):
+        return "".join(_stamp(entry, home) for entry in value)
+    return repr(value) if isinstance(value, int | float | np.generic | np.dtype) else ""
+
+
 @functools.cache
-def _stamp(filename: str) -> str:
+def _file_stamp(filename: str) -> str:
     return f"{zlib.crc32(Path(filename).read_bytes()):x}"

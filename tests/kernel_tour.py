@@ -12,7 +12,7 @@ from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.imputers.masking import Masking
 from beamgym.radio import ula
 from beamgym.scenarios import tracking
-from beamgym.scenarios.site import Site, paths_from_padded
+from beamgym.sites.site import Site, paths_from_padded
 
 
 def tiny_site(rng):

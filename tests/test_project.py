@@ -51,6 +51,17 @@ def test_a_cached_kernel_follows_its_helper_in_another_file(tmp_path):
         assert subprocess.check_output([sys.executable, "caller.py"], cwd=tmp_path, text=True).strip() == str(value)
 
 
+@pytest.mark.parametrize("constant", ["{}", "(0, {})", "np.array([0, {}])"])
+def test_a_cached_kernel_follows_an_imported_constant(tmp_path, constant):
+    used = "K" if constant == "{}" else "K[1]"
+    (tmp_path / "caller.py").write_text(
+        f"from beamgym.compiled import kernel\nfrom helper import K\n@kernel\ndef f(): return {used}\nprint(f())"
+    )
+    for value in (1, 22):
+        (tmp_path / "helper.py").write_text(f"import numpy as np\nK = {constant.format(value)}")
+        assert subprocess.check_output([sys.executable, "caller.py"], cwd=tmp_path, text=True).strip() == str(value)
+
+
 def test_kernels_work_where_no_cache_can_be_written(monkeypatch):
     def refuse(self):
         raise RuntimeError("no locator available")

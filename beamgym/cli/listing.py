@@ -24,7 +24,7 @@ def list_all() -> None:
     """Show the environments with their options, the built-in agents with theirs, and the bundled sites."""
     from beamgym import ENV_IDS, agents
     from beamgym.envs.setting import default_options, scenario_class
-    from beamgym.scenarios.site import bundled_sites, read_site
+    from beamgym.sites.site import bundled_sites, read_site
 
     click.echo("Environments (--set NAME=VALUE)")
     explained = dict(_SHARED_HELP)

@@ -41,8 +41,8 @@ def trace(scene: str, out: Path, aps: int, given: tuple[str, ...], **settings: A
     """
     from beamgym.envs.rendering import site_figure
     from beamgym.envs.setting import load_setting
-    from beamgym.evaluation.report import save_figure
-    from beamgym.scenarios.tracing import trace_site
+    from beamgym.report.folder import save_figure
+    from beamgym.sites.tracing import trace_site
 
     parsing.check_output(out, ".npz", ".mat")
     places = [[click.FLOAT(number) for number in ap.split(",")] for ap in given]

@@ -71,8 +71,8 @@ def train(
     save_agent(agent, out)
     click.echo(f"Interrupted. Saved the best policy so far to {out}" if interrupted else f"Saved {out}")
     if isinstance(agent, agents.PPO):
-        from beamgym.evaluation.plots import learning_curve
-        from beamgym.evaluation.report import save_figure
+        from beamgym.report.folder import save_figure
+        from beamgym.report.plots import learning_curve
 
         save_figure(learning_curve(agent.curve), out.with_suffix(".curve.png"))
         click.echo(f"Drew {out.with_suffix('.curve.png')}")

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from beamgym.envs.games import Games
 from beamgym.radio import ula
-from beamgym.scenarios.site import Site
 from beamgym.scenarios.table import SweepTable
+from beamgym.sites.site import Site
 
 _PROBED, _SERVED, _BEST, _USER = "#e69f00", "#d11141", "#00b4d8", "#111111"
 _RAY_M = 28.0

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from beamgym import ENV_IDS, checks
 from beamgym.envs import observation
 from beamgym.envs.rules import pack_rules
-from beamgym.scenarios.site import bundled_sites
 from beamgym.scenarios.table import SPLITS, SweepTable
+from beamgym.sites.site import bundled_sites
 
 if TYPE_CHECKING:
     from beamgym.scenarios.tracking import World
@@ -133,11 +133,13 @@ def _check_shared(options: dict[str, Any]) -> None:
 
 
 def _load(name: str, split_seed: int, floor_db: float | None, /, **own: Any) -> "tuple[World | None, SweepTable]":
-    scenario = scenario_class(name)(**own)
-    floor_db = None if floor_db is None else float(floor_db)
+    if name == "cell":
+        table = scenario_class(name)(**own).table(int(split_seed))
+        return None, table if floor_db is None else replace(table, floor_db=float(floor_db))
+    scenario = scenario_class(name)(**own, floor_db=floor_db)
     if name == "tracking":
-        return scenario.world_and_table(int(split_seed), floor_db)
-    return None, scenario.table(int(split_seed), floor_db)
+        return scenario.world_and_table(int(split_seed))
+    return None, scenario.table(int(split_seed))
 
 
 # Copies of a built-in scenario share one table. Users' files and arrays may change, so they are read each time.

@@ -8,9 +8,10 @@ from beamgym.envs.games import NONE, Games
 from beamgym.envs.rules import FLOOR_DB, begin, next_key
 from beamgym.envs.setting import Setting
 from beamgym.keys import derive
-from beamgym.scenarios.routes import WALKER_SIZE, move, power_at
-from beamgym.scenarios.table import SPLITS, to_db
+from beamgym.radio.decibels import to_db
+from beamgym.scenarios.table import SPLITS
 from beamgym.scenarios.tracking import World
+from beamgym.sites.routes import WALKER_SIZE, move, power_at
 
 
 class SlotGames(Games):

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from beamgym import checks
-from beamgym.evaluation import tables
 from beamgym.evaluation.metrics import interval
 from beamgym.evaluation.runner import Records
+from beamgym.report import tables
 from beamgym.storage import FilePath, check_stamp, read_archive, write_archive
 
 REFERENCES = ("exhaustive", "egc")
@@ -109,7 +109,7 @@ class Comparison:
 
     def save(self, folder: FilePath, command: str | None = None) -> None:
         """Write results.json, every episode, and the report with its figures and tables."""
-        from beamgym.evaluation.report import write_report
+        from beamgym.report.folder import write_report
 
         write_report(self, Path(folder).expanduser(), command)
 

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks, keys
 from beamgym.radio import ula
-from beamgym.scenarios.table import BeamLayout, SweepTable, contiguous_blocks, split_blocks, sweeps_through
+from beamgym.radio.layout import BeamLayout
+from beamgym.scenarios.table import SweepTable, contiguous_blocks, split_blocks, sweeps_through
 from beamgym.storage import read_archive
 
 _FLOOR_DB = -40.0  # a rate of 0.0001 bit/s/Hz
@@ -44,7 +45,7 @@ class ImbalancedCell:
     channels: Any = None
     array: str | None = None
 
-    def table(self, split_seed: int, floor_db: float | None) -> SweepTable:
+    def table(self, split_seed: int) -> SweepTable:
         counts = np.array(checks.integers("users (a count for each region)", self.users, low=0))
         amplitude = 10 ** (checks.number("snr_db", self.snr_db, -100, 100) / 20)
         if self.estimate_snr_db is not None:
@@ -56,7 +57,7 @@ class ImbalancedCell:
         dft = ula.dft_codebook(antennas, antennas)
         table = SweepTable(
             sweeps_through(channels, dft),
-            floor_db=_FLOOR_DB if floor_db is None else floor_db,
+            floor_db=_FLOOR_DB,
             layout=BeamLayout((1, antennas), np.degrees(np.arcsin(ula.dft_cosines(antennas))), np.full(antennas, 90.0)),
             groups={f"region-{region + 1}": regions == region for region in np.unique(regions)},
             noise_power_db=0.0,
@@ -89,7 +90,7 @@ class ImbalancedCell:
         return channels, regions, {"splits": splits, "weights": weights, "blocks": np.arange(len(splits))}
 
     def _given_users(self, counts: NDArray, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
-        from beamgym.scenarios.channels import read_channels
+        from beamgym.files.channels import read_channels
 
         channels, notes = read_channels(self.channels, self.array)
         antennas = channels.shape[1]
@@ -110,7 +111,7 @@ class ImbalancedCell:
         if isinstance(self.codebook, int | np.integer):
             return ula.dft_codebook(checks.integer("codebook", self.codebook, 1, checks.MAX_BEAMS), antennas)
         if not isinstance(self.codebook, str | os.PathLike):
-            from beamgym.scenarios.channels import as_complex
+            from beamgym.files.channels import as_complex
 
             return as_complex(self.codebook)
         _, arrays = read_archive(self.codebook, "agent")

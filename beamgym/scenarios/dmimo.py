@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks, keys
-from beamgym.compiled import kernel
-from beamgym.scenarios.links import DEVICE_SIZE, NOISE_DBM, Deployment, Links, collect_power, draw_device
-from beamgym.scenarios.table import SweepTable, split_blocks, to_db
+from beamgym.options import option
+from beamgym.radio.decibels import to_db
+from beamgym.scenarios.deployment import Deployment
+from beamgym.scenarios.table import SweepTable, split_blocks
+from beamgym.sites.links import NOISE_DBM, static_power_mw
 
 _BLOCK_M = 20.0
 _RARE_SHARE = 0.05
@@ -17,35 +19,28 @@ _RARE_SHARE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class DMIMO(Deployment):
-    """A user at a point of a ray-traced site. The bundled sites have 10 APs × 32 beams. Levels are dBm.
+    """A user at a point of a ray-traced site. The bundled sites have 10 APs × 32 beams. Levels are dBm."""
 
-    site: a bundled site's name, a site file, or a DeepMIMO v4 folder.
-    ue_antenna: "omni", or "directional" (9 dBi, with a random heading at each point).
-    panel: each AP's rows and columns of elements.
-    beam_grid: each AP's zenith and azimuth beams; by default as many as `panel`.
-    ap_azimuth_deg: where the panels face, one angle or one for each AP; by default as the site says.
-    ap_downtilt_deg: their mechanical tilt, likewise.
-    power_dbm: transmit power in one resource element.
-    holdout: the splits take "positions", or "blocks" of 20 m × 20 m.
-    blockage: TR 38.901 model A, with a body and four blockers drawn at each point.
-    """
+    holdout: str = option(
+        "positions",
+        'The splits take "positions", or "blocks" of 20 m × 20 m.',
+        checks.one_of,
+        ("positions", "blocks"),
+    )
 
-    holdout: str = "positions"
-    blockage: bool = False
-
-    def table(self, split_seed: int, floor_db: float | None) -> SweepTable:
-        checks.one_of("holdout", self.holdout, ("positions", "blocks"))
-        site, links, layout = self.build(self.blockage)
+    def table(self, split_seed: int) -> SweepTable:
+        site, links, layout = self.build()
         points = len(site.points_m)
         blocks = np.arange(points)
         if self.holdout == "blocks":
             _, blocks = np.unique(site.points_m[:, :2] // _BLOCK_M, axis=0, return_inverse=True)
+            blocks = blocks.ravel()  # NumPy 2.0.0 keeps the axis
         device_keys = keys.key_sequence(split_seed, keys.DEVICE, points)
         sweeps_db = to_db(static_power_mw(links, device_keys, math.prod(layout.shape)))
         sight_lines = np.diff(np.r_[0, site.paths.line_of_sight.cumsum()][links.first_path])
         table = SweepTable(
             sweeps_db,
-            floor_db=NOISE_DBM if floor_db is None else floor_db,
+            floor_db=self.floor_dbm,
             layout=layout,
             # Splitting before points are dropped keeps each point in one split, whatever the antenna or blockage.
             splits=split_blocks(blocks, split_seed),
@@ -68,13 +63,3 @@ def _has_rare_beam(best_beam: NDArray) -> NDArray:
     users = np.bincount(best_beam)
     order = users.argsort(kind="stable")
     return np.isin(best_beam, order[users[order].cumsum() <= _RARE_SHARE * len(best_beam)])
-
-
-@kernel
-def static_power_mw(links: Links, device_keys: NDArray, beams: int) -> NDArray:
-    power_mw = np.zeros((len(device_keys), beams), np.float32)
-    device = np.empty(DEVICE_SIZE)
-    for point in range(len(device_keys)):
-        draw_device(device_keys[point], device)
-        collect_power(links, point, 1.0, device, power_mw[point])
-    return power_mw

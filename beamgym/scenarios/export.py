@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from beamgym.scenarios.files.arrays import list_arrays
-from beamgym.scenarios.files.sources import reading
-from beamgym.scenarios.table import PER_USER, SPLITS, BeamLayout, SweepTable
+from beamgym.files.arrays import list_arrays
+from beamgym.files.sources import reading
+from beamgym.radio.layout import BeamLayout
+from beamgym.scenarios.table import PER_USER, SPLITS, SweepTable
 from beamgym.storage import HEADER, FilePath, read_archive, write_archive
 
 

@@ -4,17 +4,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.compiled import chunks, kernel
+from beamgym.files.sources import sources_of
+from beamgym.files.sweeps import SweepReader, Sweeps, describe
+from beamgym.options import option
+from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.export import is_export, read_export
-from beamgym.scenarios.files.sources import sources_of
-from beamgym.scenarios.files.sweeps import SweepReader, Sweeps, describe
-from beamgym.scenarios.table import SPLIT_SHARES, SPLITS, BeamLayout, SweepTable, contiguous_blocks, split_blocks
+from beamgym.scenarios.table import SPLIT_SHARES, SPLITS, SweepTable, contiguous_blocks, split_blocks
 
 _SENTINEL_GAP_DB = 30.0
 
@@ -40,14 +42,22 @@ class Measured(SweepReader):
     test_data: Any = None
     unit: str | None = None
     join: str | None = None
+    floor_db: float | None = option(
+        None, "The weakest level, at which unheard beams sit; by default the weakest heard in training.", checks.number
+    )
 
-    def table(self, split_seed: int, floor_db: float | None) -> SweepTable:
+    defaults: ClassVar = {"noise_db": 0.0, "step_db": 0.0}
+
+    def table(self, split_seed: int) -> SweepTable:
+        floor_db = self.floor_db
         if self.data is None:
             raise ValueError("this environment needs your sweeps: set data to a file or an array")
         checks.one_of("unit", self.unit, (None, "db", "linear"))
         checks.one_of("join", self.join, (None, "rows", "aps"))
         if is_export(self.data):
-            if split_seed or any(value is not None for name, value in vars(self).items() if name != "data"):
+            if split_seed or any(
+                value is not None for name, value in vars(self).items() if name not in ("data", "floor_db")
+            ):
                 raise ValueError(f"{self.data} is an exported table, with splits and units of its own: set only data")
             table = read_export(self.data)
             return table if floor_db is None else replace(table, floor_db=floor_db)

@@ -1,36 +1,21 @@
 """The sweep table that every scenario yields, and the split of its users."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks, keys
-from beamgym.compiled import fast_lean_kernel
 from beamgym.radio import ula
-from beamgym.scenarios.site import Site
+from beamgym.radio.decibels import to_db
+from beamgym.radio.layout import BeamLayout
+from beamgym.sites.site import Site
 
 SPLITS = ("train", "val", "test")
 SPLIT_SHARES = (0.7, 0.1, 0.2)
-SILENCE_DB = -250.0  # the true level of a beam that no path reaches
-_ROOT_HALF_BITS = 0x3F3504F3  # √½ as a float32
 PER_USER = ("sweeps_db", "splits", "blocks", "weights", "positions_m", "channels", "reference_db", "reference_beam")
-
-
-class BeamLayout(NamedTuple):
-    """What each beam index stands for. Beams are numbered row-major over `shape`, whose first axis is the AP."""
-
-    shape: tuple[int, ...]
-    azimuth_deg: NDArray | None = None  # (beams,) from its array's boresight, where known
-    zenith_deg: NDArray | None = None
-
-    @property
-    def ap(self) -> NDArray:
-        """The AP of each beam."""
-        return np.repeat(np.arange(self.shape[0]), np.prod(self.shape[1:]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,21 +89,6 @@ class SweepTable:
 def sweeps_through(channels: NDArray, codebook: NDArray) -> NDArray:
     checks.table_size("this codebook's sweep table", len(channels), len(codebook))
     return to_db(ula.gains(channels, codebook))
-
-
-@fast_lean_kernel
-def to_db(power: NDArray) -> NDArray:
-    """Overwrite a contiguous float32 array of powers with their levels in dB, good to 0.00002 dB."""
-    # A logarithm from the exponent bits and a short series vectorises; the C library's does not.
-    values = power.reshape(-1)
-    for i in range(len(values)):
-        bits = np.float32(max(values[i], np.float32(10 ** (SILENCE_DB / 10)))).view(np.int32)
-        octaves = (bits - _ROOT_HALF_BITS) >> 23
-        mantissa = np.int32(bits - (octaves << 23)).view(np.float32)
-        s = (mantissa - 1.0) / (mantissa + 1.0)
-        log = octaves * math.log(2) + 2 * s * (1 + s * s * (1 / 3 + s * s * (1 / 5 + s * s / 7)))
-        values[i] = log * (10 / math.log(10))
-    return power
 
 
 def split_blocks(blocks: NDArray, split_seed: int, shares: tuple[float, ...] = SPLIT_SHARES) -> NDArray:

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from beamgym import checks, keys
 from beamgym.compiled import kernel
+from beamgym.options import option
 from beamgym.radio.blockage import CORRELATION_DISTANCE_M
-from beamgym.scenarios.dmimo import static_power_mw
-from beamgym.scenarios.links import NOISE_DBM, Deployment, Links
-from beamgym.scenarios.routes import WALKER_SIZE, Streets, X, Y, find_streets, move, power_at
-from beamgym.scenarios.table import SPLITS, SweepTable, to_db
+from beamgym.radio.decibels import to_db
+from beamgym.scenarios.deployment import Deployment
+from beamgym.scenarios.table import SPLITS, SweepTable
+from beamgym.sites.links import NOISE_DBM, Links, static_power_mw
+from beamgym.sites.routes import WALKER_SIZE, Streets, X, Y, find_streets, move, power_at
 
 _BLOCKER_SPEED_KMH = 3.0
 _SURVEY_ROUTES = (3000, 300, 300)  # many short routes cover the map better than a few long ones
@@ -54,15 +56,17 @@ class Tracking(Deployment):
     speed_kmh: float = 30.0
     period_ms: float = 160.0
     slots: int = 100
-    blockage: bool = True
+    blockage: bool = option(
+        True, "TR 38.901 model A, with the body and four blockers that move at 3 km/h.", checks.one_of, (False, True)
+    )
 
-    def world_and_table(self, split_seed: int, floor_db: float | None) -> tuple[World, SweepTable]:
+    def world_and_table(self, split_seed: int) -> tuple[World, SweepTable]:
         """The world, and a table of short routes through it (a block each), from which surveys are drawn."""
         period_s = checks.number("period_ms", self.period_ms, 0.1, 2000) / 1000
         stride_m = checks.number("speed_kmh", self.speed_kmh, 0, 250) / 3.6 * period_s
         slots = checks.integer("slots", self.slots, 1, 2**31)
-        floor_db = NOISE_DBM if floor_db is None else floor_db
-        site, links, layout = self.build(self.blockage)
+        floor_db = self.floor_dbm
+        site, links, layout = self.build()
         beams = math.prod(layout.shape)
         unobstructed = links._replace(directional=False, blockage=False)  # so that routes do not depend on these
         covered = (

@@ -6,8 +6,9 @@ import pytest
 
 from beamgym.envs.games import make_games
 from beamgym.envs.setting import load_setting
-from beamgym.scenarios.links import CENTRES, HEADING, open_site
-from beamgym.scenarios.routes import LATENT
+from beamgym.scenarios.deployment import open_site
+from beamgym.sites.links import CENTRES, HEADING
+from beamgym.sites.routes import LATENT
 
 TRACKING = "beamgym/Tracking-v0"
 

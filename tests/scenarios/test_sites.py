@@ -5,8 +5,8 @@ import pytest
 from scipy.io import savemat
 
 from beamgym.envs.setting import load_setting
-from beamgym.scenarios.links import open_site
-from beamgym.scenarios.site import Site, bundled_sites, paths_from_padded, read_site
+from beamgym.scenarios.deployment import open_site
+from beamgym.sites.site import Site, bundled_sites, paths_from_padded, read_site
 
 
 def one_path_site(azimuth_deg, zenith_deg, points=2000):

@@ -6,7 +6,7 @@ import pytest
 from beamgym.cli.main import main
 from beamgym.envs.setting import load_setting
 from beamgym.scenarios import tracing
-from beamgym.scenarios.site import read_site
+from beamgym.sites.site import read_site
 
 pytestmark = pytest.mark.xdist_group("sionna")  # one process compiles Sionna's kernels once
 

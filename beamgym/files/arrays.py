@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.io import loadmat, whosmat
 
 from beamgym import checks
-from beamgym.scenarios.files.sources import DataError, refusing
+from beamgym.files.sources import DataError, refusing
 
 _NOT_NUMBERS = ("char", "cell", "struct", "object", "sparse", "function", "opaque", "logical")
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.scenarios.files.cells import BLANKS, find_start, has_decimal_commas, is_number
-from beamgym.scenarios.files.sources import DataError, refusing
+from beamgym.files.cells import BLANKS, find_start, has_decimal_commas, is_number
+from beamgym.files.sources import DataError, refusing
 
 _SAMPLE_ROWS, _MAX_LINE_BYTES = 200, 4_000_000
 _SPARE_COLUMNS = 64  # beside the beams

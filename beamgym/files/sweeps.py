@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.scenarios.files.arrays import list_arrays, pick_array
-from beamgym.scenarios.files.columns import chosen_columns, listing, named_beams, unnamed_beams
-from beamgym.scenarios.files.sources import DataError, is_table, reading, refusing
-from beamgym.scenarios.files.tabular import Table
+from beamgym.files.arrays import list_arrays, pick_array
+from beamgym.files.columns import chosen_columns, listing, named_beams, unnamed_beams
+from beamgym.files.sources import DataError, is_table, reading, refusing
+from beamgym.files.tabular import Table
 
 
 class Sweeps(NamedTuple):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from beamgym.storage import FilePath, read_archive, write_archive
 
-BUNDLED_FOLDER = Path(__file__).with_name("sites")
+BUNDLED_FOLDER = Path(__file__).with_name("bundled")
 _ANGLE_STEP_RAD = np.pi / 3600  # 0.05°, under 1% of a beam's width
 _STEPS = {  # files hold whole multiples of these steps, as int16
     "gain_db": 0.02,

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
+from beamgym.files.arrays import list_arrays, pick_array
+from beamgym.files.cells import COMPLEX
+from beamgym.files.columns import in_number_order, listing
+from beamgym.files.sources import DataError, is_table, reading, refusing, sources_of
+from beamgym.files.tabular import Table
 from beamgym.radio.ula import checked_channels
-from beamgym.scenarios.files.arrays import list_arrays, pick_array
-from beamgym.scenarios.files.cells import COMPLEX
-from beamgym.scenarios.files.columns import in_number_order, listing
-from beamgym.scenarios.files.sources import DataError, is_table, reading, refusing, sources_of
-from beamgym.scenarios.files.tabular import Table
 
 _REAL, _IMAGINARY = (re.compile(rf"(?<![a-z])({part})(?![a-z])", re.IGNORECASE) for part in ("re|real", "im|imag"))
 

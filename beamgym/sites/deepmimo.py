@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.scenarios.files.arrays import list_arrays, pick_array
-from beamgym.scenarios.files.sources import DataError, reading
-from beamgym.scenarios.site import Site, paths_from_padded
+from beamgym.files.arrays import list_arrays, pick_array
+from beamgym.files.sources import DataError, reading
+from beamgym.sites.site import Site, paths_from_padded
 
 _ANGLES = ("phase", "aod_az", "aod_el", "aoa_az", "aoa_el")  # in degrees; "el" is the zenith angle
 

@@ -10,9 +10,9 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from beamgym.evaluation import plots, tables
 from beamgym.evaluation.freshness import versions
 from beamgym.evaluation.results import Comparison, Result, read_summary, run_path, write_run
+from beamgym.report import plots, tables
 from beamgym.storage import FilePath, replacing, stamped, write_text
 
 
@@ -47,7 +47,7 @@ def write_report(comparison: Comparison, folder: Path, command: str | None) -> N
             _section(title, section, folder / "figures", number)
             for number, (title, section) in enumerate(sections.items(), 1)
         ]
-    page = jinja2.Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
+    page = jinja2.Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
     write_text(folder / "report.html", page.render(sections=drawn, **summary))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.scenarios.files.sources import DataError
+from beamgym.files.sources import DataError
 
 BLANKS = ("", "na", "n/a", "#n/a", "null", "none", "-", "--")
 COMPLEX = re.compile(r"\(?[-+]?[\d.][-+\d.eE ]*[ij]\)?")

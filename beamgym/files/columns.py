@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.scenarios.files.sources import DataError
+from beamgym.files.sources import DataError
 
 _NOT_A_BEAM = re.compile(
     r"(^|[^a-z])(unnamed|label|best|top|optimal|target|time|timestamp|date|pos|position|loc|location|coord|gps|lat|lon|xyz?|[xyz])([^a-z]|$)"

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.compiled import chunks
-from beamgym.scenarios.placement import PIXEL_M, HeightMap, face_the_street, place_aps, place_users
-from beamgym.scenarios.site import Paths, Site, paths_from_padded
+from beamgym.sites.placement import PIXEL_M, HeightMap, face_the_street, place_aps, place_users
+from beamgym.sites.site import Paths, Site, paths_from_padded
 
 _OPENSTREETMAP_SCENES = ("munich", "etoile", "florence", "san_francisco")
 _OPENSTREETMAP_CREDIT = "Map data © OpenStreetMap contributors, under the Open Database License (ODbL) 1.0"

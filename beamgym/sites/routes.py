@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from beamgym.compiled import inlined, lean_kernel
 from beamgym.keys import derive, normal, uniform
 from beamgym.radio.blockage import BLOCKERS
-from beamgym.scenarios.links import CENTRES, DEVICE_SIZE, HEADING, Links, collect_power, draw_device
+from beamgym.sites.links import CENTRES, DEVICE_SIZE, HEADING, Links, collect_power, draw_device
 
 # A walker is a device, then its place in grid steps, then the Gaussian state behind each blocker's centre.
 X, Y, LATENT, WALKER_SIZE = DEVICE_SIZE, DEVICE_SIZE + 1, DEVICE_SIZE + 2, DEVICE_SIZE + 2 + BLOCKERS

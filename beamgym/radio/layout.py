@@ -1,0 +1,19 @@
+"""What each beam index stands for."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class BeamLayout(NamedTuple):
+    """What each beam index stands for. Beams are numbered row-major over `shape`, whose first axis is the AP."""
+
+    shape: tuple[int, ...]
+    azimuth_deg: NDArray | None = None  # (beams,) from its array's boresight, where known
+    zenith_deg: NDArray | None = None
+
+    @property
+    def ap(self) -> NDArray:
+        """The AP of each beam."""
+        return np.repeat(np.arange(self.shape[0]), np.prod(self.shape[1:]))
