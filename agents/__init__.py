@@ -16,6 +16,7 @@ from beamgym.agents.imputers.miss_forest import MissForest
 from beamgym.agents.imputers.neighbours import NearestNeighbours
 from beamgym.agents.imputers.random_forest import RandomForest
 from beamgym.agents.ppo.agent import PPO
+from beamgym.agents.sb3 import SB3Agent
 from beamgym.agents.trackers import Hold, Neighbours
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "Neighbours",
     "RandomForest",
     "RandomSearch",
+    "SB3Agent",
     "SelfSupervised",
     "default_options",
     "make",
@@ -67,12 +69,36 @@ _SEARCH_OPTIONS: dict[str, dict[str, Any]] = {  # of the directed search around 
 
 
 def default_options(name: str) -> dict[str, Any]:
+    """Look up a built-in agent's options.
+
+    Args:
+        name: Its name in `BUILT_IN`.
+
+    Returns:
+        Each option's default.
+
+    Example:
+        >>> default_options("coarse-to-fine")
+        {'slope_db': 6.0}
+    """
     checks.known("agent", [name], BUILT_IN)
     return {f.name: f.default for f in fields(BUILT_IN[name]) if f.init} | _SEARCH_OPTIONS.get(name, {})
 
 
 def make(name: str, **options: Any) -> Any:
-    """A new, unfitted built-in agent, such as `make("rf", trees=100)`."""
+    """Make a built-in agent.
+
+    Args:
+        name: Its name in `BUILT_IN`.
+        options: Its options, as `default_options` lists them.
+
+    Returns:
+        A new agent that is not yet fitted.
+
+    Example:
+        >>> make("rf", trees=100).imputer.trees
+        100
+    """
     checks.known(f"{name} option", options, default_options(name))
     if name not in _SEARCH_OPTIONS:
         return BUILT_IN[name](**options)

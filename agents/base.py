@@ -5,28 +5,55 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamgym.compiled import kernel
-from beamgym.envs.observation import View, decode
-from beamgym.envs.setting import rounds_of
-from beamgym.keys import uniform
-from beamgym.task import Task
+from beamgym.envs.observation import ObservationLayout, View
+from beamgym.envs.setting import Game
+from beamgym.keys import derive_each, uniform
+from beamgym.options import Options
+from beamgym.task import FitRecord, Task
 
 
 @dataclass(eq=False)
-class RoundAgent:
-    """An agent that plans each round when it starts. The schedule is read off the observation, so any one will do."""
+class BuiltIn(Options):
+    """An agent that can be saved. It is fitted once it has `fitted_on`."""
 
     one_shot: ClassVar[bool] = True
-    fitted_on: dict[str, Any] = field(init=False, repr=False)
+    fitted_on: FitRecord = field(init=False, repr=False)
 
     @property
     def fitted(self) -> bool:
+        """Whether it has been fitted."""
         return hasattr(self, "fitted_on")
+
+    @property
+    def layout(self) -> ObservationLayout:
+        """That of the observations that it reads."""
+        if not self.fitted:
+            raise ValueError(f"{type(self).__name__} is not fitted: call beamgym.fit(agent, env) first")
+        beams = self.fitted_on.beams
+        return ObservationLayout(beams, beams, self.fitted_on.floor_db, not self.one_shot)
+
+    def fit(self, task: Task) -> None:
+        """Learn from a task, in place of whatever was learned before.
+
+        Args:
+            task: The game and its surveys.
+        """
+        self.learn(task)
+        self.fitted_on = task.record()
 
     def learn(self, task: Task) -> None:
         """Set the learned fields."""
+
+    def check(self, beams: int) -> None:
+        """Raise `ValueError` unless the learned fields, as read from a file, suit this many beams."""
+
+
+@dataclass(eq=False)
+class RoundAgent(BuiltIn):
+    """An agent that plans each round when it starts, under any schedule."""
 
     def begin(self, view: View) -> None:
         """A game starts: an episode, or a slot."""
@@ -39,30 +66,40 @@ class RoundAgent:
         """What the agent takes each beam's level to be, when it has to name one."""
         return heard_db(view)
 
-    def fit(self, task: Task) -> None:
-        self.learn(task)
-        self.fitted_on = task.description()
+    def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
+        """Start a batch of episodes.
 
-    def reset(self, keys: NDArray) -> None:
-        self.keys = np.asarray(keys, np.int64)
+        Args:
+            keys: (episodes,), an integer seed for each.
+            game: The game to be played, `env.unwrapped.game`; by default the one that the agent was fitted for.
+        """
+        self._layout = self.layout
+        self.keys, self.rounds = np.asarray(keys, np.int64), (game or self.fitted_on).rounds
         self._queue: list[NDArray] = []
-
-    def view(self, obs: NDArray) -> View:
-        if not self.fitted:
-            raise ValueError(f"{type(self).__name__} is not fitted: call beamgym.fit(agent, env) first")
-        return decode(obs, self.fitted_on["floor_db"], tracking=not self.one_shot)
+        self._games = 0
 
     def act(self, obs: NDArray) -> NDArray:
+        """Choose the next beam of each episode. Call `reset` first.
+
+        Args:
+            obs: (episodes, features), of episodes that are in step.
+
+        Returns:
+            (episodes,) beam indices.
+        """
         if not hasattr(self, "keys") or np.shape(obs)[:-1] != self.keys.shape:
             raise ValueError(
                 "call reset(keys) with a seed for each episode, then act on an array of (episodes, features)"
             )
         if not self._queue:
-            view = self.view(obs)
-            if view.naming[0]:
+            view = self._layout.decode(obs)
+            if (view.left != view.left[0]).any():
+                raise ValueError("the episodes of a batch must be in step: reset them together")
+            if not view.left[0]:  # the naming step, or a vector environment's step that only resets
                 return self.estimate_db(view).argmax(axis=1)
             if not view.probed[0].any():
-                self.probes = int(view.left[0])
+                self.keys = derive_each(self.keys, self._games) if self._games else self.keys
+                self.probes, self._games = int(view.left[0]), self._games + 1
                 self.begin(view)
             self._queue = list(self.plan(view, int(view.left_in_round[0])).T[::-1])
         return self._queue.pop()
@@ -72,27 +109,42 @@ class RankingAgent(RoundAgent):
     """An agent whose estimate covers the beams that it has not probed."""
 
     def ranking(self, obs: NDArray) -> NDArray:
-        return self.estimate_db(self.view(obs))
+        """Score every beam.
+
+        Args:
+            obs: (episodes, features).
+
+        Returns:
+            (episodes, beams), higher for the beams that are expected to be better.
+        """
+        return self.estimate_db(self.layout.decode(obs))
 
 
 class BlindFirstAgent(RoundAgent):
     """An agent whose first probes use no reports."""
 
     def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
-        """Those probes, as (episodes, probes), under what the schedule is taken to be."""
+        """Those probes under this schedule, as (episodes, probes)."""
         raise NotImplementedError
 
     def directed(self, view: View, count: int) -> NDArray:
+        """A later round's probes, as (episodes, count)."""
         raise NotImplementedError
 
+    def begin(self, view: View) -> None:
+        self._played: tuple[int, ...] = ()
+
     def plan(self, view: View, count: int) -> NDArray:
-        made = self.probes - view.left[0]
-        if made == 0:
-            # An observation shows only the first round and the total, which may or may not be the fitted schedule's.
-            rounds = rounds_of(self.fitted_on["options"]["probes"])
-            if (rounds[0], sum(rounds)) != (count, self.probes):
-                rounds = (count, self.probes - count) if count > 1 else (1,) * self.probes
-            self._blind = self.blind(view.probed.shape[1], rounds)
+        made, left = sum(self._played), int(view.left[0])
+        self._played += (count,)
+        as_told = self.rounds[: len(self._played)] == self._played and sum(self.rounds) == self.probes
+        if not as_told:  # an observation shows only this round and the total, so take the others to be as large
+            self.rounds = (*self._played, *(min(count, rest) for rest in range(left - count, 0, -count)))
+        if not made or not as_told:
+            blind = self.blind(view.probed.shape[1], self.rounds)
+            if made and not np.array_equal(blind[:, :made], self._blind[:, :made]):
+                raise ValueError("this agent plans by the whole schedule: call reset(keys, env.unwrapped.game)")
+            self._blind: NDArray = blind
         if made + count <= self._blind.shape[1]:
             return self._blind[:, made : made + count]
         return self.directed(view, count)

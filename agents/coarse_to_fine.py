@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.agents.base import BlindFirstAgent, heard_db, leading_probes, top_unprobed
 from beamgym.envs.observation import View
+from beamgym.options import option
 from beamgym.task import Task
 
 _COARSE_SHARE = 0.75
@@ -19,16 +20,20 @@ class CoarseToFine(BlindFirstAgent):
     """A sparse sweep over the APs and azimuths, then the neighbours of the strongest beams.
 
     A beam's promise is the most that any report of its AP suggests, at `slope_db` less for each step between them.
+
+    Example:
+        >>> beamgym.evaluate(CoarseToFine(), "dmimo", probes=[16, 16], episodes=50).mean_gap_db < 4
+        True
     """
 
-    slope_db: float = 6.0
+    slope_db: float = option(6.0, "How much weaker a beam is taken to be for each step on the grid.", checks.number, 0)
     shape: list[int] = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        checks.number("slope_db", self.slope_db, 0)
 
     def learn(self, task: Task) -> None:
         self.shape = list(task.layout.shape)
+
+    def check(self, beams: int) -> None:
+        checks.integer("the product of its shape", math.prod(checks.integers("shape", self.shape)), beams, beams)
 
     def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
         """Each AP's share is spread evenly over its first row of beams, which on a panel is nearest the horizon."""

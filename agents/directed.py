@@ -12,12 +12,18 @@ from beamgym import checks
 from beamgym.agents.base import BlindFirstAgent, RankingAgent, RoundAgent, leading_probes, shuffled_beams, top_unprobed
 from beamgym.agents.imputers.masking import Masking
 from beamgym.envs.observation import View
+from beamgym.options import option
 from beamgym.task import Task
 
 
 @dataclass(eq=False)
 class RandomSearch(RoundAgent):
-    """Probes distinct beams at random."""
+    """Probes distinct beams at random.
+
+    Example:
+        >>> beamgym.evaluate(RandomSearch(), "dmimo", probes=16, episodes=50).mean_gap_db > 5
+        True
+    """
 
     def begin(self, view: View) -> None:
         self._order = shuffled_beams(self.keys, view.probed.shape[1], self.probes)
@@ -30,23 +36,30 @@ class RandomSearch(RoundAgent):
 class DirectedSearch(BlindFirstAgent, RankingAgent):
     """A blind first round; before each later one, impute the unprobed beams and probe the strongest of them.
 
-    `imputer` has `fit` and `transform` on (users, beams) arrays in dB, where NaN means unprobed. It is fitted on the
-    survey's "complete" sweeps, or on `oversample` copies of each, "masked" as the first round would leave them.
-    If its `fit` takes `masking`, it gets that `Masking` to draw its own. `first` is "random" or a list of beams.
-    When every probe is reported at once, the first half of them is the first round.
+    When every probe is reported at once, the first half of them is the first round. If the imputer's `fit` takes
+    `masking`, it gets the first round's `Masking`, to draw masks of its own.
+
+    Example:
+        >>> from sklearn.impute import SimpleImputer
+        >>> beamgym.evaluate(DirectedSearch(SimpleImputer()), "cell", probes=[4, 4], episodes=50).mean_gap_db < 3
+        True
     """
 
-    imputer: Any
-    fit_on: str = "complete"
-    oversample: int = 1
-    first: str | Sequence[int] = "random"
+    imputer: Any = option(None, "Has `fit` and `transform` on (users, beams) arrays in dB, where NaN means unprobed.")
+    fit_on: str = option(
+        "complete",
+        'It is fitted on the survey\'s "complete" sweeps, or on copies "masked" as the first round would leave them.',
+        checks.one_of,
+        ("complete", "masked"),
+    )
+    oversample: int = option(1, "The masked copies of each sweep.", checks.integer)
+    first: str | Sequence[int] = option("random", 'The first round: "random", or a list of beams.')
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._last: tuple[NDArray, ...] = ()
         if not (hasattr(self.imputer, "fit") and hasattr(self.imputer, "transform")):
             raise ValueError(f"an imputer needs fit and transform methods, and {type(self.imputer).__name__} lacks one")
-        checks.one_of("fit_on", self.fit_on, ("complete", "masked"))
-        checks.integer("oversample", self.oversample)
         if isinstance(self.first, str):
             checks.one_of("first (or a list of beams)", self.first, ("random",))
         else:
@@ -64,6 +77,11 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
         rows_db = masking.copies(sweeps_db, self.oversample)[0] if self.fit_on == "masked" else sweeps_db.copy()
         wants_masking = "masking" in inspect.signature(self.imputer.fit).parameters
         self.imputer.fit(rows_db, **({"masking": masking} if wants_masking else {}))
+
+    def check(self, beams: int) -> None:
+        self.imputer.check(beams)
+        if not isinstance(self.first, str):
+            checks.integers("first", self.first, 0, high=beams - 1)
 
     def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
         if isinstance(self.first, str):

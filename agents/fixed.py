@@ -10,6 +10,7 @@ from beamgym.agents.base import RankingAgent, at_most, heard_db, leading_probes,
 from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.networks import Network, layers, seeded_torch
 from beamgym.envs.observation import View
+from beamgym.options import option
 from beamgym.task import Task
 
 _HIDDEN, _BATCH, _RATE = 256, 256, 6e-3
@@ -24,17 +25,22 @@ class FixedSet(RankingAgent):
     """Measures a fixed Set B, chosen greedily for coverage; a classifier ranks the beams; the top K are confirmed.
 
     Set B fills as many whole rounds as fit in two thirds of the probes.
+
+    Example:
+        >>> beamgym.evaluate(FixedSet(steps=50), "cell", probes=[4, 4], episodes=50).mean_gap_db < 2
+        True
     """
 
-    steps: int = 3000
-    device: str = "cpu"
+    steps: int = option(3000, "The classifier's training steps.", checks.integer)
+    device: str = option("cpu", "The torch device to train on.")
     set_b: NDArray = field(init=False, repr=False)
     classifier: Network = field(init=False, repr=False)
     spread_db: float = field(init=False, repr=False)
     centre_db: float = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        checks.integer("steps", self.steps)
+    def check(self, beams: int) -> None:
+        self.classifier.check(2 * len(checks.stored_array("set_b", self.set_b, (None,), "i", beams)), beams)
+        checks.number("spread_db", self.spread_db, 1e-6)
 
     def learn(self, task: Task) -> None:
         import torch
@@ -71,7 +77,7 @@ class FixedSet(RankingAgent):
         return top_unprobed(scores, view.probed, count)
 
     def ranking(self, obs: NDArray) -> NDArray:
-        return self._scores(self.view(obs))
+        return self._scores(self.layout.decode(obs))
 
     def estimate_db(self, view: View) -> NDArray:
         """The reports; or the classifier's scores, if there was no probe left to confirm them."""
@@ -81,7 +87,7 @@ class FixedSet(RankingAgent):
 
     def _scores(self, view: View) -> NDArray:
         return self.classifier(
-            self._features(np.nan_to_num(view.reports_db[:, self.set_b], nan=self.fitted_on["floor_db"]))
+            self._features(np.nan_to_num(view.reports_db[:, self.set_b], nan=self.fitted_on.floor_db))
         )
 
     def _features(self, measured_db: NDArray) -> NDArray:

@@ -1,30 +1,38 @@
 """Saves a built-in agent as arrays and JSON, so that opening one never runs code.
 
-The header holds a tree of the agent's dataclass fields; each array is stored under its path in that tree.
+The header holds a tree of the agent's dataclass fields; each array is stored under its path in that tree. A field that
+a file lacks takes its default, so adding one with a default needs no migration.
 """
 
-from dataclasses import fields
+import math
+from collections.abc import Callable
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym import checks
 from beamgym.agents import BUILT_IN, DirectedSearch
-from beamgym.agents.bayes.prior import Prior
-from beamgym.agents.imputers.miss_forest import ColumnModel
-from beamgym.agents.imputers.trees import Coding, Forest
-from beamgym.agents.networks import Network
-from beamgym.agents.ppo.features import Features
-from beamgym.storage import FilePath, read_archive, write_archive
+from beamgym.storage import FilePath, read_archive, undamaged, write_archive
 
-_CLASSES = {
-    c.__name__: c for c in (*BUILT_IN.values(), DirectedSearch, Prior, ColumnModel, Coding, Forest, Network, Features)
-}
+Tree = dict[str, Any]
 
 
 def save_agent(agent: Any, path: FilePath) -> None:
-    """Write a fitted built-in agent to a .npz or .mat file. A codebook is stored as the array `codebook`."""
+    """Write a fitted built-in agent to a file. A codebook is stored as the array `codebook`.
+
+    Args:
+        agent: A fitted built-in agent, or a built-in imputer.
+        path: A .npz or .mat file. If it exists, it must be an agent that beamgym saved.
+
+    Returns:
+        Nothing.
+
+    Example:
+        >>> beamgym.save_agent(beamgym.fit("dft", "cell", probes=8), "dft.mat")
+    """
     arrays: dict[str, NDArray] = {}
     if not getattr(agent, "fitted", True):
         raise ValueError("only a fitted agent can be saved: call beamgym.fit(agent, env) first")
@@ -32,16 +40,52 @@ def save_agent(agent: Any, path: FilePath) -> None:
 
 
 def load_agent(path: FilePath) -> Any:
+    """Open a saved agent, and check that it is whole. No code in the file is run.
+
+    Args:
+        path: A file that `save_agent` or `beamgym train` wrote, in this release or an earlier one.
+
+    Returns:
+        The fitted agent.
+
+    Example:
+        >>> beamgym.save_agent(beamgym.fit("dft", "cell", probes=8), "dft.npz")
+        >>> beamgym.load_agent("dft.npz").codebook.shape
+        (8, 64)
+    """
     if Path(path).suffix == ".zip":
         raise ValueError(
             f"{path} may hold pickles, so beamgym does not open it: "
             "load the model in a .py file, and pass file.py:model"
         )
     header, arrays = read_archive(path, "agent")
-    try:
-        return _rebuild(header["agent"], arrays)
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged, or needs a newer beamgym: it has no usable {error}") from error
+    with undamaged(path):
+        for migrate in _MIGRATIONS[header["version"] - 1 :]:
+            migrate(header["agent"])
+        agent = _rebuild(header["agent"], arrays)
+        agent.check(agent.layout.beams if hasattr(agent, "fitted_on") else agent.beams)
+    return agent
+
+
+def _type_the_fit_record(agent: Tree) -> None:
+    if record := agent["fields"].get("fitted_on"):
+        values = record["json"] | {"options": {"json": record["json"]["options"]}}
+        agent["fields"]["fitted_on"] = {"class": "FitRecord", "fields": values}
+
+
+# Each changes the tree of one version of the format into that of the next, starting from version 1.
+_MIGRATIONS: tuple[Callable[[Tree], None], ...] = (_type_the_fit_record,)
+
+
+def _stored_classes(hint: Any) -> dict[str, Any]:
+    """The dataclasses that a value of this type can hold."""
+    found = {hint.__name__: hint} if isinstance(hint, type) and is_dataclass(hint) else {}
+    for part in get_type_hints(hint).values() if found else get_args(hint):
+        found |= _stored_classes(part)
+    return found
+
+
+_CLASSES = {n: c for agent in (*BUILT_IN.values(), DirectedSearch) for n, c in _stored_classes(agent).items()}
 
 
 def _flatten(value: Any, path: str, arrays: dict[str, NDArray]) -> Any:
@@ -67,8 +111,12 @@ def _rebuild(node: Any, arrays: dict[str, NDArray]) -> Any:
         return node
     if "class" not in node:
         return arrays[node["array"]] if "array" in node else node["json"]
-    cls = _CLASSES[node["class"]]
-    values = {f.name: _rebuild(node["fields"][f.name], arrays) for f in fields(cls)}
-    rebuilt = cls(**{f.name: values[f.name] for f in fields(cls) if f.init})
+    cls, values = _CLASSES[node["class"]], {}
+    for each in fields(cls):
+        if each.name in node["fields"] or each.default is each.default_factory is MISSING:
+            values[each.name] = value = _rebuild(node["fields"][each.name], arrays)
+            if each.type in (int, float):
+                (checks.integer if each.type is int else checks.number)(each.name, value, -math.inf)  # type: ignore[arg-type]
+    rebuilt = cls(**{f.name: values.pop(f.name) for f in fields(cls) if f.init and f.name in values})
     vars(rebuilt).update(values)
     return rebuilt

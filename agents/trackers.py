@@ -1,5 +1,6 @@
 """The classic beam trackers. Each tunes its few settings on validation routes when it is fitted."""
 
+import math
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, ClassVar
@@ -7,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym import checks
 from beamgym.agents.base import RoundAgent, heard_db, mean_gap_db, top_unprobed
 from beamgym.agents.coarse_to_fine import spread_to_neighbours
 from beamgym.agents.coverage import greedy_cover
@@ -22,6 +24,10 @@ class Hold(RoundAgent):
     """Watches the serving beam, and sweeps the others in turn, those that cover the most users first.
 
     Tuned: the `swept` share of the beams, and how many of the last slot's strongest are `watched`.
+
+    Example:
+        >>> beamgym.evaluate(Hold(), "tracking", beam_grid=(1, 2), slots=8, episodes=9).mean_gap_db < 12
+        True
     """
 
     one_shot: ClassVar[bool] = False
@@ -31,12 +37,12 @@ class Hold(RoundAgent):
     tuned: dict[str, float] = field(init=False, repr=False)
 
     def learn(self, task: Task) -> None:
-        if not task.tracking:
+        if not task.observation.memory:
             raise ValueError("a tracker follows a user from slot to slot: use it on the tracking environment")
         sweeps_db = task.train.sweeps_db
         self.order, self.shape = greedy_cover(sweeps_db, task.beams), list(task.layout.shape)
         envs = task.make_env("val", _TUNING_ROUTES)
-        self.fitted_on = task.description()
+        self.fitted_on = task.record()
         gaps_db: dict[tuple[float, ...], float] = {}
 
         def gap_db(tuned: dict[str, float]) -> float:
@@ -51,6 +57,12 @@ class Hold(RoundAgent):
             best = min((best | {name: choice} for choice in choices), key=gap_db)
         self.tuned = best
 
+    def check(self, beams: int) -> None:
+        checks.stored_array("order", self.order, (beams,), "i", beams)
+        checks.integer("the product of its shape", math.prod(checks.integers("shape", self.shape)), beams, beams)
+        for name in self.choices:
+            checks.number(name, self.tuned[name], 0)
+
     def plan(self, view: View, count: int) -> NDArray:
         assert view.age is not None and view.last_db is not None
         age = np.minimum(view.age, _OLDEST).astype(float)
@@ -60,7 +72,7 @@ class Hold(RoundAgent):
         priority[:, swept] = age[:, swept] - np.arange(len(swept)) / len(swept)
         self._add_neighbours(priority, view, age, last_slot_db, count)
         for rank, beams in enumerate(np.argsort(-last_slot_db, axis=1, kind="stable").T[: int(self.tuned["watched"])]):
-            rows = np.flatnonzero(last_slot_db[np.arange(len(beams)), beams] > self.fitted_on["floor_db"])
+            rows = np.flatnonzero(last_slot_db[np.arange(len(beams)), beams] > self.fitted_on.floor_db)
             priority[rows, beams[rows]] = 10 * _OLDEST - rank
         return top_unprobed(priority, view.probed, count)
 
@@ -74,6 +86,10 @@ class Neighbours(Hold):
 
     Tuned too: failure is a fall of `drop_db`, or a level within `weak_db` of the floor;
     how many probes of every slot sweep `wide`, and the slots for which a neighbour's report is `fresh`.
+
+    Example:
+        >>> beamgym.evaluate(Neighbours(), "tracking", beam_grid=(1, 2), slots=8, episodes=9).mean_gap_db < 12
+        True
     """
 
     choices: ClassVar[dict[str, tuple[Any, ...]]] = {
@@ -87,7 +103,7 @@ class Neighbours(Hold):
     def _add_neighbours(self, priority: NDArray, view: View, age: NDArray, last_slot_db: NDArray, count: int) -> None:
         known_db = heard_db(view) if view.probed.any() else last_slot_db
         level_db, tuned = known_db.max(axis=1, keepdims=True), self.tuned
-        weak = level_db <= self.fitted_on["floor_db"] + tuned["weak_db"]
+        weak = level_db <= self.fitted_on.floor_db + tuned["weak_db"]
         fallen = level_db <= last_slot_db.max(axis=1, keepdims=True) - tuned["drop_db"]
         centre = np.where(np.arange(age.shape[1]) == known_db.argmax(axis=1)[:, None], 0.0, -np.inf)
         adjacent = spread_to_neighbours(centre, self.shape, 1.0) == -1

@@ -1,26 +1,67 @@
-"""Gymnasium environments for millimetre-wave beam management. Importing this package registers them."""
+"""Gymnasium environments for millimetre-wave beam management. Importing this package registers them.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+An agent probes a few beams, hears their levels (RSRP), and must end up on the best one.
 
-import gymnasium
+Environments:
+    `gymnasium.make` and `make_vec` take the ids in `ENV_IDS`, and `make_sb3_env` serves Stable-Baselines3.
+    `help(env.unwrapped)` is an environment's manual. For one of your own, see `Scenario`, `SweepTable` and `register`.
 
-if TYPE_CHECKING:
+Agents:
+    `Agent` says what one is, and `Task` and `Game` what it may know. `beamgym.agents` has the built-in ones.
+    See `fit`, `check_agent`, `save_agent` and `load_agent`.
+
+Scores:
+    `evaluate` gives a `Result`, and `compare` a `Comparison`. `grid` and `run_grid` run many, and `load_results` opens
+    their folder.
+
+Example:
+    >>> beamgym.evaluate("random", "dmimo", probes=16, episodes=100).overhead_reduction
+    0.95
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from beamgym.registry import ENV_IDS, register
+from beamgym.version import __version__ as __version__
+
+if _TYPE_CHECKING:
     from beamgym.agents.saving import load_agent, save_agent
     from beamgym.envs.sb3 import make_sb3_env
+    from beamgym.envs.setting import Game
     from beamgym.evaluation.api import check_agent, compare, evaluate
     from beamgym.evaluation.fitting import fit
-    from beamgym.evaluation.grid import grid, run_grid
+    from beamgym.evaluation.grid import run_grid
     from beamgym.evaluation.players import AgentError
     from beamgym.evaluation.results import Comparison, Result, load_results
-    from beamgym.task import Task
+    from beamgym.evaluation.runs import grid
+    from beamgym.scenarios.protocol import Scenario
+    from beamgym.scenarios.table import SweepTable
+    from beamgym.task import Agent, Task
 
-__version__ = "0.1.0"
+_HOMES = {
+    "agents.saving": ("load_agent", "save_agent"),
+    "envs.sb3": ("make_sb3_env",),
+    "envs.setting": ("Game",),
+    "evaluation.api": ("check_agent", "compare", "evaluate"),
+    "evaluation.fitting": ("fit",),
+    "evaluation.grid": ("run_grid",),
+    "evaluation.players": ("AgentError",),
+    "evaluation.results": ("Comparison", "Result", "load_results"),
+    "evaluation.runs": ("grid",),
+    "scenarios.protocol": ("Scenario",),
+    "scenarios.table": ("SweepTable",),
+    "task": ("Agent", "Task"),
+}
 __all__ = [
     "ENV_IDS",
+    "Agent",
     "AgentError",
     "Comparison",
+    "Game",
     "Result",
+    "Scenario",
+    "SweepTable",
     "Task",
     "check_agent",
     "compare",
@@ -30,44 +71,21 @@ __all__ = [
     "load_agent",
     "load_results",
     "make_sb3_env",
+    "register",
     "run_grid",
     "save_agent",
 ]
 
-ENV_IDS = {
-    "dmimo": "beamgym/DMIMO-v0",
-    "cell": "beamgym/ImbalancedCell-v0",
-    "measured": "beamgym/Measured-v0",
-    "tracking": "beamgym/Tracking-v0",
-}
-_HOMES = {
-    "agents.saving": ("load_agent", "save_agent"),
-    "envs.sb3": ("make_sb3_env",),
-    "evaluation.api": ("check_agent", "compare", "evaluate"),
-    "evaluation.fitting": ("fit",),
-    "evaluation.grid": ("grid", "run_grid"),
-    "evaluation.players": ("AgentError",),
-    "evaluation.results": ("Comparison", "Result", "load_results"),
-    "task": ("Task",),
-}
 
-for _name, _id in ENV_IDS.items():
-    gymnasium.register(
-        _id,
-        entry_point=f"beamgym.envs.single:{'TrackingEnv' if _name == 'tracking' else 'BeamEnv'}",
-        vector_entry_point="beamgym.envs.vector:BeamVectorEnv",
-        kwargs={"scenario": _name},
-        # The environments check order and actions themselves, at a fraction of the wrappers' cost.
-        order_enforce=False,
-        disable_env_checker=True,
-    )
-
-
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     """Import on first use, so that `import beamgym` stays light."""
     if name == "agents":
-        return import_module("beamgym.agents")
+        return _import_module("beamgym.agents")
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"beamgym.{module}"), name)
+            return getattr(_import_module(f"beamgym.{module}"), name)
     raise AttributeError(f"module 'beamgym' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "agents", "__version__"]

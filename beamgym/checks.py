@@ -35,11 +35,15 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     return float(value)
 
 
-def integers(name: str, value: Any, low: int = 1, length: int | None = None) -> tuple[int, ...]:
+def integers(name: str, value: Any, low: int = 1, length: int | None = None, high: float = math.inf) -> tuple[int, ...]:
     values = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(values, list | tuple | range) or not values or length not in (None, len(values)):
         raise ValueError(f"{name} must be a list of {length or 'one or more'} whole numbers, not {value!r}")
-    return tuple(integer(f"each entry of {name}", entry, low) for entry in values)
+    return tuple(integer(f"each entry of {name}", entry, low, high) for entry in values)
+
+
+class UnknownName(ValueError, TypeError):
+    """Also the error of an unknown keyword argument, for the libraries that try some and then leave them out."""
 
 
 def known(what: str, names: Iterable[str], choices: Collection[str]) -> None:
@@ -47,7 +51,8 @@ def known(what: str, names: Iterable[str], choices: Collection[str]) -> None:
         if name not in choices:
             close = difflib.get_close_matches(str(name), choices, n=1)
             hint = f"did you mean {close[0]!r}? " if close else ""
-            raise ValueError(f"unknown {what} {name!r}: {hint}choose from {', '.join(choices) or '(none)'}")
+            usual = f" (unexpected keyword argument {name!r})" if what.endswith("option") else ""
+            raise UnknownName(f"unknown {what} {name!r}: {hint}choose from {', '.join(choices) or '(none)'}{usual}")
 
 
 def table_size(what: str, rows: int, beams: int, spare: int = 0) -> None:

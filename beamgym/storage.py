@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 FilePath = str | os.PathLike[str]
 HEADER = "beamgym_header"
-VERSIONS = {"site": 1, "agent": 1, "table": 1, "run": 1, "results": 1}
+VERSIONS = {"site": 1, "agent": 2, "table": 1, "run": 1, "results": 1}
 
 
 @contextmanager
@@ -31,6 +31,16 @@ def replacing(path: FilePath) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def undamaged(path: FilePath) -> Iterator[None]:
+    """Name the file in whatever goes wrong while its contents are checked and put together."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged, or was changed after beamgym wrote it: {cause}") from error
+
+
 def write_text(path: FilePath, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
@@ -43,19 +53,29 @@ def stamped(kind: str, header: Mapping[str, Any]) -> dict[str, Any]:
 def check_stamp(header: Mapping[str, Any], kind: str, path: FilePath) -> None:
     if header.get("format") != f"beamgym-{kind}":
         raise ValueError(f"{path} is not a beamgym {kind} file (its format is {header.get('format', 'unknown')})")
-    if header["version"] > VERSIONS[kind]:
-        raise ValueError(f"{path} has {kind} format {header['version']}, which needs a newer beamgym: upgrade it")
+    if header.get("version") not in range(1, VERSIONS[kind] + 1):
+        raise ValueError(f"{path} has {kind} format {header.get('version')}, which needs a newer beamgym: upgrade it")
+
+
+def check_replaceable(path: FilePath, kind: str) -> None:
+    """Raise unless an archive may be written to `path`: it is new, or beamgym wrote one of this kind there."""
+    path = Path(path).expanduser()
+    if path.suffix not in (".npz", ".mat"):
+        raise ValueError(f"cannot save to {path}: the name must end in .npz or .mat")
+    if path.exists() and path.stat().st_size:
+        try:
+            read_archive(path, kind)
+        except ValueError as error:
+            raise ValueError(f"{path} exists, and is no {kind} file of beamgym's: choose another name") from error
 
 
 def write_archive(path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> None:
     """Write `arrays` and a JSON `header` as .npz, or as MATLAB v5 if `path` ends in .mat."""
-    suffix = Path(path).suffix
-    if suffix not in (".npz", ".mat"):
-        raise ValueError(f"cannot save to {path}: the name must end in .npz or .mat")
+    check_replaceable(path, kind)
     text = json.dumps(stamped(kind, header))
     contents: dict[str, Any] = {**arrays, HEADER: np.array(text)}
     with replacing(path) as scratch:
-        if suffix == ".mat":
+        if scratch.suffix == ".mat":
             from scipy.io import savemat
 
             # MATLAB has no 1-D arrays, so the shapes travel in the header.
@@ -79,10 +99,11 @@ def read_archive(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, N
                 arrays = loadmat(file)
             else:
                 arrays = dict(np.load(file))
-        header = json.loads(arrays.pop(HEADER).item())
+        header = dict(json.loads(arrays.pop(HEADER).item()))
     except Exception as error:  # each reader has its own family of errors
         raise ValueError(f"{path} is not a beamgym {kind} file, or is damaged ({type(error).__name__})") from error
     check_stamp(header, kind, path)
     if shapes := header.pop("arrays", None):
-        arrays = {name: arrays[name].reshape(shape).astype(dtype, "C") for name, (shape, dtype) in shapes.items()}
+        with undamaged(path):
+            arrays = {name: arrays[name].reshape(shape).astype(dtype, "C") for name, (shape, dtype) in shapes.items()}
     return header, arrays

@@ -14,6 +14,7 @@ from beamgym.agents.bayes.posterior import Model, f32, weigh_each
 from beamgym.agents.bayes.prior import Prior, learn_prior
 from beamgym.compiled import chunks, threaded
 from beamgym.envs.observation import View
+from beamgym.options import option
 from beamgym.task import Task
 
 _MAX_SWEEPS, _MAX_CELLS = 30_000, 30_000_000
@@ -34,18 +35,17 @@ _JUMP = 0.003  # tracking: the chance that a slot has nothing to do with the las
 class Bayes(RankingAgent):
     """Keeps a posterior over whole sweeps, and probes where it expects to gain most. When tracking, it is a filter.
 
-    `hypotheses` is how many components of the posterior each decision looks at.
+    Example:
+        >>> beamgym.evaluate(Bayes(), "cell", probes=8, survey_size=300, episodes=50).mean_gap_db < 2
+        True
     """
 
-    hypotheses: int = 64
+    hypotheses: int = option(64, "How many components of the posterior each decision looks at.", checks.integer)
     prior: Prior = field(init=False, repr=False)
     tuned: dict[str, float] = field(init=False, repr=False)
     aps: int = field(init=False, repr=False)
     noise_db: float = field(init=False, repr=False)
     step_db: float = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        checks.integer("hypotheses", self.hypotheses)
 
     _beliefs = None  # tracking: (episodes, components), once a slot has been seen
 
@@ -56,7 +56,7 @@ class Bayes(RankingAgent):
     def learn(self, task: Task) -> None:
         rng = np.random.default_rng(task.seed)
         survey, limit = task.train, min(_MAX_SWEEPS, _MAX_CELLS // task.beams)
-        sweeps_db = survey.sweeps_db[:limit] if task.tracking else at_most(survey.sweeps_db, limit, rng)
+        sweeps_db = at_most(survey.sweeps_db, limit, rng) if survey.routes is None else survey.sweeps_db[:limit]
         self.aps, self.noise_db, self.step_db = task.layout.shape[0], task.noise_db, task.step_db
         self.prior = learn_prior(
             sweeps_db - f32(task.floor_db), self.aps, None if survey.routes is None else survey.routes[:limit], rng
@@ -64,6 +64,13 @@ class Bayes(RankingAgent):
         for derived in ("_beliefs", "_by_beam", "_model", "_openings", "_moves"):
             vars(self).pop(derived, None)
         self.tuned = self._tune(at_most(task.val.sweeps_db, _TUNING_USERS, rng) - f32(task.floor_db))
+
+    def check(self, beams: int) -> None:
+        self.prior.check(beams)
+        if self.aps < 1 or beams % self.aps or min(self.noise_db, self.step_db) < 0:
+            raise ValueError("its APs or report errors are impossible")
+        for name in _CHOICES:
+            checks.number(name, self.tuned[name], 1e-6, 1 - 1e-6)
 
     def begin(self, view: View) -> None:
         self._repeats = np.zeros(view.probed.shape, np.int32)
@@ -89,21 +96,28 @@ class Bayes(RankingAgent):
         return self._posterior(view)[0]
 
     def posterior(self, obs: NDArray) -> tuple[NDArray, NDArray]:
-        """Each beam's expected level and its standard deviation, in dB, for one observation or a batch."""
-        mean_db, deviation_db = self._posterior(self.view(np.atleast_2d(obs)))
+        """What the agent believes of every beam.
+
+        Args:
+            obs: One observation, or a batch as (episodes, features).
+
+        Returns:
+            Each beam's expected level and its standard deviation, in dB, as (beams,) or (episodes, beams).
+        """
+        mean_db, deviation_db = self._posterior(self.layout.decode(np.atleast_2d(obs)))
         return (mean_db, deviation_db) if np.ndim(obs) > 1 else (mean_db[0], deviation_db[0])
 
     def _posterior(self, view: View) -> tuple[NDArray, NDArray]:
         levels, repeats = self._levels(view.reports_db), view.probed.astype(np.int32)
         _, mean, variance = _decide(self._model[0], levels, self._current_beliefs(), 4 * self.hypotheses, repeats, 0)
-        return mean + self.fitted_on["floor_db"], np.sqrt(variance)
+        return mean + self.fitted_on.floor_db, np.sqrt(variance)
 
     def _current_beliefs(self) -> NDArray:
         return self._model[1] if self._beliefs is None else self._beliefs
 
     def _levels(self, reports_db: NDArray) -> NDArray:
         """Over the floor, with −1 for no report."""
-        return np.where(np.isnan(reports_db), -1, np.maximum(reports_db - self.fitted_on["floor_db"], 0)).astype(f32)
+        return np.where(np.isnan(reports_db), -1, np.maximum(reports_db - self.fitted_on.floor_db, 0)).astype(f32)
 
     def _tune(self, sweeps: NDArray) -> dict[str, float]:
         """Search the validation sweeps, then choose the settings under which the reports heard were likeliest."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym import checks
 from beamgym.agents.linear import principal_axes
 
 _MAX_COMPONENTS = 1536
@@ -30,6 +31,19 @@ class Prior:
     is_coarse: NDArray
     unit_db: float  # the spread of the levels that are heard: all else is scaled to it
     moves: list[NDArray]  # tracking: from, to and probability of moving between components in one slot
+
+    def check(self, beams: int) -> None:
+        size = len(checks.stored_array("components", self.components, (None, 2 + _RANK, beams)))
+        checks.stored_array("shared", self.shared, (_SHARED_RANK, beams))
+        checks.stored_array("is_coarse", self.is_coarse, (size,), "b")
+        checks.number("unit_db", self.unit_db, 1e-6)
+        if not size or checks.stored_array("shares", self.shares, (size,)).min() <= 0:
+            raise ValueError("the shares of its components are not positive")
+        if self.moves:
+            source, target, probability = self.moves
+            checks.stored_array("the probability of a move", probability, (None,), "f", 2)
+            for ends in (source, target):
+                checks.stored_array("the ends of a move", ends, probability.shape, "i", size)
 
 
 class _Clusters(NamedTuple):

@@ -1,6 +1,6 @@
 """What the codebook learners share, and the DFT codebook."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -8,33 +8,54 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.agents.base import RoundAgent
-from beamgym.envs.observation import View
+from beamgym.envs.observation import ObservationLayout, View
+from beamgym.options import option
 from beamgym.radio import ula
-from beamgym.task import Task
+from beamgym.scenarios.identity import Footprint
+from beamgym.task import FitRecord, Task
 
 
 @dataclass(eq=False)
 class CodebookLearner(RoundAgent):
-    """`beams` is the task's number of probes by default. `bits` is the resolution of the phase shifters."""
+    """Brings a phase-only codebook, which it learns from channels, and sweeps it. A subclass writes `design`.
 
-    beams: int | None = None
-    bits: int | None = None
+    Example:
+        >>> class Matched(CodebookLearner):
+        ...     def design(self, channels, beams, rng):
+        ...         return np.angle(channels[:beams])
+        >>> beamgym.fit(Matched(), "cell", probes=4).codebook.shape
+        (4, 64)
+    """
+
+    beams: int | None = option(
+        None, "The codebook's size; by default the number of probes.", checks.integer, 1, checks.MAX_BEAMS
+    )
+    bits: int | None = option(None, "The resolution of the phase shifters; by default exact.", checks.integer, 1, 16)
     codebook: NDArray = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        if self.beams is not None:
-            checks.integer("beams", self.beams, 1, checks.MAX_BEAMS)
-        if self.bits is not None:
-            checks.integer("bits", self.bits, 1, 16)
+    @property
+    def layout(self) -> ObservationLayout:
+        return replace(super().layout, beams=len(self.codebook), serving_beams=len(self.codebook))
+
+    def check(self, beams: int) -> None:
+        ula.checked_codebook(self.codebook, checks.stored_array("codebook", self.codebook, (beams, None), "c").shape[1])
 
     def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
         """Phases in radians, as (beams, antennas), for channels whose mean element power is 1."""
         raise NotImplementedError
 
     def fit_channels(self, channels: ArrayLike, seed: int = 0) -> Self:
-        """Learn from a (users, antennas) array, of any scale, without an environment."""
+        """Learn without an environment.
+
+        Args:
+            channels: (users, antennas) complex, of any scale.
+            seed: Fixes the fit.
+
+        Returns:
+            The agent, whose `codebook` is (beams, antennas).
+        """
         self._learn(channels, checks.integer("beams", self.beams), seed)
-        self.fitted_on = {"env": None, "options": {}, "seed": seed, "floor_db": 0.0, "learned_from": "survey"}
+        self.fitted_on = FitRecord(seed=seed, learned_from="survey", users=Footprint.of_channels(np.asarray(channels)))
         return self
 
     def learn(self, task: Task) -> None:
@@ -55,7 +76,12 @@ class CodebookLearner(RoundAgent):
 
 @dataclass(eq=False)
 class DFT(CodebookLearner):
-    """Steering beams spread evenly over all angles."""
+    """Steering beams spread evenly over all angles.
+
+    Example:
+        >>> beamgym.fit(DFT(beams=8), "cell").codebook.shape
+        (8, 64)
+    """
 
     def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
         return np.angle(ula.dft_codebook(beams, channels.shape[1]))

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.envs.observation import AT_FLOOR, COUNTERS, DB_PER_UNIT
+from beamgym.envs.observation import AT_FLOOR, DB_PER_UNIT, ObservationLayout
 
 
 @dataclass(eq=False)
@@ -18,19 +18,17 @@ class Features:
 
     @classmethod
     def of(cls, sweeps_db: NDArray, floor_db: float, tracking: bool) -> Self:
-        return cls(tracking, max(float(sweeps_db.std(where=sweeps_db > floor_db)), 0.01))
+        heard_db = sweeps_db[sweeps_db > floor_db]
+        return cls(tracking, max(float(heard_db.std()), 0.01) if heard_db.size else 1.0)
 
-    def __call__(self, obs: NDArray) -> tuple[NDArray, NDArray]:
+    def __call__(self, obs: NDArray, layout: ObservationLayout) -> tuple[NDArray, NDArray]:
         """The network's inputs, and the action mask."""
-        beams = (obs.shape[1] - COUNTERS) // (3 if self.tracking else 1)
-        values, counters = obs[:, :beams], obs[:, beams : beams + COUNTERS]
-        probed, levels = values != 0, self.levels(values)
-        parts = [probed, levels, levels.max(axis=1, keepdims=True), counters]
+        values, counters, last, recency = layout.split(obs)
+        levels = self.levels(values)
+        parts = [values != 0, levels, levels.max(axis=1, keepdims=True), counters]
         if self.tracking:
-            recency = obs[:, -beams:]
-            parts += [recency, recency * self.levels(obs[:, -2 * beams : -beams])]
-        any_beam = (counters[:, 2:] > 0) | probed.all(axis=1, keepdims=True)
-        return np.concatenate(parts, axis=1, dtype=np.float32), ~probed | any_beam
+            parts += [recency, recency * self.levels(last)]
+        return np.concatenate(parts, axis=1, dtype=np.float32), layout.mask(obs)
 
     def levels(self, values: NDArray) -> NDArray:
         """Spreads over the floor."""

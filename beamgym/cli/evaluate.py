@@ -7,16 +7,7 @@ from typing import Any
 import click
 
 from beamgym.cli import parsing
-
-_SEARCHERS = ["random", "rf", "mf", "cgan", "knn", "coarse-to-fine", "bayes", "fixed"]
-# Without --agents: the agents of each environment, and the schedule that they get without --probes.
-_STANDARD: dict[str, tuple[list[str], Any]] = {
-    "dmimo": (_SEARCHERS, [16, 16]),
-    "cell": (["dft", "nn", "il", "direct"], 16),
-    "measured": (_SEARCHERS, [4, 4]),
-    "tracking": (["random", "hold", "neighbours", "bayes"], 4),
-}
-_HEADLINE_PROBES = 8
+from beamgym.registry import MAIN_JOB, opened_scenario
 
 
 @click.command(short_help="Score agents against exhaustive search.")
@@ -24,7 +15,8 @@ _HEADLINE_PROBES = 8
 @click.option(
     "--agents",
     metavar="A,B,...",
-    help="Built-in names, FILE.npz, module:name or file.py:name.  [default: the environment's standard set]",
+    help="Built-in names, FILE.npz, module:name or file.py:name; NAME=... names one.  "
+    "[default: the environment's standard set]",
 )
 @click.option(
     "--probes", metavar="8,16+16", help="Schedules. 8 has a report after each probe; 16+16 is two rounds; 16+ is one."
@@ -46,6 +38,7 @@ _HEADLINE_PROBES = 8
     "--jobs", type=click.IntRange(1), help="Runs at a time.  [default: 2 for a standard set of agents, else 1]"
 )
 @click.option("--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at this address.")
+@click.option("--resume", is_flag=True, help="Reuse the saved runs of your own code too: nothing has changed.")
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -66,12 +59,14 @@ def evaluate(
     survey_size: int | None,
     jobs: int | None,
     cluster: str | None,
+    resume: bool,
     out: Path,
 ) -> int:
-    """Score agents on the test users of ENV: dmimo, cell, measured or tracking. The default is dmimo and cell.
+    """Score agents on the test users of ENV: a name from `beamgym list`, or file.py:MyScenario.
 
-    It runs every combination of agents, schedules, seeds and option values; set an option more than once to vary it.
-    Each run is saved as it finishes, so the same command resumes.
+    Without ENV, it runs the two papers' scenarios. It runs every combination of agents, schedules, seeds and option
+    values; set an option more than once to vary it. Each run is saved as it finishes. Running the same command again
+    reuses the runs of built-in and saved agents, and runs your own code again unless you add --resume.
 
     \b
     beamgym evaluate dmimo --agents rf,bayes,policy.py:act --probes 8,16+16
@@ -79,32 +74,40 @@ def evaluate(
     beamgym evaluate measured --set data=sweeps.csv
     """
     from beamgym.cli.watching import Watcher
-    from beamgym.envs.setting import short_name
-    from beamgym.evaluation.grid import grid, run_grid
+    from beamgym.evaluation.grid import run_grid
+    from beamgym.evaluation.runs import grid
 
-    names = [short_name(env) for env in envs or ("dmimo", "cell")]
-    chosen = {name: _STANDARD[name][0] if agents is None else parsing.listed(agents) for name in names}
     values = parsing.values_by_name(assignments)
     if probes is not None:
         values.setdefault("probes", []).extend(map(parsing.schedule, parsing.listed(probes)))
-    options, agent_options = parsing.split_by_owner(values, [agent for each in chosen.values() for agent in each])
+    batches = [(env, *batch) for env in envs or MAIN_JOB for batch in _lineup(env, agents, "probes" in values)]
+    options, agent_options = parsing.split_by_owner(values, {n: a for _, named, _ in batches for n, a in named.items()})
     shared: dict[str, Any] = {
-        "agent_options": agent_options,
         "fit_options": parsing.values_by_name(fit_assignments),
         "seeds": [parsing.SEED(seed) for seed in parsing.listed(seeds)],
         "episodes": episodes,
         "survey_size": survey_size,
     }
     runs = []
-    for name in names:
-        standard = agents is None and "probes" not in options
-        runs += grid(name, chosen[name], {"probes": [_STANDARD[name][1]], **options} if standard else options, **shared)
-        if standard and name == "dmimo":
-            runs += grid(name, ["bayes"], {"probes": [_HEADLINE_PROBES], **options}, **shared)
+    for env, named, standard in batches:
+        own = {owner: each for owner, each in agent_options.items() if owner in parsing.owners(named)}
+        runs += grid(env, named, standard | options, agent_options=own, **shared)
 
     with parsing.progress_bar() as bar:
-        comparison = run_grid(runs, out, jobs=jobs or (1 if agents else 2), cluster=cluster, progress=Watcher(bar))
+        jobs = jobs or (1 if agents else 2)
+        comparison = run_grid(runs, out, jobs=jobs, cluster=cluster, resume=resume, progress=Watcher(bar))
     click.echo(f"\n{comparison!r}")
     comparison.save(out, shlex.join(["beamgym", *arguments]))
     click.echo(f"\nWrote {out / 'report.html'} and {out / 'results.json'}")
     return 1 if comparison.failures else 0
+
+
+def _lineup(env: str, agents: str | None, has_probes: bool) -> list[tuple[dict[str, str], dict[str, Any]]]:
+    """Agents by name, each lot with the options that it gets unless they are given."""
+    if agents is not None:
+        return [(parsing.named_agents(agents), {})]
+    from beamgym.scenarios.protocol import lineup
+
+    with opened_scenario(env) as (_, scenario):
+        lots = lineup(scenario)
+    return [({name: name for name in names}, {} if has_probes else {"probes": [probes]}) for names, probes in lots]

@@ -1,44 +1,41 @@
 """`beamgym list`."""
 
 import inspect
-import json
-import re
 import textwrap
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import click
 
-_SHARED_HELP = {
-    "probes": "8 has a report after each probe; [16,16] is two rounds.",
-    "serve": 'the "strongest" report serves, or one more step names the "chosen" beam.',
-    "split": '"train", "val" or "test"; evaluation uses "test".',
-    "split_seed": "fixes who is in which split.",
-    "noise_db": "the deviation of a report's Gaussian error.",
-    "step_db": "a report's quantisation step.",
-    "floor_db": "the weakest level that can be reported; by default the scenario's.",
-}
-
 
 @click.command("list", short_help="Show the environments, agents and sites.")
-def list_all() -> None:
-    """Show the environments with their options, the built-in agents with theirs, and the bundled sites."""
-    from beamgym import ENV_IDS, agents
-    from beamgym.envs.setting import default_options, scenario_class
+@click.argument("envs", nargs=-1, metavar="[ENV]...")
+def list_all(envs: tuple[str, ...]) -> None:
+    """Show the environments and the built-in agents with their options, and the bundled sites.
+
+    With ENV, which may be file.py:MyScenario, it shows only that environment.
+    """
+    from beamgym import agents
+    from beamgym.describing import assignments
+    from beamgym.envs.rules import Rules
+    from beamgym.envs.setting import default_options
+    from beamgym.registry import ENV_IDS, opened_scenario
     from beamgym.sites.site import bundled_sites, read_site
 
     click.echo("Environments (--set NAME=VALUE)")
-    explained = dict(_SHARED_HELP)
-    for name, env_id in ENV_IDS.items():
-        summary, _, details = (inspect.getdoc(scenario_class(name)) or "").partition("\n")
-        explained |= dict(re.findall(r"^(\w+): (.*)$", details, re.MULTILINE))
-        click.echo(f"\n  {name} ({env_id}): {summary}")
-        for option, default in default_options(name).items():
-            click.echo(f"    {_assignment(option, default):<24} {explained[option]}")
+    for env in envs or ENV_IDS:
+        with opened_scenario(env) as (name, scenario):
+            click.echo(f"\n  {name} ({ENV_IDS.get(name, 'not registered')}): {_summary(scenario)}")
+            meanings, defaults = _meanings(Rules) | _meanings(scenario), default_options(scenario)
+        for option, assignment in zip(defaults, assignments(defaults), strict=True):
+            shown = option if defaults[option] is inspect.Parameter.empty else assignment
+            click.echo(f"    {shown:<24} {meanings.get(option, '')}")
+    if envs:
+        return
     click.echo("\nAgents (--set AGENT.NAME=VALUE)\n")
     for name, agent in agents.BUILT_IN.items():
-        click.echo(f"  {name:<15} {(inspect.getdoc(agent) or '').splitlines()[0]}")
-        defaults = " ".join(_assignment(*each) for each in agents.default_options(name).items())
-        for line in textwrap.wrap(defaults, 100):
+        click.echo(f"  {name:<15} {_summary(agent)}")
+        for line in textwrap.wrap(" ".join(assignments(agents.default_options(name))), 100):
             click.echo(f"{'':<18}{line}")
     click.echo("\nSites (--set site=NAME)\n")
     for name, path in bundled_sites().items():
@@ -49,5 +46,9 @@ def list_all() -> None:
         )
 
 
-def _assignment(option: str, default: Any) -> str:
-    return f"{option}={default if isinstance(default, str) else json.dumps(default, separators=(',', ':'))}"
+def _summary(documented: Any) -> str:
+    return (inspect.getdoc(documented) or "").partition("\n")[0]
+
+
+def _meanings(options: Any) -> dict[str, str]:
+    return {each.name: each.metadata.get("meaning", "") for each in (fields(options) if is_dataclass(options) else ())}

@@ -1,16 +1,17 @@
 """The `beamgym` command. Subcommands import the library only when they run, so that help is quick."""
 
+import io
 import os
 import signal
 import sys
 
 import click
 
-from beamgym import __version__
 from beamgym.cli.evaluate import evaluate
 from beamgym.cli.listing import list_all
 from beamgym.cli.sites import export, trace
 from beamgym.cli.train import play, train
+from beamgym.version import __version__
 
 
 @click.group(
@@ -27,6 +28,8 @@ def beamgym() -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # whatever the terminal's encoding lacks
     # Leave as for Ctrl-C, so that workers stop and no half-written file stays.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -1,14 +1,17 @@
 """What the subcommands share: their text formats, and the progress bar."""
 
+import glob
 import json
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from beamgym import storage
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -49,19 +52,36 @@ def values_by_name(assignments: Iterable[str]) -> dict[str, list[Any]]:
     return values
 
 
-def split_by_owner(values: dict[str, Any], agents: Sequence[str]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    """The environment's options, and each agent's. A class of the user's goes by its own name too."""
-    owners = {alias: agent for agent in agents for alias in (agent, agent.rsplit(":")[-1])}
+def named_agents(text: str) -> dict[str, str]:
+    """`Ours=method.py:Net,bayes` as each agent by its name. A path may hold "=" too, so a file that exists is one."""
+    named: dict[str, str] = {}
+    for entry in listed(text):
+        name, equals, agent = entry.partition("=")
+        if not equals or Path(entry.rsplit(":", 1)[0]).exists():
+            name = agent = entry
+        if named.setdefault(name, agent) != agent:
+            raise ValueError(f"two agents are named {name!r}: give each a name of its own")
+    return named
+
+
+def owners(agents: dict[str, str]) -> set[str]:
+    from beamgym.evaluation.runs import aliases
+
+    return {alias for each in agents.items() for alias in aliases(*each)}
+
+
+def split_by_owner(values: dict[str, Any], agents: dict[str, str]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """The environment's options, and those that are addressed to agents."""
     of_env: dict[str, Any] = {}
     of_agents: dict[str, dict[str, Any]] = {}
     for name, value in values.items():
         owner, dot, option = name.rpartition(".")
-        if dot and owner not in owners:
+        if dot and owner not in owners(agents):
             raise ValueError(
                 f"{name} is for the agent {owner!r}, which is not being run: "
                 f"the agents are {', '.join(agents) or 'none'}"
             )
-        (of_agents.setdefault(owners[owner], {}) if dot else of_env)[option] = value
+        (of_agents.setdefault(owner, {}) if dot else of_env)[option] = value
     return of_env, of_agents
 
 
@@ -72,17 +92,25 @@ def single_options(
     values = values_by_name([*assignments, *([f"probes={probes}"] if probes else [])])
     if twice := [name for name, each in values.items() if len(each) > 1]:
         raise ValueError(f"{twice[0]} is set twice: only `beamgym evaluate` runs a grid")
-    of_env, of_agents = split_by_owner({name: each[0] for name, each in values.items()}, [agent] if agent else [])
-    return of_env, of_agents.get(agent or "", {})
+    of_env, of_agents = split_by_owner(
+        {name: each[0] for name, each in values.items()}, {agent: agent} if agent else {}
+    )
+    return of_env, {option: value for own in of_agents.values() for option, value in own.items()}
 
 
-def check_output(path: Path, *suffixes: str, options: dict[str, Any] | None = None) -> None:
-    """Fail before the work, not after it."""
-    if path.suffix not in suffixes:
-        raise ValueError(f"--out must end in {' or '.join(suffixes)}, and {path} does not")
+def check_output(path: Path, kind: str, options: dict[str, Any] | None = None) -> None:
+    """Fail before the work, not after it. `kind` is that of an archive, or "picture"."""
     values = [each for value in (options or {}).values() for each in (value if isinstance(value, list) else [value])]
-    if any(path.resolve().match(str(Path(value).expanduser().resolve())) for value in values if isinstance(value, str)):
+    names = [str(Path(value).expanduser()) for value in values if isinstance(value, str)]
+    inputs = [Path(found) for name in names for found in (name, *glob.glob(name))]  # noqa: PTH207
+    if path.exists() and any(each.exists() and each.samefile(path) for each in inputs):
         raise ValueError(f"{path} is an input of this command: choose another --out")
+    if kind == "picture":
+        from beamgym.report import pictures
+
+        pictures.check_replaceable(path)
+    else:
+        storage.check_replaceable(path, kind)
     path.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=path.parent).close()
 

@@ -40,11 +40,12 @@ def trace(scene: str, out: Path, aps: int, given: tuple[str, ...], **settings: A
     It needs the `trace` extra. Use the result with --set site=FILE.
     """
     from beamgym.envs.rendering import site_figure
-    from beamgym.envs.setting import load_setting
-    from beamgym.report.folder import save_figure
+    from beamgym.report.pictures import save_figure
+    from beamgym.scenarios.dmimo import DMIMO
     from beamgym.sites.tracing import trace_site
 
-    parsing.check_output(out, ".npz", ".mat")
+    parsing.check_output(out, "site")
+    parsing.check_output(out.with_suffix(".map.png"), "picture")
     places = [[click.FLOAT(number) for number in ap.split(",")] for ap in given]
     with parsing.progress_bar() as bar:
         site = trace_site(
@@ -52,7 +53,7 @@ def trace(scene: str, out: Path, aps: int, given: tuple[str, ...], **settings: A
         )
     site.save(out)
     click.echo(f"Wrote {out}")
-    table = load_setting("dmimo", site=site).table
+    table = DMIMO(site).table(split_seed=0)
     save_figure(site_figure(table), out.with_suffix(".map.png"))
     click.echo(f"Drew {out.with_suffix('.map.png')}: {table.notes[0]}")
 
@@ -70,7 +71,7 @@ def export(env: str, out: Path, assignments: tuple[str, ...]) -> None:
     from beamgym.scenarios.export import write_export
 
     options = parsing.single_options(assignments, None)[0]
-    parsing.check_output(out, ".npz", ".mat", options=options)
+    parsing.check_output(out, "table", options)
     table = load_setting(env, **options).table
     for line in table.notes:
         parsing.note(line)

@@ -41,15 +41,16 @@ def train(
     from beamgym import agents
     from beamgym.agents.saving import save_agent
     from beamgym.envs.setting import load_setting
-    from beamgym.evaluation.fitting import fit_named
-    from beamgym.task import Task
+    from beamgym.evaluation.fitting import fit
 
     options, agent_options = parsing.single_options(assignments, name, probes)
     agent = agents.make(name, **agent_options, **{o: v for o, v in (("device", device), ("log_dir", tensorboard)) if v})
     if out is None and Path(f"{name}.npz").exists():
         raise ValueError(f"{name}.npz exists already: name the file to write with --out")
     out = out or Path(f"{name}.npz")
-    parsing.check_output(out, ".npz", ".mat", options=options)
+    parsing.check_output(out, "agent", options)
+    if isinstance(agent, agents.PPO):
+        parsing.check_output(out.with_suffix(".curve.png"), "picture")
     setting = load_setting(env, **options)
     for line in setting.table.notes:
         parsing.note(line)
@@ -63,7 +64,7 @@ def train(
 
         agent.on_validation = show
         try:
-            fit_named(name, agent, Task(setting, seed, survey_size))
+            fit(agent, setting, seed=seed, survey_size=survey_size)
         except KeyboardInterrupt:
             if not (isinstance(agent, agents.PPO) and agent.fitted):
                 raise
@@ -71,7 +72,7 @@ def train(
     save_agent(agent, out)
     click.echo(f"Interrupted. Saved the best policy so far to {out}" if interrupted else f"Saved {out}")
     if isinstance(agent, agents.PPO):
-        from beamgym.report.folder import save_figure
+        from beamgym.report.pictures import save_figure
         from beamgym.report.plots import learning_curve
 
         save_figure(learning_curve(agent.curve), out.with_suffix(".curve.png"))
@@ -94,10 +95,12 @@ def train(
 @click.option("--out", type=_FILE, default="episode.gif", show_default=True)
 def play(env: str, name: str, probes: str | None, assignments: tuple[str, ...], seed: int, out: Path) -> None:
     """Record an agent playing one test episode of ENV."""
-    from beamgym.evaluation.fitting import resolve
     from beamgym.evaluation.recording import record_gif
+    from beamgym.evaluation.runs import Run
 
     options, agent_options = parsing.single_options(assignments, name, probes)
-    parsing.check_output(out, ".gif")
-    record_gif(out, name, resolve(name, agent_options), env, seed, **options)
+    if out.suffix != ".gif":
+        raise ValueError(f"--out must end in .gif, and {out} does not")
+    parsing.check_output(out, "picture")
+    record_gif(out, Run(env, name, name, options, agent_options, seed=seed))
     click.echo(f"Wrote {out}")

@@ -1,99 +1,269 @@
 """A batch of games: the state that the single environment, the vector environment and the evaluator all drive."""
 
-from typing import Any
+from operator import itemgetter
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import checks
-from beamgym.envs import rules
-from beamgym.envs.observation import observation_space
-from beamgym.envs.setting import Setting
+from beamgym import checks, keys
+from beamgym.compiled import inlined, kernel, lean_kernel
+from beamgym.envs.observation import ObservationLayout
+from beamgym.envs.rules import GAME, HISTORY, OVER, Rules, begin, play, show
+from beamgym.keys import EPISODE, USER, derive, uniform
+from beamgym.scenarios.table import SweepTable
 
-NONE = np.empty(0, np.int64)
+DRAWN = np.empty(0, np.int64)  # in place of keys or users: draw them
+OUTCOME = {"gap_db": np.float64, "served_beam": np.int64, "best_beam": np.int64}
+_outcome_of = itemgetter(*map((GAME.names or ()).index, OUTCOME))  # reading a game as one tuple is faster than by name
+
+
+class Step(NamedTuple):
+    """What a step gives each game. `outcome` is empty unless some were `scored`, and holds only for those."""
+
+    observations: NDArray
+    masks: NDArray
+    rewards: NDArray
+    terminated: NDArray
+    truncated: NDArray
+    scored: NDArray
+    outcome: dict[str, NDArray]
 
 
 class Games:
-    """One-shot games, each of which is a whole episode. They all have one length, so they start and end together."""
+    """Probe a few beams, and end up on the best one.
 
-    slots = 1
+    Actions:
+        `Discrete(beams)`: the beam to probe. Probing a beam again draws a fresh error, and its reports are averaged.
+        With `serve="chosen"`, one more step names the serving beam; otherwise the strongest report serves, and a tie
+        goes to the beam probed first. `info["action_mask"]` and `action_masks()` mark the unprobed beams, as advice.
 
-    def __init__(self, setting: Setting, count: int) -> None:
-        table = setting.table
-        self.setting, self.count, self.beams = setting, count, table.beams
-        self.space = observation_space(table.beams, sum(setting.rounds), setting.tracking)
-        self.features = self.space.shape[0]
-        self.rules = setting.rules
+    Observations:
+        One value a beam: 0 if unprobed, −0.25 while it awaits its first report, and then 0.25 + (report − floor)/32 dB.
+        Then the probes left in this round and in all, over 16, and 1 on the naming step. `decode` gives these in dB.
+
+    Rewards:
+        The gap is the true RSRP of the best beam minus that of the serving one, both clipped at the floor. Each round,
+        and the naming step, earns the change in −gap/10, so the return is −gap/10. It uses the truth.
+
+    End:
+        `terminated` on the last step, whose info has `gap_db`, `served_beam` and `best_beam`.
+    """
+
+    plays: ClassVar[type] = SweepTable
+    has_memory: ClassVar[bool] = False
+    pays_each_round: ClassVar[bool] = True
+    scores_rankings: ClassVar[bool] = True
+    usual_episodes: ClassVar[int] = 2000
+    slots = 1  # the games of an episode
+
+    def __init__(self, table: SweepTable, rules: Rules, count: int) -> None:
+        self.table, self.rules, self.count, self.beams = table, rules, count, table.beams
+        self.layout = ObservationLayout(table.beams, table.serving_beams, table.floor_db, self.has_memory)
+        self.features = self.layout.features
+        self.packed, self.schedule = rules.packed(table, self.pays_each_round), rules.schedule
         self.sweeps_db = table.sweeps_db
-        self.state = np.zeros(count, rules.GAME)
-        self.history = np.zeros((count, sum(setting.rounds)), rules.HISTORY)
-        self._pool = table.users(setting.options["split"])
+        self.state = np.zeros(count, GAME)
+        self.history = np.zeros((count, sum(rules.rounds)), HISTORY)
+        self.memory = np.zeros((count, self.features - self.layout.one_shot.features), np.float32)
+        self.everyone, self.nobody = np.ones(count, bool), np.zeros(count, bool)
+        self._pool = table.users(rules.split)
         shares = np.empty(0) if table.weights is None else table.weights_of(self._pool).cumsum()
         shares[-1:] = 1
         self._draw = (self._pool, shares, table.best_db, table.best_beam)
 
-    def seed(self, seeds: Any) -> None:
-        self.state["seed"], self.state["episodes"] = seeds, 0
+    def seed(self, seeds: Any, which: Any = slice(None)) -> None:
+        self.state["seed"][which], self.state["episodes"][which] = seeds, 0
 
-    def start(self, keys: NDArray = NONE, users: NDArray = NONE) -> None:
-        """Start new episodes. Without `keys`, each game takes the next of its own sequence."""
-        rules.start_games(self.state, keys, users, *self._draw)
+    def start(self, which: NDArray, episode_keys: NDArray = DRAWN, users: NDArray = DRAWN) -> None:
+        """Start new episodes where `which` is true. Without keys, each game takes the next of its own sequence."""
+        _start(self.state, which, episode_keys, users, *self._draw)
 
-    def replay(self, options: dict[str, Any]) -> None:
+    def replay(self, which: NDArray, options: dict[str, Any]) -> None:
         """Start the episodes that reset options ask for. Other tools' options are left alone."""
-        given = {}
-        for name in ("key", "user"):
-            if name in options:
-                values = np.ravel(options[name])
-                values = np.repeat(values, self.count) if len(values) == 1 else values
-                given[f"{name}s"] = np.array(checks.integers(f"the reset option {name}", values, 0, self.count))
-        if "users" in given and not np.isin(given["users"], self._pool).all():
-            raise ValueError(
-                f"user {options['user']} is not in the {self.setting.options['split']} split: set split to match"
-            )
-        self.start(**given)
+        given = {"key": DRAWN, "user": DRAWN}
+        for name in given.keys() & options.keys():
+            values = np.ravel(np.array(options[name], object)).tolist()
+            values = values * self.count if len(values) == 1 else values
+            given[name] = np.array(checks.integers(f"the reset option {name}", values, 0, self.count, 2**63 - 1))
+        if not np.isin(given["user"], self._pool).all():
+            raise ValueError(f"user {options['user']} is not in the {self.rules.split} split: set split to match")
+        self.start(which, given["key"], given["user"])
 
-    def step(self, actions: Any) -> tuple[NDArray, NDArray, NDArray, bool]:
-        """Returns the observations, the masks, the rewards, and whether the games are now over."""
+    def play(self, actions: Any, idle: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray, int]:
+        """Make a move in each game that is neither over nor `idle`.
+
+        Returns the observations, the masks, the rewards, which games that move ended, and how many.
+        """
         beams = np.asarray(actions)
         if beams.shape != (self.count,) or beams.dtype.kind not in "iu":
             raise ValueError(
                 f"actions must be integers of shape ({self.count},), not {beams.dtype} of shape {beams.shape}"
             )
         beams = np.ascontiguousarray(beams, np.int64)
-        rewards, shown = np.empty(self.count), self._blank()
-        phase = rules.step_all(self.rules, self.sweeps_db, self.state, self.history, beams, rewards, *shown)
-        if phase < 0:
-            raise self.bad_action(beams[(beams < 0) | (beams >= self.beams)][0].item())
-        return *shown, rewards, phase == rules.OVER
+        results = *self._blank(), np.empty(self.count), np.empty(self.count, bool)
+        state = self.packed, self.schedule, self.state, self.history, self.memory
+        ended = _play_all(*state, self.sweeps_db, beams, idle, *results)
+        if ended < 0:
+            raise self.bad_action(beams[-1 - ended].item())
+        return *results, ended
 
-    def next_slot(self) -> bool:
-        """Move on from games that are over. Returns false if the episodes have no more."""
-        return False
+    def move_on(self, which: NDArray) -> NDArray:
+        """Begin the next game of these episodes, whose last one is over. Returns which of them have ended instead."""
+        return which
+
+    def step(self, actions: Any, idle: NDArray) -> Step:
+        """One step of each episode."""
+        observations, masks, rewards, over, ended = self.play(actions, idle)
+        outcome = {name: self.state[name].astype(dtype) for name, dtype in OUTCOME.items()} if ended else {}
+        return Step(observations, masks, rewards, over, self.nobody.copy(), over, outcome)
+
+    def step_one(self, beam: int) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
+        """`step` for a batch of one and a valid beam, in Gymnasium's form, at a third of the cost."""
+        observation, mask = np.empty(self.features, np.float32), np.empty(self.beams, np.int8)
+        reward, over = _play_one(
+            self.packed, self.schedule, self.state, self.history, self.memory, self.sweeps_db, beam, observation, mask
+        )
+        info = {"action_mask": mask}
+        if over:
+            info["gap_db"], info["served_beam"], info["best_beam"] = _outcome_of(self.state.item(0))
+        return observation, reward, over, False, info
 
     def observe(self) -> tuple[NDArray, NDArray]:
         """The observations and the masks."""
         shown = self._blank()
-        rules.show_all(self.rules, self.state, self.history, *shown)
+        _show_all(self.packed, self.schedule, self.state, self.history, self.memory, *shown)
         return shown
+
+    def true_sweeps_db(self) -> NDArray:
+        return np.maximum(self.sweeps_db[self.state["row"]], self.table.floor_db)
+
+    def positions_m(self) -> NDArray | None:
+        return None if self.table.positions_m is None else self.table.positions_m[self.state["row"]]
+
+    def circumstances(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
+        """Columns that say who plays each game, among them the `block`; and the members of each group."""
+        users = self.state["row"].copy()
+        groups = {name: members[users] for name, members in self.table.groups.items()}
+        return {"user": users, "block": self.table.blocks[users]}, groups
+
+    def draw_users(self, count: int, seed: int) -> tuple[NDArray, NDArray]:
+        """An evaluation's users and their weights.
+
+        They are drawn by strata (each combination of groups), in proportion to the root of each one's share.
+        """
+        pool = self._pool[keys.key_sequence(seed, USER, len(self._pool)).argsort()]
+        pool_weights = self.table.weights_of(pool)
+        stratum = np.zeros(len(pool), int)
+        for members in self.table.groups.values():
+            stratum = np.unique(2 * stratum + members[pool], return_inverse=True)[1]
+        shares = np.bincount(stratum, pool_weights)
+        if count < len(shares):
+            raise ValueError(f"episodes must be at least {len(shares)} here, so that each group of users is met")
+        edges = np.rint(np.sqrt(shares).cumsum() / np.sqrt(shares).sum() * (count - len(shares))).astype(int)
+        # No user comes twice before all of its stratum have come once.
+        sizes = 1 + np.diff(edges, prepend=0)
+        drawn = np.concatenate([np.resize(np.flatnonzero(stratum == s), size) for s, size in enumerate(sizes)])
+        weights = pool_weights[drawn] / np.bincount(drawn)[drawn]
+        return pool[drawn], weights * (shares / np.bincount(stratum[drawn], weights))[stratum[drawn]]
+
+    def bad_action(self, action: Any) -> ValueError:
+        return ValueError(f"an action must be an integer, a beam index from 0 to {self.beams - 1}, not {action!r}")
 
     def _blank(self) -> tuple[NDArray, NDArray]:
         return np.empty((self.count, self.features), np.float32), np.empty((self.count, self.beams), np.int8)
 
-    def true_sweeps_db(self) -> NDArray:
-        return np.maximum(self.sweeps_db[self.state["row"]], self.setting.table.floor_db)
 
-    def positions_m(self) -> NDArray | None:
-        positions_m = self.setting.table.positions_m
-        return None if positions_m is None else positions_m[self.state["row"]]
+@inlined
+def take_key(game: Any, episode_keys: NDArray, i: int) -> None:
+    if len(episode_keys):
+        game.key = episode_keys[i]
+    else:
+        game.key = derive(derive(game.seed, EPISODE), game.episodes)
+        game.episodes += 1
 
-    def bad_action(self, action: Any) -> ValueError:
-        return ValueError(f"an action must be a beam index from 0 to {self.beams - 1}, not {action!r}")
+
+@kernel
+def _start(
+    games: NDArray,
+    which: NDArray,
+    episode_keys: NDArray,
+    users: NDArray,
+    pool: NDArray,
+    shares: NDArray,
+    best_db: NDArray,
+    best_beam: NDArray,
+) -> None:
+    """`shares` is cumulative over `pool`, or empty for equal ones."""
+    for i in range(len(games)):
+        if which[i]:
+            take_key(games[i], episode_keys, i)
+            draw = uniform(games[i].key, USER)
+            drawn = pool[np.searchsorted(shares, draw, side="right") if len(shares) else int(draw * len(pool))]
+            user = users[i] if len(users) else drawn
+            begin(games[i], 0, user, best_db[user], best_beam[user])
 
 
-def make_games(setting: Setting, count: int) -> Games:
-    if not setting.tracking:
-        return Games(setting, count)
-    from beamgym.envs.slots import SlotGames
+@lean_kernel
+def _play_one(
+    packed: NDArray,
+    schedule: NDArray,
+    games: NDArray,
+    history: NDArray,
+    memory: NDArray,
+    sweeps_db: NDArray,
+    beam: int,
+    observation: NDArray,
+    mask: NDArray,
+) -> tuple[float, bool]:
+    game = games[0]
+    reward = play(packed[0], schedule, sweeps_db[game.row], game, history[0], beam)
+    show(packed[0], schedule, game, history[0], memory[0], observation, mask)
+    return reward, game.phase == OVER
 
-    return SlotGames(setting, count)
+
+@lean_kernel
+def _play_all(
+    packed: NDArray,
+    schedule: NDArray,
+    games: NDArray,
+    history: NDArray,
+    memory: NDArray,
+    sweeps_db: NDArray,
+    beams: NDArray,
+    idle: NDArray,
+    observations: NDArray,
+    masks: NDArray,
+    rewards: NDArray,
+    over: NDArray,
+) -> int:
+    """Returns how many games ended; or, with nothing changed, −1 − i if game i has a bad beam."""
+    # Touching each level in a pass of its own lets the cache misses overlap.
+    for i in range(len(games)):
+        if 0 <= beams[i] < sweeps_db.shape[1]:
+            rewards[i] = sweeps_db[games[i].row, beams[i]]
+        elif not (idle[i] or games[i].phase == OVER):
+            return -1 - i
+    ended = 0
+    for i in range(len(games)):
+        game = games[i]
+        moves = not (idle[i] or game.phase == OVER)
+        rewards[i] = play(packed[0], schedule, sweeps_db[game.row], game, history[i], beams[i]) if moves else 0.0
+        over[i] = moves and game.phase == OVER
+        ended += over[i]
+        show(packed[0], schedule, game, history[i], memory[i], observations[i], masks[i])
+    return ended
+
+
+@lean_kernel
+def _show_all(
+    packed: NDArray,
+    schedule: NDArray,
+    games: NDArray,
+    history: NDArray,
+    memory: NDArray,
+    observations: NDArray,
+    masks: NDArray,
+) -> None:
+    for i in range(len(games)):
+        show(packed[0], schedule, games[i], history[i], memory[i], observations[i], masks[i])

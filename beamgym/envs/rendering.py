@@ -21,7 +21,7 @@ _MAX_DRAWN = 3000
 
 def render(games: Games, i: int) -> NDArray:
     """Game `i` as (height, width, 3) bytes: the street or the beam patterns, beside every beam's true level."""
-    table, game = games.setting.table, games.state[i]
+    table, game = games.table, games.state[i]
     probed = games.history["beam"][i, : game["distinct"]].astype(int)
     served = [int(game["served_beam"])] if game["served_beam"] >= 0 else []
     best = [int(game["best_beam"])] if table.reference_beam is None else []
@@ -42,7 +42,7 @@ def render(games: Games, i: int) -> NDArray:
             probed,
             served,
         )
-    slot = f"slot {game['slot']}, " if games.setting.tracking else ""
+    slot = f"slot {game['slot']}, " if games.slots > 1 else ""
     gap = f", gap {game['gap_db']:.1f} dB" if served else ""
     figure.suptitle(f"{slot}probe {game['probes']} of {games.history.shape[1]}{gap}")
     figure.legend(loc="lower right", ncols=3, frameon=False)

@@ -8,11 +8,26 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
+from beamgym.envs.games import OUTCOME
 from beamgym.envs.vector import BeamVectorEnv
 
 
-def make_sb3_env(env: str, num_envs: int = 1, seed: int | None = None, **options: Any) -> VecEnv:
-    """A `VecEnv` with action masks and episode statistics. `env` is an id or a short name."""
+def make_sb3_env(env: Any, num_envs: int = 1, seed: int | None = None, **options: Any) -> VecEnv:
+    """Make the native vector environment for Stable-Baselines3.
+
+    Args:
+        env: A short name, an id, or a scenario class or object.
+        num_envs: The number of copies.
+        seed: Copy i starts from seed + i.
+        options: The rules, and the scenario's own options.
+
+    Returns:
+        A `VecEnv` with action masks and episode statistics.
+
+    Example:
+        >>> beamgym.make_sb3_env("dmimo", num_envs=4, probes=8).reset().shape
+        (4, 323)
+    """
     venv = BeamVecEnv(BeamVectorEnv(env, num_envs, AutoresetMode.SAME_STEP, **options))
     if seed is not None:
         venv.seed(seed)
@@ -31,7 +46,8 @@ class BeamVecEnv(VecEnv):
         observations, infos = self.native.reset(seed=seeds, options=options)
         self._reset_seeds()
         self._reset_options()
-        self._masks, self._returns, self._length = infos["action_mask"], np.zeros(self.num_envs), 0
+        self._masks = infos["action_mask"]
+        self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
         return observations
 
     def step_async(self, actions: NDArray) -> None:
@@ -41,21 +57,19 @@ class BeamVecEnv(VecEnv):
         observations, rewards, terminated, truncated, batch = self.native.step(self._actions)
         self._masks = batch["action_mask"]
         self._returns += rewards
-        self._length += 1
+        self._lengths += 1
         # Stable-Baselines3 deep-copies infos, so the masks stay out of them.
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        outcome = batch.get("final_info", batch)
-        if "gap_db" in outcome:
-            for name in ("gap_db", "served_beam", "best_beam"):
-                for info, value in zip(infos, outcome[name].tolist(), strict=True):
-                    info[name] = value
-        if "final_obs" in batch:
-            elapsed_s = round(time.time() - self._started_s, 6)
-            for i, info in enumerate(infos):
-                info["terminal_observation"], info["TimeLimit.truncated"] = batch["final_obs"][i], bool(truncated[i])
-                info["episode"] = {"r": float(self._returns[i]), "l": self._length, "t": elapsed_s}
-            self._returns, self._length = np.zeros(self.num_envs), 0
-        return observations, rewards.astype(np.float32), terminated | truncated, infos
+        for outcome in (batch, batch.get("final_info", {})):
+            for i in np.flatnonzero(outcome.get("_gap_db", ())).tolist():
+                infos[i] |= {name: outcome[name].item(i) for name in OUTCOME}
+        ended, elapsed_s = terminated | truncated, round(time.time() - self._started_s, 6)
+        for i in np.flatnonzero(ended).tolist():
+            infos[i]["terminal_observation"] = batch["final_obs"][i]
+            infos[i]["TimeLimit.truncated"] = not terminated[i]
+            infos[i]["episode"] = {"r": self._returns.item(i), "l": self._lengths.item(i), "t": elapsed_s}
+        self._returns[ended], self._lengths[ended] = 0, 0
+        return observations, rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> NDArray:
         return self._masks.astype(bool)

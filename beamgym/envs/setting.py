@@ -1,167 +1,176 @@
-"""Turns an environment's name and options into a checked, loaded `Setting`."""
+"""Turns a scenario and options into a checked, loaded `Setting`."""
 
-import functools
-from dataclasses import dataclass, fields, replace
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Self
+import copy
+import inspect
+from collections import OrderedDict
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import ENV_IDS, checks
-from beamgym.envs import observation
-from beamgym.envs.rules import pack_rules
-from beamgym.scenarios.table import SPLITS, SweepTable
-from beamgym.sites.site import bundled_sites
+from beamgym import checks
+from beamgym.describing import assignments, describe, printable
+from beamgym.envs.games import Games
+from beamgym.envs.observation import MAX_SPAN_DB, ObservationLayout, View
+from beamgym.envs.rules import Rules
+from beamgym.envs.slots import SlotGames
+from beamgym.registry import ENV_IDS, opened_scenario
+from beamgym.scenarios.protocol import option_defaults, with_options
+from beamgym.scenarios.table import SweepTable
 
-if TYPE_CHECKING:
-    from beamgym.scenarios.tracking import World
-
-MAX_PROBES = 65_536
-_SCENARIO_CLASSES = {"dmimo": "DMIMO", "cell": "ImbalancedCell", "measured": "Measured", "tracking": "Tracking"}
-_SHARED = {
-    "probes": 16,
-    "serve": "strongest",
-    "split": "train",
-    "split_seed": 0,
-    "noise_db": 1.0,
-    "step_db": 1.0,
-    "floor_db": None,
-}
-_SHARED_EXCEPTIONS: dict[str, dict[str, Any]] = {
-    "measured": {"noise_db": 0.0, "step_db": 0.0},
-    "tracking": {"probes": 4},
-}
-_FILE_OPTIONS = ("site", "codebook", "channels", "data", "test_data")
+_KINDS = (SlotGames, Games)  # the first that plays a table does
+_CACHED_TABLES = 4
+_tables: OrderedDict[Any, SweepTable] = OrderedDict()
+forget_tables = _tables.clear
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """A scenario and the rules to play it by."""
+    """A scenario's table, and the rules to play it by."""
 
     name: str
-    options: dict[str, Any]  # every option, defaults included
+    scenario: Any
+    scenario_options: dict[str, Any]
+    rules: Rules
     table: SweepTable
-    world: "World | None"  # tracking only
 
     def __post_init__(self) -> None:
-        _check_shared(self.options)
+        table, users = self.table, self.table.users(self.rules.split)
+        if table.best_db.max() - table.floor_db > MAX_SPAN_DB:
+            raise ValueError(
+                f"levels reach {table.best_db.max():g}, over {MAX_SPAN_DB:g} dB above the floor of "
+                f"{table.floor_db:g}: set missing, unit or floor_db"
+            )
+        floor_db = np.float32(table.floor_db)
+        if table.best_db[users].max() <= floor_db and table.sweeps_db[users].min() < floor_db:
+            raise ValueError(
+                f"no user of the {self.rules.split} split hears a beam above the floor of {table.floor_db:g} dB, "
+                f"so every choice would score alike: set floor_db under {table.sweeps_db[users].max():.4g}"
+            )
 
     @property
     def env_id(self) -> str:
-        return ENV_IDS[self.name]
+        return ENV_IDS.get(self.name, self.name)
 
     @property
-    def tracking(self) -> bool:
-        return self.world is not None
+    def kind(self) -> type[Games]:
+        return next(kind for kind in _KINDS if isinstance(self.table, kind.plays))
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """Every option, defaults included, as JSON."""
+        return {name: describe(value) for name, value in (asdict(self.rules) | self.scenario_options).items()}
 
     @property
-    def rounds(self) -> tuple[int, ...]:
-        return rounds_of(self.options["probes"])
+    def title(self) -> str:
+        """The name, and the options of an evaluation that are not at their defaults, but for the probes."""
+        usual = default_options(self.scenario) | {"split": "test", "probes": self.options["probes"]}
+        changed = {name: value for name, value in self.options.items() if value != describe(usual.get(name))}
+        return printable(" ".join([self.name, *assignments(changed)]))
 
     @property
-    def rules(self) -> NDArray:
-        options = self.options
-        return pack_rules(self.rounds, options["serve"], options["noise_db"], options["step_db"], self.table.floor_db)
+    def manual(self) -> str:
+        parts = (self.scenario.__doc__ if self.scenario else None, self.kind.__doc__, Rules.__doc__)
+        return "\n\n".join(inspect.cleandoc(part) for part in parts if part)
+
+    def games(self, count: int) -> Games:
+        return self.kind(self.table, self.rules, count)
 
     def changed(self, **options: Any) -> Self:
-        """The same scenario under other `probes`, `serve`, `split`, `noise_db` or `step_db`."""
-        checks.known("option", options, ("probes", "serve", "split", "noise_db", "step_db"))
-        return replace(self, options={**self.options, **options})
+        """The same table under other rules."""
+        checks.known("option", options, [name for name in asdict(self.rules) if name not in ("split_seed", "floor_db")])
+        return replace(self, rules=replace(self.rules, **options)) if options else self
 
-    def decode(self, observations: NDArray) -> observation.View:
-        return observation.decode(observations, self.table.floor_db, self.tracking)
-
-    def described_options(self) -> dict[str, Any]:
-        """The options as JSON, with arrays and objects reduced to a description."""
-        return {name: describe(value) for name, value in self.options.items()}
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # nothing writes to a setting
 
 
-def load_setting(env: "str | Setting", **options: Any) -> Setting:
-    """`env` is an id or a short name."""
+class Game:
+    """What an agent is told of the game that it is about to play. An environment has it as `env.unwrapped.game`.
+
+    Attributes:
+        rules: The options that every environment has.
+        rounds, probes: The probes in each round, and their sum.
+        serve: "strongest" or "chosen".
+        noise_db, step_db, floor_db: A report's Gaussian error, quantisation step and weakest level.
+        beams: How many beams can be probed.
+        serving_beams: How many of them, from the first on, can serve.
+        layout: What the serving beams stand for: `shape`, and each one's `ap`, `azimuth_deg` and `zenith_deg`.
+        codebook: (beams, antennas) complex, where the scenario has channels.
+        observation: Where each part of an observation is.
+
+    Example:
+        >>> game = gym.make("beamgym/DMIMO-v0", probes=[8, 4]).unwrapped.game
+        >>> game.rounds, game.beams, game.layout.shape
+        ((8, 4), 320, (10, 4, 8))
+    """
+
+    def __init__(self, setting: Setting) -> None:
+        self.rules, table = setting.rules, setting.table
+        self.rounds, self.probes, self.serve = self.rules.rounds, sum(self.rules.rounds), self.rules.serve
+        self.noise_db, self.step_db, self.floor_db = self.rules.noise_db, self.rules.step_db, table.floor_db
+        self.beams, self.serving_beams = table.beams, table.serving_beams
+        self.layout, self.codebook = copy.deepcopy((table.layout, table.codebook))  # the agent's to write to
+        self.observation = ObservationLayout(self.beams, self.serving_beams, self.floor_db, setting.kind.has_memory)
+
+    def decode(self, obs: NDArray) -> View:
+        """Read observations back in dB.
+
+        Args:
+            obs: One observation, or a batch as (episodes, features).
+
+        Returns:
+            `reports_db` (NaN where there is none), `probed` and `pending` for each beam, and the counters
+            `left_in_round`, `left` and `naming`. When tracking, also each beam's `last_db` and its `age` in slots.
+        """
+        return self.observation.decode(obs)
+
+
+def load_setting(env: Any, /, **options: Any) -> Setting:
+    """`env` is a setting, or anything that `opened_scenario` takes."""
     if isinstance(env, Setting):
         return env.changed(**options)
-    name = short_name(env)
-    defaults = default_options(name)
-    checks.known(f"{name} option", options, defaults)
-    options = {**defaults, **options}
-    _check_shared(options)
-    own = {option: value for option, value in options.items() if option not in _SHARED}
-    arguments = (name, options["split_seed"], options["floor_db"])
-    world, table = (_load_cached if _is_built_in(own) else _load)(*arguments, **own)
-    if table.best_db.max() - table.floor_db > observation.MAX_SPAN_DB:
-        raise ValueError(
-            f"levels reach {table.best_db.max():g}, over {observation.MAX_SPAN_DB:g} dB above the floor of "
-            f"{table.floor_db:g}: set missing, unit or floor_db"
-        )
-    return Setting(name, options, table, world)
+    with opened_scenario(env) as (name, scenario):
+        return _load(name, scenario, options)
 
 
-def short_name(env: str) -> str:
-    names = {**{name: name for name in ENV_IDS}, **{env_id: name for name, env_id in ENV_IDS.items()}}
-    env = str(env).removeprefix("beamgym:")
-    checks.known("environment", [env], names)
-    return names[env]
+def _load(name: str, scenario: Any, options: dict[str, Any]) -> Setting:
+    own, shared = option_defaults(scenario), asdict(Rules())
+    if both := own.keys() & shared.keys() - {"floor_db"}:
+        raise ValueError(f"{min(both)} is an option of every environment: rename {name}'s, or put it in its defaults")
+    checks.known(f"{name} option", options, shared | own)
+    rules = replace(_default_rules(scenario), **{o: value for o, value in options.items() if o in shared})
+    scenario, values = with_options(scenario, {o: value for o, value in options.items() if o in own})
+    table = _table(scenario, values, rules.split_seed)
+    if rules.floor_db not in (None, table.floor_db):
+        table = replace(table, floor_db=rules.floor_db)
+    return Setting(name, scenario, values, rules, table)
 
 
-def scenario_class(name: str) -> Any:
-    return getattr(import_module(f"beamgym.scenarios.{name}"), _SCENARIO_CLASSES[name])
+def default_options(scenario: Any) -> dict[str, Any]:
+    return asdict(_default_rules(scenario)) | option_defaults(scenario)
 
 
-def default_options(name: str) -> dict[str, Any]:
-    return _SHARED | _SHARED_EXCEPTIONS.get(name, {}) | {f.name: f.default for f in fields(scenario_class(name))}
+def _default_rules(scenario: Any) -> Rules:
+    defaults = getattr(scenario, "defaults", {})
+    checks.known("rule in the scenario's defaults", defaults, asdict(Rules()))
+    return Rules(**defaults)
 
 
-def rounds_of(probes: Any) -> tuple[int, ...]:
-    """The probes in each round."""
-    if isinstance(probes, list | tuple | np.ndarray):
-        rounds = checks.integers("probes", probes)
-        checks.integer("the sum of probes", sum(rounds), 1, MAX_PROBES)
-        return rounds
-    return (1,) * checks.integer("probes (or a list of rounds, such as [16, 16])", probes, 1, MAX_PROBES)
-
-
-def _check_shared(options: dict[str, Any]) -> None:
-    rounds_of(options["probes"])
-    checks.one_of("serve", options["serve"], ("strongest", "chosen"))
-    checks.one_of("split", options["split"], SPLITS)
-    checks.integer("split_seed", options["split_seed"], 0, 2**63 - 1)
-    checks.number("noise_db", options["noise_db"], 0, 100)
-    checks.number("step_db", options["step_db"], 0, 100)
-    if options["floor_db"] is not None:
-        checks.number("floor_db", options["floor_db"])
-
-
-def _load(name: str, split_seed: int, floor_db: float | None, /, **own: Any) -> "tuple[World | None, SweepTable]":
-    if name == "cell":
-        table = scenario_class(name)(**own).table(int(split_seed))
-        return None, table if floor_db is None else replace(table, floor_db=float(floor_db))
-    scenario = scenario_class(name)(**own, floor_db=floor_db)
-    if name == "tracking":
-        return scenario.world_and_table(int(split_seed))
-    return None, scenario.table(int(split_seed))
-
-
-# Copies of a built-in scenario share one table. Users' files and arrays may change, so they are read each time.
-_load_cached = functools.lru_cache(maxsize=4, typed=True)(_load)
-forget_scenarios = _load_cached.cache_clear
-
-
-def _is_built_in(options: dict[str, Any]) -> bool:
-    values = [entry for value in options.values() for entry in (value if isinstance(value, tuple) else [value])]
-    plain = all(isinstance(value, str | int | float | None) for value in values)
-    return plain and all(options.get(option) in (None, *bundled_sites()) for option in _FILE_OPTIONS)
-
-
-def describe(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        small = (value.size <= 100 and value.dtype.kind != "c") or (value.ndim == 1 and value.dtype.kind in "iu")
-        return describe(value.tolist()) if small else f"<array of shape {value.shape}>"
-    if isinstance(value, list | tuple | range):
-        small = len(value) <= 100 or all(isinstance(entry, int) for entry in value)
-        return [describe(entry) for entry in value] if small else f"<list of {len(value)}>"
-    if isinstance(value, str | int | None) or (isinstance(value, float) and np.isfinite(value)):
-        return value
-    if hasattr(value, "__fspath__") or isinstance(value, float | complex):
-        return str(value)
-    return f"<{type(value).__name__}>"
+def _table(scenario: Any, options: dict[str, Any], split_seed: int) -> SweepTable:
+    key = (type(scenario), split_seed, repr(describe(options))) if getattr(scenario, "cacheable", False) else None
+    if (table := _tables.get(key)) is None:
+        table = scenario.table(split_seed)
+        if not isinstance(table, SweepTable):
+            raise ValueError(
+                f"table() must return a SweepTable, not {type(table).__name__}: use SweepTable.from_sweeps"
+            )
+        table.check()
+    if key:
+        _tables[key] = table
+        _tables.move_to_end(key)
+        if len(_tables) > _CACHED_TABLES:
+            _tables.popitem(last=False)
+    return table

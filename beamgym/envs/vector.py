@@ -10,108 +10,133 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.envs.games import make_games
-from beamgym.envs.observation import View
-from beamgym.envs.setting import Setting, load_setting
+from beamgym.envs.setting import Game, load_setting
 from beamgym.envs.single import METADATA
-
-_MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP)
-_OUTCOME = {"gap_db": np.float64, "served_beam": np.int64, "best_beam": np.int64}
 
 
 class BeamVectorEnv(VectorEnv):
-    """Many copies of an environment, stepped in one compiled call.
+    """Many copies of an environment, stepped in one compiled call. Each ends and restarts by itself.
 
     After `reset(seed=s)`, copy i plays exactly as a single environment after `reset(seed=s + i)`.
-    Episodes all have one length, so the copies end together.
-    `autoreset_mode` is Gymnasium's "NextStep" or "SameStep".
+
+    Args:
+        scenario: A short name, an id, or a scenario class or object.
+        num_envs: The number of copies.
+        autoreset_mode: Gymnasium's "NextStep", "SameStep" or "Disabled".
+        render_mode: None or "rgb_array".
+        max_episode_steps: Truncates an episode after this many steps.
+        options: The rules, and the scenario's own options.
     """
 
     def __init__(
         self,
-        scenario: str | Setting,
+        scenario: Any,
         num_envs: int = 1,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
+        max_episode_steps: int | None = None,
         **options: Any,
     ) -> None:
-        mode = checks.one_of(
-            "autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), [m.value for m in _MODES]
-        )
-        self.metadata = {**METADATA, "autoreset_mode": AutoresetMode(mode)}
+        mode = getattr(autoreset_mode, "value", autoreset_mode)
+        self.autoreset_mode = AutoresetMode(checks.one_of("autoreset_mode", mode, [m.value for m in AutoresetMode]))
+        self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
         self.render_mode = checks.one_of("render_mode", render_mode, (None, "rgb_array"))
         self.num_envs = checks.integer("num_envs", num_envs)
+        self._most_steps = None if max_episode_steps is None else checks.integer("max_episode_steps", max_episode_steps)
         self.setting = load_setting(scenario, **options)
         checks.table_size("a batch of observations", self.num_envs, self.setting.table.beams)
-        self._games = make_games(self.setting, self.num_envs)
-        self.single_action_space = Discrete(self._games.beams)
-        self.single_observation_space = self._games.space
+        self.game, self._games = Game(self.setting), self.setting.games(self.num_envs)
+        self.decode, self.__doc__ = self.game.decode, self.setting.manual
+        self.single_action_space = Discrete(self.game.beams)
+        self.single_observation_space = self.game.observation.space(self.game.probes)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self._same_step = AutoresetMode(mode) is AutoresetMode.SAME_STEP
-        self._everyone = np.ones(self.num_envs, bool)
-        self._started = self._finished = False
+        self._steps = np.zeros(self.num_envs, int)
+        self._started = False
+        self._ended: NDArray | None = None  # the copies that await a reset, if any do
 
     @property
     def true_sweep_db(self) -> NDArray:
         """The true RSRP as (copies, beams), clipped at the floor. For plots, oracles and training."""
         return self._games.true_sweeps_db()
 
-    def decode(self, observations: NDArray) -> View:
-        return self.setting.decode(observations)
-
     def action_masks(self) -> NDArray:
+        """The masks as (copies, beams) booleans."""
         return self._games.observe()[1].view(bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[NDArray, dict[str, Any]]:
-        if options and "reset_mask" in options:
-            raise ValueError("copies restart by themselves, all in step: leave out the reset option reset_mask")
-        if isinstance(seed, int | np.integer):
-            super().reset(seed=checks.integer("seed", seed, 0))
-            seed = range(seed, int(seed) + self.num_envs)
-        if seed is not None:
-            self._games.seed([s % 2**63 for s in checks.integers("seed", seed, 0, self.num_envs)])
-        elif not self._started:
-            self._games.seed(self.np_random.integers(2**63, size=self.num_envs))
-        self._games.replay(options or {})
-        self._started, self._finished = True, False
-        return self._shown(*self._games.observe())
+        """Start an episode in each copy, or only where the (copies,) booleans of `options["reset_mask"]` are true."""
+        games, options = self._games, options or {}
+        which = np.array(options.get("reset_mask", games.everyone))
+        if which.shape != (self.num_envs,) or which.dtype != bool:
+            raise ValueError(
+                f"reset_mask must be booleans of shape ({self.num_envs},), not {which.dtype} {which.shape}"
+            )
+        if not self._started and not which.all():
+            raise ResetNeeded("reset every copy once before resetting some")
+        self._seed(seed, which)
+        games.replay(which, options)
+        self._started, self._steps[which] = True, 0
+        self._ended = None if self._ended is None or which[self._ended].all() else self._ended & ~which
+        observations, masks = games.observe()
+        return observations, _infos(games.everyone, {"action_mask": masks})
 
     def step(self, actions: Any) -> tuple[NDArray, NDArray, NDArray, NDArray, dict[str, Any]]:
-        if not self._started:
-            raise ResetNeeded("there is no episode to step: call reset() first")
-        games, tracking, count = self._games, self.setting.tracking, self.num_envs
-        if self._finished:
-            games.start()
-            self._finished = False
-            observations, infos = self._shown(*games.observe())
-            return observations, np.zeros(count), np.zeros(count, bool), np.zeros(count, bool), infos
+        """Probe or name a beam in each copy. `actions` is (copies,) integers."""
+        games, restarting = self._games, self._ended
+        if not self._started or (restarting is not None and self.autoreset_mode is AutoresetMode.DISABLED):
+            raise ResetNeeded("a copy has no episode to step: call reset() first, with a reset_mask if only some do")
+        if restarting is not None:
+            games.start(restarting)
+        idle = games.nobody if restarting is None else restarting
+        observations, masks, rewards, terminated, truncated, scored, outcome = games.step(actions, idle)
+        infos = {"action_mask": masks, "_action_mask": games.everyone.copy()}
+        self._ended = None
+        if self._most_steps:
+            self._steps += ~idle
+            truncated |= self._steps >= self._most_steps
+        elif not outcome:
+            return observations, rewards, terminated, truncated, infos
 
-        observations, masks, rewards, over = games.step(actions)
-        outcome = {name: games.state[name].astype(dtype) for name, dtype in _OUTCOME.items()} if over else {}
-        if tracking:
-            rewards = -outcome["gap_db"] / 10 if over else np.zeros(count)
-        finished = over and not games.next_slot()
-        if over and not finished:
-            observations, masks = games.observe()
-        observations, infos = self._shown(observations, masks, **outcome)
-        if finished and self._same_step:
-            final_obs = np.fromiter(observations, object, count)
-            games.start()
-            observations, infos = self._shown(*games.observe(), final_obs=final_obs, final_info=infos)
-        self._finished = finished and not self._same_step
-        terminated, truncated = np.zeros(count, bool), np.zeros(count, bool)
-        if finished:
-            (truncated if tracking else terminated)[:] = True
-        return observations, rewards, terminated, truncated, infos
+        ended = terminated | truncated
+        self._steps[ended] = 0
+        if ended.any() and self.autoreset_mode is AutoresetMode.SAME_STEP:
+            final_info = _infos(ended, {"action_mask": masks}) | _infos(scored & ended, outcome)
+            final_obs = np.where(ended, np.fromiter(observations, object, self.num_envs), np.array(None))
+            infos |= {"final_obs": final_obs, "_final_obs": ended.copy()} | _infos(ended, {"final_info": final_info})
+            games.start(ended)
+            observations, infos["action_mask"] = games.observe()
+            scored = scored & ~ended
+        elif ended.any():
+            self._ended = ended
+        return observations, rewards, terminated, truncated, infos | _infos(scored, outcome)
 
     def render(self) -> Any:
+        """A picture of each copy's game."""
         if self.render_mode is None:
             return None
         from beamgym.envs.rendering import render
 
         return tuple(render(self._games, i) for i in range(self.num_envs))
 
-    def _shown(self, observations: NDArray, masks: NDArray, **infos: Any) -> tuple[NDArray, dict[str, Any]]:
-        infos["action_mask"] = masks
-        return observations, infos | {f"_{name}": self._everyone.copy() for name in infos}
+    def _seed(self, seed: Any, which: NDArray) -> None:
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=checks.integer("seed", seed, 0))
+            seed = range(seed, int(seed) + self.num_envs)
+        if not self._started:
+            self._games.seed(self.np_random.integers(2**63, size=self.num_envs))
+        if seed is not None:
+            if np.shape(seed) != (self.num_envs,):
+                raise ValueError(f"seed must be a whole number, or a list of {self.num_envs}, not {seed!r}")
+            copies = [i for i in np.flatnonzero(which) if seed[i] is not None]
+            self._games.seed([checks.integer("seed", seed[i], 0) % 2**63 for i in copies], copies)
+
+
+def _infos(which: NDArray, values: dict[str, Any]) -> dict[str, Any]:
+    """Gymnasium's form: each value is zero where `which` is false, and `_name` says where it holds."""
+    count = np.count_nonzero(which)
+    infos: dict[str, Any] = {}
+    for name, value in values.items() if count else ():
+        partly = count < len(which) and isinstance(value, np.ndarray)
+        infos[name], infos[f"_{name}"] = (value.T * which).T if partly else value, which.copy()
+    return infos

@@ -1,139 +1,171 @@
-"""From an agent's name, file or object to a fitted agent that suits an environment."""
+"""Fits agents, and decides which an evaluation fits."""
 
-import importlib
-import inspect
-import os
-import sys
+import copy
+import dis
 import time
-import types
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
-from beamgym import ENV_IDS, agents, checks
-from beamgym.agents.saving import load_agent
-from beamgym.envs.setting import Setting
-from beamgym.evaluation.players import AgentError, blaming, is_sb3_model
-from beamgym.task import Task
+from beamgym.describing import digest
+from beamgym.evaluation.players import AgentError, blaming, name_of, opened_agent
+from beamgym.task import FitRecord, Task
 
-_AGENT_FILES = (".npz", ".mat", ".zip")
-_WHICH_USERS = ("site", "data", "channels")
-_HOW_SPLIT = ("split_seed", "holdout", "group", "test_data")
+_MARK = "_fitted_by_evaluation"
 
 
-def fit(agent: Any, env: str | Setting, *, seed: int = 0, survey_size: int | None = None, **options: Any) -> Any:
-    """Fit `agent` (a built-in's name, a class or an object) on the training users, and return it.
+@dataclass(frozen=True)
+class _Evaluated:
+    """What an evaluation did to a user's object, so that the next can fit it afresh."""
 
-    This always fits. `evaluate` and `compare` then use the agent as it is.
+    settings: str
+    pristine: dict[str, Any]  # what the attributes that it changed were before; those that it added are left out
+    learned: set[str]  # the attributes that fitting changed
+    played: set[str]  # those that only playing did
+    digests: dict[str, str]  # of every attribute, at the end
+
+
+def fit(agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, **options: Any) -> Any:
+    """Fit an agent on the training users. This always fits, and evaluations then leave the agent as it is.
+
+    Args:
+        agent: A built-in's name, or a class or an object with `fit(task)`. An object is fitted in place.
+        env: A short name, an id, or a scenario class or object.
+        seed: Fixes the survey and the fit.
+        survey_size: The most sweeps to learn from.
+        options: The rules, and the scenario's own options.
+
+    Returns:
+        The fitted agent. Its `fitted_on` records the settings and the users of the fit.
+
+    Example:
+        >>> agent = beamgym.fit("coarse-to-fine", "dmimo", probes=[8, 8])
+        >>> agent.fitted_on.rounds
+        (8, 8)
     """
-    return fit_named(name_of(agent), resolve(agent), Task(env, seed, survey_size, **options))
+    name = name_of(agent)
+    with opened_agent(name, agent) as (agent, _):
+        if not hasattr(agent, "fit"):
+            raise AgentError(f"agent {name!r} has no fit method")
+        _attributes(agent).pop(_MARK, None)
+        _fit(name, agent, Task(env, seed, survey_size, **options))
+    return agent
 
 
-def fit_named(name: str, agent: Any, task: Task) -> Any:
-    if not hasattr(agent, "fit"):
-        raise AgentError(f"agent {name!r} has no fit method")
+def record_of(agent: Any) -> FitRecord | None:
+    record = getattr(agent, "fitted_on", None)
+    return record if isinstance(record, FitRecord) else None
+
+
+def is_ready(agent: Any) -> bool:
+    """Whether it needs no fit, or the user has fitted it."""
+    by_user = _MARK not in _attributes(agent) and (record_of(agent) or getattr(agent, "fitted", False))
+    return not hasattr(agent, "fit") or bool(by_user)
+
+
+@contextmanager
+def fitted(
+    name: str, agent: Any, is_new: bool, settings: str, make_task: Callable[[], Task]
+) -> Iterator[FitRecord | None]:
+    """Fit the agent as the rule below says, for playing within the block. Yields the record, if the fit is ours.
+
+    A new agent is fitted. One that an evaluation fitted is fitted afresh if `settings` or its own options have changed.
+    One that the user fitted is left as it is. Where it is unclear, this asks.
+    """
+    attributes = _attributes(agent)
+    earlier, options_changed = _earlier_evaluation(agent)
+    if not earlier and is_ready(agent):
+        yield None
+        return
+    if is_new:
+        yield _fit(name, agent, make_task())
+        return
+    if not earlier:
+        _ask_if_unclear(name, agent)
+    elif earlier.settings == settings and not options_changed:
+        try:
+            yield record_of(agent)
+        finally:
+            attributes[_MARK] = replace(earlier, digests=_digests(agent))
+        return
+    else:
+        for attribute in earlier.learned | earlier.played:
+            attributes.pop(attribute, None)
+        attributes.update(earlier.pristine)
+
+    pristine, before = _copied(agent), _digests(agent)
+    after_fit = None
+    try:
+        record = _fit(name, agent, make_task())
+        after_fit = _digests(agent)
+        yield record
+    finally:
+        at_end = _digests(agent)
+        learned = _differing(before, after_fit or at_end)
+        played = _differing(before, at_end) - learned
+        kept = {attribute: pristine[attribute] for attribute in (learned | played) & pristine.keys()}
+        attributes[_MARK] = _Evaluated(settings if after_fit else "a fit that failed", kept, learned, played, at_end)
+
+
+def _fit(name: str, agent: Any, task: Task) -> FitRecord:
     started_s = time.perf_counter()
     with blaming(name, "fit"):
         agent.fit(task)
-    with suppress(AttributeError):  # a frozen agent cannot be marked
-        agent.fitted_on = {**task.description(), "seconds": time.perf_counter() - started_s}
-    return agent
+    record = _attributes(agent)["fitted_on"] = replace(task.record(), seconds=time.perf_counter() - started_s)
+    return record
 
 
-def needs_fitting(agent: Any) -> bool:
-    """Not if it says that it is fitted, was fitted by beamgym, or has attributes like a fitted scikit-learn model."""
-    learned = any(name.endswith("_") and not name.startswith("_") for name in getattr(agent, "__dict__", ()))
-    return hasattr(agent, "fit") and not (
-        learned or getattr(agent, "fitted", False) or getattr(agent, "fitted_on", None)
-    )
+def _earlier_evaluation(agent: Any) -> tuple[_Evaluated | None, bool]:
+    """Take the mark off the agent. Returns it, unless the user has taken over since; and whether options changed."""
+    attributes = _attributes(agent)
+    if (earlier := attributes.pop(_MARK, None)) is None:
+        return None, False
+    changed = _differing(earlier.digests, _digests(agent)) - earlier.played
+    if "fitted" in changed and not attributes.get("fitted"):
+        return earlier, True
+    if changed & earlier.learned - {"fitted"} and "fitted_on" not in changed:
+        attributes.pop("fitted_on", None)  # it is no longer what that fit made
+    return (None if changed & (earlier.learned | {"fitted"}) else earlier), bool(changed)
 
 
-def name_of(agent: Any) -> str:
-    if isinstance(agent, str | os.PathLike):
-        return str(agent)
-    return getattr(agent, "__name__", type(agent).__name__)
-
-
-def is_code(spec: str) -> bool:
-    return ":" in spec and not spec.endswith(_AGENT_FILES)
-
-
-def resolve(agent: Any, options: dict[str, Any] | None = None, name: str | None = None) -> Any:
-    """Make an agent from a built-in's name, a saved file, `module:name`, `file.py:name` or a class."""
-    spec, name, options = name_of(agent), name or name_of(agent), options or {}
-    if isinstance(agent, str | os.PathLike):
-        if spec.endswith(_AGENT_FILES):
-            agent = load_agent(agent)
-        elif is_code(spec):
-            with blaming(name, "load"):
-                agent = _import(*spec.rsplit(":", 1))
-        else:
-            checks.known("agent (nor is it FILE.npz, module:name or file.py:name)", [spec], agents.BUILT_IN)
-            return agents.make(spec, **options)
-    if inspect.isclass(agent):
-        with blaming(name, "start"):
-            return agent(**options)
-    if options:
-        raise ValueError(f"agent {name!r} is ready-made, so it takes no options: leave out {', '.join(options)}")
-    return agent
-
-
-def setting_for(name: str, agent: Any, setting: Setting) -> Setting:
-    """The setting as this agent meets it. Raises if the agent's beams or observation scale cannot fit."""
-    if getattr(agent, "codebook", None) is not None:
-        with blaming(name, "bring a codebook"):
-            return Setting(setting.name, setting.options, setting.table.through(agent.codebook), setting.world)
-    if fitted_on := getattr(agent, "fitted_on", None):
-        table = setting.table
-        if fitted_on["beams"] != table.beams:
+def _ask_if_unclear(name: str, agent: Any) -> None:
+    if hasattr(agent, "fitted"):
+        return
+    by_fit, by_constructor = _assigned_in(agent, "fit"), _assigned_in(agent, "__init__", "__post_init__")
+    for attribute in getattr(agent, "__dict__", by_fit):
+        signs = (attribute in by_fit) + (attribute not in by_constructor) + attribute.endswith("_")
+        if signs > 1 and getattr(agent, attribute, None) is not None:
             raise AgentError(
-                f"agent {name!r} was fitted on {fitted_on['beams']} beams, and this environment has {table.beams}: "
-                "fit a new one"
+                f"agent {name!r} has {attribute}, so it may have been fitted already: set its fitted to True to score "
+                "it as it is, or to False to have it fitted; or pass its class"
             )
-        if fitted_on["floor_db"] != table.floor_db:
-            raise AgentError(
-                f"agent {name!r} reads observations from a floor of {fitted_on['floor_db']:g}, not "
-                f"{table.floor_db:g}: set floor_db={fitted_on['floor_db']}"
-            )
-        if fitted_on["env"] == ENV_IDS["tracking"] and not setting.tracking and not getattr(agent, "one_shot", False):
-            raise AgentError(
-                f"agent {name!r} was fitted for tracking, whose observation this environment lacks: fit a new one"
-            )
-    return setting
 
 
-def provenance(agent: Any) -> dict[str, Any]:
-    fitted_on = dict(getattr(agent, "fitted_on", None) or {})
-    return {
-        "fit_seconds": fitted_on.pop("seconds", None),
-        "learned_from": "simulator" if is_sb3_model(agent) else fitted_on.get("learned_from"),
-        "fitted_on": fitted_on or None,
-    }
+def _assigned_in(agent: Any, *methods: str) -> set[str]:
+    functions = (vars(kind).get(method) for kind in type(agent).__mro__ for method in methods)
+    steps = (step for f in functions if hasattr(f, "__code__") for step in dis.get_instructions(f))  # type: ignore[arg-type]
+    return {step.argval for step in steps if step.opname == "STORE_ATTR"}
 
 
-def split_mismatch(fitted_on: dict[str, Any] | None, setting: Setting) -> str | None:
-    """The option, if any, by which the same users were split differently for fitting. Test users then leak."""
-    if not fitted_on or fitted_on["env"] != setting.env_id or setting.tracking:
-        return None
-    then, now = fitted_on["options"], setting.described_options()
-    sources = [option for option in _WHICH_USERS if now.get(option) is not None]
-    if not sources or now.get("test_data") is not None or any(then.get(option) != now[option] for option in sources):
-        return None
-    return next((option for option in _HOW_SPLIT if then.get(option) != now.get(option)), None)
+def _attributes(agent: Any) -> dict[str, Any]:
+    """Writing here works on a frozen object too, and is lost on one that has only slots."""
+    return getattr(agent, "__dict__", {})
 
 
-def _import(where: str, attribute: str) -> Any:
-    path = Path(where).expanduser().resolve()
-    folder = str(path.parent if where.endswith(".py") else Path.cwd())
-    if folder not in sys.path:
-        sys.path.append(folder)
-    if where.endswith(".py"):
-        if not path.is_file():
-            raise ValueError(f"there is no file {where}: check the path")
-        module = sys.modules["beamgym_agent_file"] = types.ModuleType("beamgym_agent_file")
-        module.__file__ = str(path)
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    else:
-        module = importlib.import_module(where)
-    checks.known(f"name in {where}", [attribute], [name for name in vars(module) if not name.startswith("__")])
-    return getattr(module, attribute)
+def _digests(agent: Any) -> dict[str, str]:
+    return {attribute: digest(value) for attribute, value in _attributes(agent).items()}
+
+
+def _differing(before: dict[str, str], after: dict[str, str]) -> set[str]:
+    return {attribute for attribute, _ in before.items() ^ after.items()}
+
+
+def _copied(agent: Any) -> dict[str, Any]:
+    copies, memo = {}, {id(agent): agent}
+    for attribute, value in _attributes(agent).items():
+        try:
+            copies[attribute] = copy.deepcopy(value, memo)
+        except Exception:  # such as an open file, which is no learned state
+            copies[attribute] = value
+    return copies

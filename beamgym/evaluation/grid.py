@@ -1,69 +1,26 @@
-"""A grid of runs, on one core, several or a Dask cluster. Each run is saved as it finishes, and reused if fresh."""
+"""Carries out the runs of a grid. Each is saved as it finishes, under a name made of all that it depends on."""
 
-import ctypes
+import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
-from itertools import product
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import joblib
-from joblib.externals.loky import get_reusable_executor
-from threadpoolctl import threadpool_limits
-
-from beamgym import agents as built_in
-from beamgym import checks
-from beamgym.envs.setting import describe, forget_scenarios, rounds_of
-from beamgym.evaluation import fitting, freshness
-from beamgym.evaluation.players import AgentError
-from beamgym.evaluation.results import REFERENCES, Comparison, Result, read_run, read_summary, write_run
+from beamgym import agents, checks, registry
+from beamgym.describing import assignments, describe, digest
+from beamgym.envs.rules import checked_probes
+from beamgym.envs.setting import forget_tables
+from beamgym.evaluation import workers
+from beamgym.evaluation.players import AgentError, is_code, is_saved, name_of
+from beamgym.evaluation.results import Comparison, Result
+from beamgym.evaluation.runs import Run, check_before_running, unshared
 from beamgym.evaluation.trial import Trial
+from beamgym.report import folder as stored
 from beamgym.storage import FilePath
-
-Values = Mapping[str, Sequence[Any]]
-
-
-@dataclass(frozen=True)
-class Run:
-    """One agent on one environment. `agent` is text, as on the command line, so that any worker can make it."""
-
-    env: str
-    agent: str
-    options: dict[str, Any] = field(default_factory=dict)
-    agent_options: dict[str, Any] = field(default_factory=dict)
-    fit_options: dict[str, Any] = field(default_factory=dict)
-    episodes: int | None = None
-    seed: int = 0
-    survey_size: int | None = None
-
-    @property
-    def name(self) -> str:
-        return " ".join([self.agent, *(f"{option}={value}" for option, value in self.agent_options.items())])
-
-    def trial(self) -> Trial:
-        return Trial(self.env, self.options, self.fit_options, self.episodes, self.seed, self.survey_size)
-
-
-def grid(
-    env: str,
-    agents: Sequence[str],
-    options: Values | None = None,
-    *,
-    agent_options: Mapping[str, Values] | None = None,
-    fit_options: Values | None = None,
-    seeds: Sequence[int] = (0,),
-    episodes: int | None = None,
-    survey_size: int | None = None,
-) -> list[Run]:
-    """Every combination. Each option maps to a list of its values, as in `{"probes": [8, [16, 16]]}`."""
-    return [
-        Run(env, agent, chosen, own, fitted, episodes, seed, survey_size)
-        for chosen, fitted, seed, agent in product(_combinations(options), _combinations(fit_options), seeds, agents)
-        for own in _combinations((agent_options or {}).get(agent))
-    ]
 
 
 class Progress:
@@ -75,151 +32,177 @@ class Progress:
         """`outcome` is a result, or why an agent failed."""
 
 
+class _Stage(NamedTuple):
+    """What planning keeps of a loaded environment."""
+
+    title: str
+    references: list[str]
+    contents: tuple[str, ...]  # digests of beamgym, of the test's table and of the fit's
+    registration: Any
+    has_users_metrics: bool
+
+
+class _Planned(NamedTuple):
+    run: Run  # a reference has no agent
+    stage: _Stage
+    agent_contents: str
+
+
 def run_grid(
     runs: Sequence[Run],
     folder: FilePath | None = None,
     *,
     jobs: int = 1,
     cluster: str | None = None,
+    resume: bool = False,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Carry out `runs` and their reference rows. `cluster` is the address of a Dask scheduler."""
+    """Carry out runs, and their reference rows.
+
+    Args:
+        runs: From `grid`.
+        folder: Each run is saved here as it finishes. The saved run of a built-in or a saved agent is reused if the
+            options, the data, the agent's file, beamgym and its main libraries are all the same.
+        jobs: How many runs go on at a time, each in a process of its own.
+        cluster: The address of a Dask scheduler to run on instead.
+        resume: Reuse the saved runs of your own code too. That is your word that nothing behind them has changed.
+        progress: Hears of each run as it finishes.
+
+    Returns:
+        The results. Call its `save` for the report.
+
+    Example:
+        >>> runs = beamgym.grid("cell", ["dft"], {"probes": [4, 8]}, episodes=20)
+        >>> [(result.agent, result.probes) for result in beamgym.run_grid(runs)]
+        [('exhaustive', 64), ('egc', 0), ('dft', 4), ('dft', 8)]
+    """
     checks.integer("jobs", jobs)
     progress = progress or Progress()
-    folder = None if folder is None else Path(folder).expanduser()
+    folder = None if folder is None else Path(folder).expanduser().absolute()
     planned = _plan(runs, progress)
     if folder is not None:
-        _claim(folder)
+        stored.claim(folder)
     if jobs > 1 or cluster:
-        forget_scenarios()
-        _return_memory()
+        forget_tables()
+        workers.return_memory()
     progress.planned(len(planned))
     outcomes: dict[str, Result | str] = {}
-    for run_id in planned:
-        if folder is not None and (stored := _if_fresh(folder, run_id)):
-            outcomes[run_id] = stored
-            progress.finished(stored, reused=True)
-    calls = [
-        joblib.delayed(_carry_out)(run_id, run, Path.cwd()) for run_id, run in planned.items() if run_id not in outcomes
-    ]
-    with _workers(min(jobs, max(len(calls), 1)), cluster) as parallel:
-        for run_id, outcome in parallel(calls):
-            if folder is not None and isinstance(outcome, Result):
-                write_run(outcome, folder)
-            outcomes[run_id] = outcome
+    for plan_id, (run, stage, _) in planned.items():
+        runs_users_code = stage.has_users_metrics or (run.agent is not None and is_code(run.agent))
+        if folder is not None and (resume or not runs_users_code) and (result := _latest(folder, plan_id)):
+            outcomes[plan_id] = result
+            progress.finished(result, reused=True)
+    calls = [functools.partial(_carry_out, *each, Path.cwd()) for each in planned.items() if each[0] not in outcomes]
+    with closing(workers.carried_out(calls, jobs, cluster)) as finishing:  # type: ignore[type-var]
+        for plan_id, outcome in finishing:
+            if isinstance(outcome, Result):
+                outcome.run_id = f"{plan_id}-{time.time_ns():x}"
+                if folder is not None:
+                    stored.write_run(outcome, folder)
+            outcomes[plan_id] = outcome
             progress.finished(outcome, reused=False)
-    failures = {run.name: text for run_id, run in planned.items() if isinstance(text := outcomes[run_id], str)}
-    return Comparison([result for run_id in planned if isinstance(result := outcomes[run_id], Result)], failures)
+    results = [outcome for plan_id in planned if isinstance(outcome := outcomes[plan_id], Result)]
+    return Comparison(results, _failures(planned, outcomes))
 
 
-def _combinations(values: Values | None) -> list[dict[str, Any]]:
-    for option, choices in (values or {}).items():
-        if not isinstance(choices, list | tuple) or not choices:
-            raise ValueError(f"a grid takes a list of values for each option: write {option!r}: [{choices!r}]")
-    return [dict(zip(values or {}, chosen, strict=True)) for chosen in product(*(values or {}).values())]
-
-
-def _plan(runs: Sequence[Run], progress: Progress) -> dict[str, Run]:
+def _plan(runs: Sequence[Run], progress: Progress) -> dict[str, _Planned]:
     """Check every run before any starts, add the references, and name each by all that it depends on."""
-    for run in {
-        run.name: run for run in runs if run.agent not in REFERENCES and not fitting.is_code(run.agent)
-    }.values():
-        fitting.resolve(run.agent, run.agent_options)
-    planned: dict[str, Run] = {}
-    scenarios: dict[str, tuple[list[str], list[str]]] = {}
+    for run in {(run.name, id(run.agent), id(run.agent_options)): run for run in runs}.values():
+        check_before_running(run.name, run.agent, run.agent_options)
+    planned: dict[str, _Planned] = {}
+    stages: dict[str, _Stage] = {}
     for run in runs:
-        bare = replace(run, agent="", agent_options={}, options={o: v for o, v in run.options.items() if o != "probes"})
-        if (scenario := joblib.hash(bare)) not in scenarios:
+        checked_probes("probes", run.options.get("probes", 1))
+        checks.integer("seed", run.seed, 0, 2**32 - 1)
+        options = {option: value for option, value in run.options.items() if option != "probes"}
+        loading = repr((id(run.env), describe([options, run.fit_options]), run.episodes))
+        if loading not in stages:
             trial = run.trial()
-            scenarios[scenario] = (
-                trial.reference_names(),
-                [freshness.data_digest(s) for s in dict.fromkeys((trial.setting, trial.fit_setting))],
-            )
-            progress.loaded(trial.title, trial.setting.table.notes)
-        rounds_of(run.options.get("probes", 1))
-        references, data = scenarios[scenario]
-        for each in (*(replace(bare, agent=name) for name in references), *([] if run.agent in references else [run])):
-            described = {
-                name: {o: describe(v) for o, v in sorted(value.items())} if isinstance(value, dict) else value
-                for name, value in asdict(each).items()
-            }
-            planned[joblib.hash(repr([freshness.code_digest(), data, described]))] = each
+            stages[loading] = _stage(trial)
+            progress.loaded(trial.setting.title, trial.setting.table.notes)
+        stage = stages[loading]
+        bare = replace(run, agent=None, options=options, agent_options={}, fit_options={}, survey_size=None)
+        for each in (*(replace(bare, name=name) for name in stage.references), run):
+            plan = _Planned(each, stage, _agent_contents(each.agent))
+            settings = [each.options, each.agent_options, each.fit_options, each.episodes, each.seed, each.survey_size]
+            contents = stage.contents[: 2 if each.agent is None else 3]
+            plan_id = digest(repr([stage.title, contents, each.name, plan.agent_contents, describe(settings)]))
+            first = planned.setdefault(plan_id, plan).run
+            if not isinstance(each.agent, str | os.PathLike) and first.agent is not each.agent:
+                raise ValueError(f"two agents are named {each.name!r}: pass a dict that gives each a name of its own")
     return planned
 
 
-def _claim(folder: Path) -> None:
-    """Fail now, not after the runs, if the folder cannot be written or holds someone else's results.json."""
-    if (folder / "results.json").exists():
-        read_summary(folder)
-    (folder / "runs").mkdir(parents=True, exist_ok=True)
-    if not os.access(folder / "runs", os.W_OK):
-        raise ValueError(f"cannot write to {folder}: choose another folder")
+def _stage(trial: Trial) -> _Stage:
+    setting = trial.setting
+    contents = (_code_digest(), setting.table.digest, trial.fit_setting.table.digest)
+    metrics = getattr(setting.scenario, "metrics", None)
+    has_users_metrics = metrics is not None and not metrics.__module__.startswith("beamgym.")
+    registration = registry.outside_registration(setting.name)
+    return _Stage(setting.title, trial.reference_names(), contents, registration, has_users_metrics)
 
 
-def _if_fresh(folder: Path, plan_id: str) -> Result | None:
-    for path in sorted(folder.glob(f"runs/{plan_id}-*.npz")):
+def _agent_contents(agent: Any) -> str:
+    return digest(Path(agent).expanduser().read_bytes()) if is_saved(agent) else name_of(agent)
+
+
+@functools.cache
+def _code_digest() -> str:
+    folders = (Path(registry.__file__).parent, Path(agents.__file__).parent)
+    sources = {path.read_bytes() for folder in folders for path in folder.rglob("*.py")}
+    return digest(repr(stored.versions()), b"".join(sorted(sources)))
+
+
+def _latest(folder: Path, plan_id: str) -> Result | None:
+    for path in sorted(folder.glob(f"runs/{plan_id}-*.npz"), reverse=True)[:1]:
         with suppress(ValueError):  # a damaged run is done again
-            result = read_run(folder, path.stem)
-            if all(freshness.file_digest(file) == digest for file, digest in result.agent_files.items()):
-                return result
+            return stored.read_run(folder, path.stem, Result)
     return None
 
 
-def _carry_out(plan_id: str, run: Run, working_folder: Path) -> tuple[str, Result | str]:
+def _carry_out(plan_id: str, plan: _Planned, working_folder: Path) -> tuple[str, Result | str]:
+    run, stage, agent_contents = plan
     with suppress(OSError):  # so that relative paths mean the same on a worker that shares the disk
         os.chdir(working_folder)
-    _return_memory()
-    trial, files = run.trial(), {}
-    with _one_thread(run.agent):
-        try:
-            if run.agent in REFERENCES:
-                result = trial.reference(run.agent)
-            else:
-                with freshness.files_behind(run.agent) as files:
-                    result = trial.score(run.name, run.agent, run.agent_options)
-        except AgentError as error:
-            return plan_id, str(error)
-    # The agent's files are in the name, so the result of an earlier version of it is kept.
-    result.row |= {"agent_files": files, "run_id": f"{plan_id}-{joblib.hash(repr(sorted(files.items())))[:8]}"}
+    if stage.registration:
+        registry.register(*stage.registration)
+    workers.return_memory()
+    trial = run.trial()
+    if _code_digest() != stage.contents[0]:
+        raise ValueError("a worker has another beamgym, or other libraries, than this process: install the same")
+    if trial.setting.table.digest != stage.contents[1] or (
+        run.agent is not None and trial.fit_setting.table.digest != stage.contents[2]
+    ):
+        raise ValueError(
+            f"the users of {stage.title} are not those that the grid began with: "
+            "a file has changed since, or the scenario draws them without a seed"
+        )
+    if run.agent is None:
+        with workers.one_thread(False):
+            return plan_id, trial.reference(run.name)
+    uses_torch = is_code(run.agent) or (not is_saved(run.agent) and "device" in agents.default_options(run.agent))
+    try:
+        with workers.one_thread(uses_torch):
+            result = trial.score(run.name, unshared(run.agent), run.agent_options)
+    except AgentError as error:
+        return plan_id, str(error)
+    if _agent_contents(run.agent) != agent_contents:
+        return plan_id, f"agent {run.name!r} was replaced while the grid ran: run it again"
     return plan_id, result
 
 
-def _return_memory() -> None:
-    """glibc keeps what earlier runs freed, about 100 MB a process."""
-    with suppress(AttributeError, OSError, TypeError):  # other C libraries lack this
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-@contextmanager
-def _one_thread(agent: str) -> Iterator[None]:
-    """With one thread, sums run in one order, so results do not depend on the number of jobs."""
-    with ExitStack() as stack:
-        if fitting.is_code(agent) or (agent in built_in.BUILT_IN and "device" in built_in.default_options(agent)):
-            import torch  # only here, because it takes hundreds of megabytes in each worker
-
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-        stack.enter_context(threadpool_limits(1))
-        yield
-
-
-@contextmanager
-def _workers(jobs: int, cluster: str | None) -> Iterator[Callable[[Any], Any]]:
-    with ExitStack() as stack:
-        if cluster is not None:
-            try:
-                from distributed import Client
-            except ImportError as error:
-                raise ValueError(
-                    'a cluster needs Dask: run pip install ".[cluster]" in your clone of beamgym'
-                ) from error
-            stack.enter_context(Client(cluster, timeout=10))
-            stack.enter_context(joblib.parallel_config("dask"))
-        elif jobs > 1:  # idle workers would keep their memory, and old versions of the agents' modules
-            stack.callback(lambda: get_reusable_executor(reuse=True).shutdown(kill_workers=True))
-        try:
-            yield joblib.Parallel(
-                -1 if cluster else jobs, return_as="generator_unordered", batch_size=1, pre_dispatch="all"
-            )
-        except BrokenExecutor as error:
-            raise ChildProcessError("a worker died: finished runs are saved, so run the same command again") from error
+def _failures(planned: dict[str, _Planned], outcomes: dict[str, Result | str]) -> dict[str, str]:
+    """By the agent's name, with what tells the run apart if the agent has several."""
+    runs_of = Counter(plan.run.name for plan in planned.values())
+    failures: dict[str, str] = {}
+    for plan_id, (run, stage, _) in planned.items():
+        if isinstance(reason := outcomes[plan_id], str) and runs_of[run.name] == 1:
+            failures[run.name] = reason
+        elif isinstance(reason, str):
+            own = {"probes": run.options.get("probes"), "seed": run.seed, "survey_size": run.survey_size}
+            given = {option: value for option, value in own.items() if value is not None}
+            fitted = [f"fit {each}" for each in assignments(run.fit_options)]
+            where = ", ".join([stage.title, *assignments(given), *fitted])
+            where += f", run {plan_id[:8]}" * (f"{run.name} ({where})" in failures)
+            failures[f"{run.name} ({where})"] = f"{where}: {reason}"
+    return failures

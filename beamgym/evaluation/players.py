@@ -1,22 +1,36 @@
-"""Gives every kind of agent one face, and names the agent in whatever goes wrong."""
+"""Makes an agent from its name, file or class, gives every kind one face, and names it in whatever goes wrong."""
 
+import copy
 import inspect
+import os
+import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import keys
-from beamgym.envs.observation import COUNTERS
-from beamgym.envs.setting import Setting
+from beamgym import agents, checks, keys, user_code
+from beamgym.agents.saving import load_agent
+from beamgym.agents.sb3 import SB3Agent, is_sb3_model
+from beamgym.describing import printable
+from beamgym.envs.setting import Game, Setting
+
+_AGENT_FILES = (".npz", ".mat", ".zip")
 
 
 class AgentError(ValueError):
-    """An agent raised, or broke the rules."""
+    """An agent raised, broke the rules, or cannot be scored fairly. The message names the agent and the cause.
+
+    Example:
+        >>> beamgym.evaluate(lambda obs: -1, "cell")
+        Traceback (most recent call last):
+        beamgym.evaluation.players.AgentError: agent '<lambda>' chose beam -1, out of the range 0 to 63
+    """
 
 
 @contextmanager
@@ -25,60 +39,89 @@ def blaming(name: str, doing: str) -> Iterator[None]:
         yield
     except AgentError:
         raise
-    except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        module = [*traceback.walk_tb(error.__traceback__)][-1][0].f_globals.get("__name__", "")
-        ours = isinstance(error, ValueError) and module.startswith("beamgym.")
+    except (Exception, SystemExit) as error:
+        frame, line = [*traceback.walk_tb(error.__traceback__)][-1]
+        ours = isinstance(error, ValueError) and frame.f_globals.get("__name__", "").startswith("beamgym.")
         cause = (
-            str(error)
+            f"{error}"
             if ours
-            else f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
+            else f"{type(error).__name__}: {error} ({Path(frame.f_code.co_filename).name}, line {line})"
         )
-        raise AgentError(f"agent {name!r} failed to {doing}: {' '.join(cause.split())}") from error
+        raise AgentError(printable(f"agent {name!r} failed to {doing}: {' '.join(cause.split())}")) from error
 
 
-def is_sb3_model(agent: Any) -> bool:
-    return all(hasattr(agent, name) for name in ("predict", "observation_space", "action_space"))
+def name_of(agent: Any) -> str:
+    if isinstance(agent, str | os.PathLike):
+        return str(agent)
+    return getattr(agent, "__name__", type(agent).__name__)
+
+
+def is_saved(agent: Any) -> bool:
+    return isinstance(agent, str | os.PathLike) and str(agent).endswith(_AGENT_FILES)
+
+
+def is_code(agent: Any) -> bool:
+    """Whether it is anything but a built-in's name or a saved file."""
+    return not isinstance(agent, str | os.PathLike) or (":" in str(agent) and not is_saved(agent))
+
+
+@contextmanager
+def opened_agent(name: str, agent: Any, options: dict[str, Any] | None = None) -> Iterator[tuple[Any, bool]]:
+    """The agent behind a built-in's name, a saved file, `module:name`, `file.py:name`, a class or an object.
+
+    Also whether it was made just now, and so cannot have been fitted. Use it within the block.
+    """
+    options = copy.deepcopy(options or {})
+    with ExitStack() as stack:
+        if is_saved(agent):
+            agent = load_agent(agent)
+        elif not is_code(agent):
+            checks.known("agent (nor is it FILE.npz, module:name or file.py:name)", [str(agent)], agents.BUILT_IN)
+            yield agents.make(agent, **options), True
+            return
+        elif isinstance(agent, str | os.PathLike):
+            with blaming(name, "load"):
+                agent = stack.enter_context(user_code.imported(str(agent)))
+        is_new = inspect.isclass(agent)
+        with blaming(name, "start"):
+            if is_new:
+                agent = agent(**options)
+            elif isinstance(agent, SB3Agent):
+                agent = replace(agent, **options)
+            elif is_sb3_model(agent) and not hasattr(agent, "act"):
+                agent = SB3Agent(agent, **options)
+            elif options:
+                raise ValueError(f"it is ready-made, so it takes no options: leave out {', '.join(options)}")
+        yield agent, is_new
 
 
 class Player:
-    """Plays an object with `act`, a Stable-Baselines3 model or a plain function on batches of episodes."""
+    """Plays an object with `act`, or a plain function, on batches of episodes."""
 
     def __init__(self, name: str, agent: Any, setting: Setting) -> None:
-        self.name, self.agent, self._beams = name, agent, setting.table.beams
-        one_shot = getattr(agent, "one_shot", False)
-        if hasattr(agent, "act"):
-            self._act = lambda obs, masks: agent.act(obs)
-        elif is_sb3_model(agent):
-            self._act, one_shot = self._predict, agent.observation_space.shape == (self._beams + COUNTERS,)
-            if getattr(agent.action_space, "n", None) != self._beams:
-                raise AgentError(
-                    f"agent {name!r} acts in {agent.action_space}, and this environment has {self._beams} beams"
-                )
-            self._masked = "action_masks" in inspect.signature(agent.predict).parameters
-        elif callable(agent):
-            self._act = lambda obs, masks: [agent(one) for one in obs]
-        else:
+        if not hasattr(agent, "act") and not callable(agent):
             raise AgentError(f"agent {name!r} has no act method, and is not a function or a Stable-Baselines3 model")
-        self._afresh = setting.tracking and one_shot
-        self.ranks = hasattr(agent, "ranking") and setting.table.reference_beam is None and not setting.tracking
+        self.name, self.agent, self._game, self._beams = name, agent, Game(setting), setting.table.beams
+        self._act = getattr(agent, "act", lambda obs: [agent(one) for one in obs])
+        self._one_shot_features = self._game.observation.one_shot.features
+        self.deciding_s, self.decisions = 0.0, 0
+        self.ranks = hasattr(agent, "ranking") and setting.table.reference_beam is None and setting.kind.scores_rankings
 
-    def start_slot(self, episode_keys: NDArray, slot: int) -> None:
-        if slot and not self._afresh:
-            return
-        self._state = None
-        if hasattr(self.agent, "reset") and hasattr(self.agent, "act"):
+    def start_game(self, episode_keys: NDArray, slot: int) -> None:
+        if hasattr(self.agent, "reset") and hasattr(self.agent, "act") and (self._one_shot or not slot):
             with blaming(self.name, "reset"):
-                self.agent.reset(keys.derive_each(keys.derive_each(episode_keys, keys.AGENT), slot))
+                told = {"game": self._game} if "game" in inspect.signature(self.agent.reset).parameters else {}
+                self.agent.reset(keys.derive_each(keys.derive_each(episode_keys, keys.AGENT), slot), **told)
 
-    def act(self, observations: NDArray, masks: NDArray) -> NDArray:
-        if self._afresh:
-            observations = observations[:, : self._beams + COUNTERS].copy()
-        with blaming(self.name, "act"):
-            actions = np.asarray(self._act(observations, masks))
-        if actions.shape != (len(masks),) or actions.dtype.kind not in "iu":
+    def act(self, observations: NDArray) -> NDArray:
+        if self._one_shot:
+            observations = np.ascontiguousarray(observations[:, : self._one_shot_features])
+        self.decisions += len(observations)
+        with self._deciding("act"):
+            actions = np.asarray(self._act(observations))
+        if actions.shape != (len(observations),) or actions.dtype.kind not in "iu":
             raise AgentError(
-                f"agent {self.name!r} must return one integer beam for each episode, shape ({len(masks)},), "
+                f"agent {self.name!r} must return one integer beam for each episode, shape ({len(observations)},), "
                 f"not {actions.dtype} of shape {actions.shape}"
             )
         if (outside := (actions < 0) | (actions >= self._beams)).any():
@@ -89,16 +132,18 @@ class Player:
 
     def rank_of_best(self, observations: NDArray, true_db: NDArray) -> NDArray:
         """Where the best beam stands in the agent's ranking, from 1."""
-        with blaming(self.name, "rank the beams"):
-            order = np.argsort(
-                -np.reshape(self.agent.ranking(observations.copy()), true_db.shape), axis=1, kind="stable"
-            )
+        with self._deciding("rank the beams"):
+            scores = np.reshape(self.agent.ranking(observations.copy()), true_db.shape)
+            order = np.argsort(-scores, axis=1, kind="stable")
         return 1 + np.take_along_axis(true_db, order, axis=1).argmax(axis=1)
 
-    def _predict(self, observations: NDArray, masks: NDArray) -> NDArray:
-        if normaliser := getattr(self.agent, "get_vec_normalize_env", lambda: None)():
-            observations = normaliser.normalize_obs(observations)
-        starts = np.full(len(masks), self._state is None)
-        extra = {"action_masks": masks.astype(bool)} if self._masked else {}
-        actions, self._state = self.agent.predict(observations, self._state, starts, deterministic=True, **extra)
-        return actions
+    @contextmanager
+    def _deciding(self, doing: str) -> Iterator[None]:
+        started_s = time.perf_counter()
+        with blaming(self.name, doing):
+            yield
+        self.deciding_s += time.perf_counter() - started_s
+
+    @property
+    def _one_shot(self) -> bool:
+        return getattr(self.agent, "one_shot", False)

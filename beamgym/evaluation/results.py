@@ -1,9 +1,9 @@
 """The result of one agent, and a comparison of several."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,38 +12,53 @@ import pandas as pd
 
 from beamgym import checks
 from beamgym.evaluation.metrics import interval
-from beamgym.evaluation.runner import Records
+from beamgym.report import folder as stored
 from beamgym.report import tables
-from beamgym.storage import FilePath, check_stamp, read_archive, write_archive
+from beamgym.report.scores import REFERENCES, Scores
+from beamgym.storage import FilePath
 
-REFERENCES = ("exhaustive", "egc")
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class Result(Scores):
+    """One agent's figures on one environment, each weighted back to the population. Printing it shows a table.
 
-@dataclass(eq=False, repr=False)
-class Result:
-    """Each entry of `row`, such as `mean_gap_db`, is also an attribute. `row` is what results.json holds."""
+    Attributes:
+        env, scenario: The Gymnasium id; and the short name with the options that are not at their defaults.
+        agent, agent_options, options, seed, episode_count: What was run.
+        schedule, probes, rounds: The probes as text, such as "8+4"; their sum; and the number of report rounds.
+        mean_gap_db: The true level of the best beam minus that of the served one.
+        mean_gap_interval_db: Its 95% interval, or None if the episodes are all of one block.
+        gap_percentiles_db: The gap at the percentiles "5", "50", "90", "95" and "99".
+        top1, within_1db: The shares of the episodes with a gap of at most 0 and 1 dB.
+        top_k: By K, how often the best beam is among the first K of the agent's `ranking` before its last round.
+        rate_bps_hz: The mean of log₂(1 + SNR), or None if the noise power is unknown.
+        overhead_reduction: 1 − probes/beams.
+        groups, worst_group: Each group's `share`, `games`, `mean_gap_db` and `rate_bps_hz`; and the worst one's name.
+        metrics, headings: The scenario's own figures, each of which is also an attribute; and their column titles.
+        learned_from: "survey", "simulator" or None.
+        fitted_on, fitted_with: The settings of the fit as JSON; and, as text, those that differ from the test's.
+        fit_seconds, decision_us: The time of the fit, and of one episode's decision. A first run includes compiling.
+        remarks: What a reader should know.
+        references: The exhaustive sweep, and any bound, on the same episodes. Only `evaluate` fills this in.
+        records, group_names: The columns of `episodes` as arrays; and the names of the columns of `records["groups"]`.
+        run_id, table_id, credit: This run's file in a results folder; a hash of the users; the map's source.
+        stake_db: The gap that the interval allows one unseen episode to have.
 
-    row: dict[str, Any]
-    records: Records
-    group_names: list[str]
-    references: list["Result"] = field(default_factory=list)  # on the same episodes
+    Example:
+        >>> result = beamgym.evaluate("random", "dmimo", probes=[4, 4], episodes=100)
+        >>> result.schedule, result.rounds, sorted(result.groups)
+        ('4+4', 2, ['los', 'nlos', 'rare-beam'])
+    """
 
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return vars(self)["row"][name]
-        except KeyError:
-            raise AttributeError(f"a result has no {name!r}: see its row") from None
+    references: list["Result"] = field(default_factory=list)
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
-        """A row for each episode; when tracking, for each slot."""
+        """A row for each episode, or each slot of one. A mean over them needs their `weight`."""
         columns: dict[str, Any] = {
             name: list(values) if values.ndim > 1 else values for name, values in self.records.items()
         }
-        columns["groups"] = [
-            tuple(n for n, member in zip(self.group_names, row, strict=True) if member)
-            for row in self.records["groups"].tolist()
-        ]
+        columns["groups"] = [tuple(compress(self.group_names, member)) for member in self.records["groups"].tolist()]
         return pd.DataFrame(columns)
 
     def __repr__(self) -> str:
@@ -55,7 +70,17 @@ class Result:
 
 @dataclass(eq=False, repr=False)
 class Comparison:
-    """Results, reference rows included. `failures` maps each agent that failed to the reason."""
+    """Several results. Printing it shows a table; iterate over it, or index it by an agent's name.
+
+    Args:
+        results: The results, reference rows included.
+        failures: Why each run that failed did, by its agent's name and, in a grid, what tells that run apart.
+
+    Example:
+        >>> comparison = beamgym.compare(["random", "coarse-to-fine"], "dmimo", episodes=100)
+        >>> comparison["coarse-to-fine"].mean_gap_db < comparison["random"].mean_gap_db
+        True
+    """
 
     results: list[Result]
     failures: dict[str, str] = field(default_factory=dict)
@@ -75,84 +100,112 @@ class Comparison:
     @property
     def table(self) -> pd.DataFrame:
         """Every figure, with a row for each result."""
-        return pd.DataFrame([tables.flat_row(result.row) for result in self])
+        return tables.every_figure(self.results)
 
     def differences(self, baseline: str) -> pd.DataFrame:
-        """Each mean gap minus the baseline's on the same episodes, with a paired 95% interval. Negative is better."""
+        """Compare each result with a baseline's, episode by episode.
+
+        Args:
+            baseline: An agent's name.
+
+        Returns:
+            A row for each pair that met the same episodes. `difference_db` is the mean gap minus the baseline's, so
+            negative is better, and `low_db` and `high_db` are its paired 95% interval.
+
+        Example:
+            >>> comparison = beamgym.compare(["random", "coarse-to-fine"], "dmimo", episodes=200)
+            >>> bool(comparison.differences("random").high_db[0] < 0)
+            True
+        """
         checks.known("agent", [baseline], dict.fromkeys(result.agent for result in self))
-        rows = []
-        for section in self.sections().values():
-            for base in (result for result in section if result.agent == baseline):
-                for other in (result for result in section if result is not base and result.seed == base.seed):
-                    extra_db = other.records["gap_db"] - base.records["gap_db"]
-                    low_db, high_db = interval(extra_db, base.records) or (np.nan, np.nan)
-                    names = {
-                        "agent": other.agent,
-                        "schedule": other.schedule,
-                        "baseline": baseline,
-                        "baseline_schedule": base.schedule,
-                    }
-                    figures = {
-                        "difference_db": other.mean_gap_db - base.mean_gap_db,
-                        "low_db": low_db,
-                        "high_db": high_db,
-                    }
-                    rows.append({"scenario": other.scenario, "seed": base.seed, **names, **figures})
-        return pd.DataFrame(rows)
+        return pd.DataFrame(
+            _difference(other, base)
+            for section in self.sections().values()
+            for base in section
+            for other in section
+            if base.agent == baseline
+            and other is not base
+            and np.array_equal(other.records["key"], base.records["key"])
+        )
 
     def sections(self) -> dict[str, list[Result]]:
-        """The results of each environment and choice of its options, references last."""
-        sections: dict[str, list[Result]] = {result.scenario: [] for result in self}
+        """Group the results by environment, options and users.
+
+        Returns:
+            Each section's title, and its results with the references last.
+        """
+        sections: dict[tuple[str, str], list[Result]] = {(result.scenario, result.table_id): [] for result in self}
         for result in sorted(self, key=lambda result: result.agent in REFERENCES):
-            sections[result.scenario].append(result)
-        return sections
+            sections[result.scenario, result.table_id].append(result)
+        titles = [title for title, _ in sections]
+        return {
+            title if titles.count(title) == 1 else f"{title} (users {table_id[:8]})": results
+            for (title, table_id), results in sections.items()
+        }
 
     def save(self, folder: FilePath, command: str | None = None) -> None:
-        """Write results.json, every episode, and the report with its figures and tables."""
-        from beamgym.report.folder import write_report
+        """Write results.json, every episode, and the report with its plots and tables.
 
-        write_report(self, Path(folder).expanduser(), command)
+        Args:
+            folder: Where to. An earlier report of beamgym's is replaced, and any other file of the same name refused.
+            command: What the report gives as the way to run it again.
+
+        Returns:
+            Nothing.
+
+        Example:
+            >>> beamgym.compare(["random"], "cell", episodes=20).save("study")
+        """
+        from beamgym.report.page import write_report
+
+        folder = Path(folder).expanduser()
+        with stored.publishing(folder, self.results, self.failures, command) as (draft, summary):
+            write_report(draft, self.sections(), summary)
 
     def __repr__(self) -> str:
-        parts = [
-            tables.as_text(title, [result.row for result in section]) for title, section in self.sections().items()
-        ]
-        return "\n\n".join([*parts, *self.failures.values()])
+        return "\n\n".join([*(tables.as_text(*each) for each in self.sections().items()), *self.failures.values()])
 
     def _repr_html_(self) -> str:
-        parts = [
-            tables.as_html(title, [result.row for result in section]) for title, section in self.sections().items()
-        ]
-        return "".join([*parts, *map(tables.as_paragraph, self.failures.values())])
-
-
-def run_path(folder: Path, run_id: str) -> Path:
-    return folder / "runs" / f"{run_id}.npz"
-
-
-def write_run(result: Result, folder: Path) -> None:
-    write_archive(
-        run_path(folder, result.run_id), "run", {"row": result.row, "groups": result.group_names}, result.records
-    )
-
-
-def read_run(folder: Path, run_id: str) -> Result:
-    header, records = read_archive(run_path(folder, run_id), "run")
-    return Result(header["row"], records, header["groups"])
-
-
-def read_summary(folder: Path) -> dict[str, Any]:
-    path = folder / "results.json"
-    try:
-        summary = dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise ValueError(f"{path} is missing, or is not a beamgym results file: choose another folder") from error
-    check_stamp(summary, "results", path)
-    return summary
+        sections = (tables.as_html(*each) for each in self.sections().items())
+        return "".join([*sections, *map(tables.as_paragraph, self.failures.values())])
 
 
 def load_results(folder: FilePath) -> Comparison:
-    """Open a folder that `beamgym evaluate` or `Comparison.save` wrote."""
+    """Open stored results.
+
+    Args:
+        folder: One that `beamgym evaluate` or `Comparison.save` wrote, in this release or an earlier one.
+
+    Returns:
+        The results of the last command, with every episode.
+
+    Example:
+        >>> beamgym.compare(["random"], "cell", episodes=20).save("study")
+        >>> beamgym.load_results("study")["random"].episode_count
+        20
+    """
     folder = Path(folder).expanduser()
-    summary = read_summary(folder)
-    return Comparison([read_run(folder, row["run_id"]) for row in summary["results"]], summary["failures"])
+    summary = stored.read_summary(folder)
+    return Comparison(
+        [stored.read_run(folder, row["run_id"], Result) for row in summary["results"]], summary["failures"]
+    )
+
+
+def _difference(other: Result, base: Result) -> dict[str, Any]:
+    extra_db = other.records["gap_db"] - base.records["gap_db"]
+    played_alike = all(np.array_equal(*(r.records.get(c, 0) for r in (other, base))) for c in ("probes", "gap_db"))
+    extremes_db = (0.0, 0.0) if played_alike else (-max(base.stake_db, 1e-9), other.stake_db)
+    low_db, high_db = interval(extra_db, base.records, *extremes_db) or (np.nan, np.nan)
+    return {
+        "scenario": other.scenario,
+        "seed": base.seed,
+        "agent": other.agent,
+        "schedule": other.schedule,
+        "fitted_with": other.fitted_with,
+        "baseline": base.agent,
+        "baseline_schedule": base.schedule,
+        "baseline_fitted_with": base.fitted_with,
+        "difference_db": other.mean_gap_db - base.mean_gap_db,
+        "low_db": low_db,
+        "high_db": high_db,
+    }

@@ -1,23 +1,28 @@
 """One environment and one draw of episodes, on which any number of agents are scored."""
 
-import json
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from beamgym import checks
-from beamgym.envs.setting import default_options, describe, load_setting, short_name
-from beamgym.evaluation import fitting, runner
+from beamgym.describing import describe, digest, printable
+from beamgym.envs.setting import Setting, load_setting
+from beamgym.evaluation import fairness, fitting, playing
 from beamgym.evaluation.metrics import summarise
-from beamgym.evaluation.players import Player
+from beamgym.evaluation.players import Player, blaming, opened_agent
 from beamgym.evaluation.results import Result
+from beamgym.report.scores import Records
 from beamgym.task import Task
 
 
 class Trial:
     def __init__(
         self,
-        env: str,
+        env: Any,
         options: dict[str, Any],
         fit_options: dict[str, Any],
         episodes: int | None,
@@ -25,87 +30,97 @@ class Trial:
         survey_size: int | None,
     ) -> None:
         self.setting = load_setting(env, **{"split": "test", **options})
-        self.episodes = runner.draw_episodes(self.setting, episodes, seed)
-        self.seed, self.fit_options = int(seed), fit_options
+        self.episodes, self.seed = playing.draw_episodes(self.setting, episodes, seed), int(seed)
         self.survey_size = None if survey_size is None else checks.integer("survey_size", survey_size)
         if "split" in fit_options:
             raise ValueError("agents are always fitted on the train split: leave split out of the fit options")
         self.fit_setting = load_setting(env, **{**options, **fit_options}) if fit_options else self.setting
-        fitted_on = {"env": self.setting.env_id, "options": self.fit_setting.described_options()}
-        if option := fitting.split_mismatch(fitted_on, self.setting):
-            raise ValueError(
-                f"fitting under another {option} would put test users into training: leave it out of the fit options"
-            )
+        fairness.refuse_leaking_fit(self.fit_setting, self.setting)
+
+    @contextmanager
+    def prepared(
+        self, name: str, agent: Any, agent_options: dict[str, Any] | None = None
+    ) -> Iterator[tuple[Player, Setting, dict[str, Any]]]:
+        """The agent, fitted if it is to be; the setting as it meets it; and what a result says of its fit."""
+        fit_options = self.fit_setting.options | {"split": "train"}
+        settings = digest(repr((fit_options, self.fit_setting.table.digest, self.seed, self.survey_size)))
+        with (
+            opened_agent(name, agent, agent_options) as (agent, is_new),
+            fitting.fitted(name, agent, is_new, settings, self._task) as our_record,
+        ):
+            with blaming(name, "start"):
+                record = our_record or fitting.record_of(agent)
+            facts: dict[str, Any] = {"agent_options": describe(agent_options or {}), "remarks": []}
+            if record:
+                record = fairness.with_users(record)
+                facts["fitted_with"] = fairness.fitted_with(record, self.setting, self.seed)
+                facts["fitted_on"] = record.as_json() if record.env else None
+                facts |= {"fit_seconds": record.seconds, "learned_from": record.learned_from}
+            if record and record.env and not our_record:
+                facts["remarks"].append(f"fitted earlier, with {facts['fitted_with'] or 'these settings'}")
+            if (record.learned_from and not record.users) if record else hasattr(agent, "fit"):
+                facts["remarks"].append("fitted earlier, on users that are not known: a leak cannot be ruled out")
+            setting = fairness.setting_for(name, agent, record, self.setting)
+            yield Player(name, agent, setting), setting, facts
 
     def score(self, name: str, agent: Any, agent_options: dict[str, Any] | None = None) -> Result:
-        """Fit the agent unless it is fitted, and play it."""
-        agent = fitting.resolve(agent, agent_options, name)
-        ready_made = not fitting.needs_fitting(agent)
-        if not ready_made:
-            fitting.fit_named(name, agent, Task(self.fit_setting, self.seed, self.survey_size))
-        setting = fitting.setting_for(name, agent, self.setting)
-        records, decision_s = runner.play(setting, Player(name, agent, setting), self.episodes)
-        facts = fitting.provenance(agent)
-        remarks = []
-        if ready_made and (fitted_on := facts["fitted_on"]) and fitted_on["env"]:
-            remarks.append(f"fitted earlier, on {_title(fitted_on['env'], fitted_on['options'], hidden=('split',))}")
-        if option := fitting.split_mismatch(facts["fitted_on"], self.setting):
-            remarks.append(f"NOT A FAIR TEST: it was fitted under another {option}, so it has seen some of these users")
-        facts |= {"agent_options": agent_options or {}, "decision_us": decision_s * 1e6, "remarks": remarks}
-        return self._result(name, records, self.setting.rounds, facts)
+        with self.prepared(name, agent, agent_options) as (player, setting, facts):
+            records = playing.play(setting, player, self.episodes)
+        facts["decision_us"] = player.deciding_s / player.decisions * 1e6
+        return self._result(name, records, self.setting.rules.rounds, self._blind_gap_db, **facts)
 
     def reference_names(self) -> list[str]:
         return ["exhaustive"] if self.setting.table.channels is None else ["exhaustive", "egc"]
 
     def reference(self, name: str) -> Result:
-        facts: dict[str, Any] = {
-            "fit_seconds": None,
-            "learned_from": None,
-            "fitted_on": None,
-            "agent_options": {},
-            "decision_us": None,
-            "remarks": [],
-        }
         if name == "egc":
-            return self._result(name, runner.combine_with_equal_gain(self.setting, self.episodes), (), facts)
-        return self._result(
-            name, runner.sweep_exhaustively(self.setting, self.episodes), (self.setting.table.beams,), facts
-        )
+            return self._result(name, playing.combine_with_equal_gain(self.setting, self.episodes), (), 0.0)
+        records = playing.sweep_exhaustively(self.setting, self.episodes)
+        return self._result(name, records, (self.setting.table.serving_beams,), self.setting.rules.noise_db * 3)
+
+    def _task(self) -> Task:
+        return Task(self.fit_setting, self.seed, self.survey_size)
 
     @cached_property
-    def title(self) -> str:
-        fitted = " ".join(f"{option}={_plain(describe(value))}" for option, value in self.fit_options.items())
-        title = _title(self.setting.env_id, self.setting.described_options(), hidden=("probes",))
-        return f"{title}, fitted with {fitted}" if fitted else title
+    def _blind_gap_db(self) -> float:
+        """The mean gap of a beam that is taken at random."""
+        table = self.setting.table
+        users = table.users(self.setting.rules.split)
+        users = users[:: len(users) // 1000 + 1]
+        sweeps_db = np.maximum(table.sweeps_db[users, : table.serving_beams], table.floor_db)
+        return float(np.mean(table.best_db[users] - sweeps_db.mean(axis=1)))
 
-    def _result(self, name: str, records: runner.Records, rounds: tuple[int, ...], facts: dict[str, Any]) -> Result:
-        setting, groups = self.setting, runner.group_names(self.setting)
-        row = {
-            "env": setting.env_id,
-            "scenario": self.title,
-            "agent": name,
-            "schedule": str(len(rounds)) if set(rounds) == {1} else "+".join(map(str, rounds)),
-            "probes": sum(rounds),
-            "rounds": len(rounds),
-            "seed": self.seed,
-            "episode_count": len(self.episodes.keys),
-            **summarise(records, groups),
-            "overhead_reduction": 1 - sum(rounds) / setting.table.beams if rounds else None,
+    def _result(self, name: str, records: Records, rounds: tuple[int, ...], stake_db: float, **facts: Any) -> Result:
+        setting, table = self.setting, self.setting.table
+        group_names = list(setting.games(1).circumstances()[1])
+        result = Result(
+            env=setting.env_id,
+            scenario=setting.title,
+            agent=printable(name),
+            schedule=str(len(rounds)) if set(rounds) == {1} else "+".join(map(str, rounds)),
+            probes=sum(rounds),
+            rounds=len(rounds),
+            seed=self.seed,
+            episode_count=len(self.episodes.keys),
+            **summarise(records, group_names, stake_db),
+            overhead_reduction=1 - sum(rounds) / table.serving_beams if rounds else None,
+            options=setting.options,
+            credit=table.site.credit if table.site else "",
+            run_id=uuid.uuid4().hex,
+            table_id=table.digest,
+            stake_db=stake_db,
+            headings=dict(getattr(setting.scenario, "headings", {})),
+            records=records,
+            group_names=group_names,
             **facts,
-            "options": setting.described_options(),
-            "credit": setting.table.site.credit if setting.table.site else "",
-            "run_id": uuid.uuid4().hex,
-        }
-        return Result(row, records, groups)
-
-
-def _title(env_id: str, options: dict[str, Any], hidden: tuple[str, ...]) -> str:
-    name = short_name(env_id)
-    defaults = {option: describe(value) for option, value in default_options(name).items()} | {"split": "test"}
-    return " ".join(
-        [name, *(f"{o}={_plain(v)}" for o, v in options.items() if o not in hidden and v != defaults.get(o))]
-    )
-
-
-def _plain(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+        )
+        if result.mean_gap_interval_db is None:
+            result.remarks.append("no interval, since all its episodes are of one block: hold out two or more")
+        if (unheard := np.average(records["best_db"] <= np.float32(table.floor_db), weights=records["weight"])) > 0.05:
+            result.remarks.append(
+                f"{unheard:.0%} of the episodes hear nothing above the floor, and count as a gap of 0"
+            )
+        if hasattr(setting.scenario, "metrics"):
+            result.add_metrics(setting.scenario.metrics(result.episodes))
+            del result.episodes  # the scenario may have written to it
+        return result

@@ -1,75 +1,121 @@
-"""Writes a comparison to a folder: results.json, the runs, one HTML page, the figures and the tables."""
+"""A folder of results: the runs, results.json, and the report, which is replaced whole and only if it is beamgym's."""
 
-import base64
+import hashlib
 import json
-import warnings
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import jinja2
-import matplotlib
-from matplotlib.figure import Figure
+from filelock import FileLock
 
-from beamgym.evaluation.freshness import versions
-from beamgym.evaluation.results import Comparison, Result, read_summary, run_path, write_run
-from beamgym.report import plots, tables
-from beamgym.storage import FilePath, replacing, stamped, write_text
+from beamgym.report.scores import Scores
+from beamgym.storage import check_stamp, read_archive, stamped, undamaged, write_archive, write_text
+from beamgym.version import __version__
+
+Kind = TypeVar("Kind", bound=Scores)
+_LIBRARIES = ("gymnasium", "numpy", "numba", "scikit-learn", "torch")
+# The files of a report, and what each holds near its start. The first results.json did not list them.
+_REPORT = {
+    "results.csv": b"env,scenario,agent,schedule",
+    "results.tex": b"\\begin{table}\n\\caption{",
+    "report.html": b"<title>beamgym results</title>",
+    "figures/[0-9]*-*-*.png": b"Matplotlib",
+    "figures/[0-9]*-*-*.pdf": b"%PDF",
+}
 
 
-def write_report(comparison: Comparison, folder: Path, command: str | None) -> None:
-    previous = read_summary(folder) if (folder / "results.json").exists() else {"results": [], "earlier_results": []}
-    for result in comparison:
-        if not run_path(folder, result.run_id).exists():
+def versions() -> dict[str, str]:
+    return {"beamgym": __version__, "python": sys.version.split()[0]} | {name: version(name) for name in _LIBRARIES}
+
+
+def write_run(result: Scores, folder: Path) -> None:
+    header = {"row": result.row, "groups": result.group_names}
+    write_archive(_run_path(folder, result.run_id), "run", header, result.records)
+
+
+def read_run(folder: Path, run_id: str, kind: type[Kind]) -> Kind:
+    header, records = read_archive(path := _run_path(folder, run_id), "run")
+    with undamaged(path):
+        return kind.from_row(header["row"], records, header["groups"])
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    path = folder / "results.json"
+    try:
+        summary = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise ValueError(f"{path} is missing, or is not a beamgym results file: choose another folder") from error
+    check_stamp(summary, "results", path)
+    return summary
+
+
+def claim(folder: Path) -> None:
+    """Fail now, not after the runs, if the folder cannot be written or the report would replace someone's file."""
+    (folder / "runs").mkdir(parents=True, exist_ok=True)
+    if not os.access(folder / "runs", os.W_OK):
+        raise ValueError(f"cannot write to {folder}: choose another folder")
+    with _locked(folder):
+        _earlier(folder, [name for name in _REPORT if "*" not in name])
+
+
+@contextmanager
+def publishing(
+    folder: Path, results: Sequence[Scores], failures: dict[str, str], command: str | None
+) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yields an empty folder for the report, and the summary. Afterwards the two take the place of the earlier ones.
+
+    The earlier report goes first, and the new one comes last, so whatever is there agrees with results.json.
+    """
+    claim(folder)
+    for result in results:
+        if not _run_path(folder, result.run_id).exists():
             write_run(result, folder)
-    current = {result.run_id for result in comparison}
-    summary = {
-        "versions": versions(),
-        "command": command,
-        "results": [result.row for result in comparison],
-        "failures": comparison.failures,
-        "earlier_results": [
-            row for row in previous["earlier_results"] + previous["results"] if row["run_id"] not in current
-        ],
-    }
-    write_text(folder / "results.json", json.dumps(stamped("results", summary), indent=1, allow_nan=False))
-
-    sections = comparison.sections()
-    write_text(
-        folder / "results.csv", "\ufeff" + tables.as_csv(comparison.table)
-    )  # the mark tells spreadsheets that it is UTF-8
-    write_text(
-        folder / "results.tex",
-        "\n".join(tables.as_latex(title, [r.row for r in section]) for title, section in sections.items()),
-    )
-    with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script is still right in the tables
-        drawn = [
-            _section(title, section, folder / "figures", number)
-            for number, (title, section) in enumerate(sections.items(), 1)
-        ]
-    page = jinja2.Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
-    write_text(folder / "report.html", page.render(sections=drawn, **summary))
+    summary = {"versions": versions(), "command": command, "results": [r.row for r in results], "failures": failures}
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as name:
+        yield (draft := Path(name)), summary
+        files = {path.relative_to(draft).as_posix(): _digest(path) for path in draft.rglob("*") if path.is_file()}
+        with _locked(folder):
+            rows, replaced = _earlier(folder, files)
+            current = {result.run_id for result in results}
+            summary |= {"earlier_results": [row for row in rows if row["run_id"] not in current], "files": files}
+            text = json.dumps(stamped("results", summary), indent=1, allow_nan=False)
+            for path in replaced:
+                path.unlink()
+            write_text(folder / "results.json", text)
+            for file in files:
+                (folder / file).parent.mkdir(exist_ok=True)
+                (draft / file).replace(folder / file)
 
 
-def save_figure(figure: Figure, path: FilePath) -> None:
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+def _earlier(folder: Path, needed: Iterable[str]) -> tuple[list[dict[str, Any]], set[Path]]:
+    """The rows that the folder has had, and the files of its report that are still as they were written."""
+    summary = read_summary(folder) if (folder / "results.json").exists() else {"files": {}}
+    found = {path: start for pattern, start in _REPORT.items() for path in folder.glob(pattern) if path.is_file()}
+    if "files" in summary:
+        ours = {path for path in found if summary["files"].get(path.relative_to(folder).as_posix()) == _digest(path)}
+    else:
+        ours = {folder / name for name in needed if folder / name in found}
+        ours = {path for path in ours if found[path] in path.read_bytes()[:1000]}
+    for path in (folder / name for name in needed):
+        if path.exists() and path not in ours:
+            raise ValueError(
+                f"{path} is not as beamgym wrote it, so it is not replaced: move it, or choose another folder"
+            )
+    return summary.get("earlier_results", []) + summary.get("results", []), ours
 
 
-def _section(title: str, results: list[Result], folder: Path, number: int) -> dict[str, Any]:
-    rows, images = [result.row for result in results], []
-    for name, caption, figure in plots.figures(results):
-        stem = f"{number}-{title.split()[0].rstrip(',')}-{name}"
-        save_figure(figure, folder / f"{stem}.png")
-        figure.set_layout_engine("none")  # it is laid out now, and doing so again is half the cost
-        save_figure(figure, folder / f"{stem}.pdf")
-        images.append({"caption": caption, "png": base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()})
-    return {
-        "title": title,
-        "episodes": results[0].episode_count,
-        "headline": tables.headline(rows),
-        "by_group": tables.by_group(rows),
-        "remarks": tables.remarks(rows),
-        "images": images,
-        "credit": results[0].credit,
-    }
+def _locked(folder: Path) -> Any:
+    return FileLock(folder / "runs" / ".lock")
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _run_path(folder: Path, run_id: str) -> Path:
+    return folder / "runs" / f"{run_id}.npz"

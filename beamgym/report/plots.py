@@ -1,7 +1,7 @@
 """The report's figures. Each takes the results of one scenario."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import matplotlib
@@ -10,7 +10,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from beamgym.evaluation.results import REFERENCES, Result
+from beamgym.report.scores import REFERENCES, Scores
 
 # Agents' names are users' text: without this, a pair of dollar signs would be read as a formula.
 STYLE: Any = {
@@ -25,7 +25,7 @@ _MAX_PANELS = 12
 _QUANTILES = np.linspace(0, 1, 401)
 
 
-def figures(results: list[Result]) -> Iterator[tuple[str, str, Figure]]:
+def figures(results: Sequence[Scores]) -> Iterator[tuple[str, str, Figure]]:
     """Each figure that suits these results, with its name and caption. Draw under `STYLE`."""
     seed = results[0].seed
     shown = [result for result in results if result.seed == seed]
@@ -49,7 +49,7 @@ def figures(results: list[Result]) -> Iterator[tuple[str, str, Figure]]:
         yield "time", f"Served against best level along the first route (seed {seed}).", over_time(agents[:_MAX_PANELS])
 
 
-def cdfs(results: list[Result]) -> Figure:
+def cdfs(results: Sequence[Scores]) -> Figure:
     figure = Figure(figsize=(10, 3.8))
     level, gap = figure.subplots(1, 2)
     lines = level.plot(_quantiles(results[0], "best_db"), _QUANTILES, "k--", zorder=3)
@@ -62,14 +62,14 @@ def cdfs(results: list[Result]) -> Figure:
     return figure
 
 
-def gap_against_probes(results: list[Result]) -> Figure:
+def gap_against_probes(results: Sequence[Scores]) -> Figure:
     figure = Figure(figsize=(8, 4.2))
     axes = figure.subplots()
     curves: dict[tuple[str, str], dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         if result.agent not in REFERENCES:
             rounds = "" if result.rounds == result.probes else f", {result.rounds} round{'s' * (result.rounds > 1)}"
-            curves[result.agent, rounds][result.probes].append(result.mean_gap_db)
+            curves[_name(result), rounds][result.probes].append(result.mean_gap_db)
     names = list(dict.fromkeys(agent for agent, _ in curves))
     lines = [
         axes.axhline(
@@ -99,7 +99,7 @@ def gap_against_probes(results: list[Result]) -> Figure:
     return figure
 
 
-def groups(results: list[Result]) -> Figure:
+def groups(results: Sequence[Scores]) -> Figure:
     figure = Figure(figsize=(10, 3.4))
     axes, names, width = figure.subplots(), list(results[0].groups), 0.8 / len(results)
     bars: list[Any] = [
@@ -116,7 +116,7 @@ def groups(results: list[Result]) -> Figure:
     return figure
 
 
-def loss_maps(results: list[Result]) -> Figure:
+def loss_maps(results: Sequence[Scores]) -> Figure:
     columns = min(len(results), 4)
     figure, panels = _panels(results, columns, (2.6, 2.6))
     for axes, result in zip(panels, results, strict=True):
@@ -135,7 +135,7 @@ def loss_maps(results: list[Result]) -> Figure:
     return figure
 
 
-def over_time(results: list[Result]) -> Figure:
+def over_time(results: Sequence[Scores]) -> Figure:
     figure, panels = _panels(results, min(len(results), 2), (4.8, 1.9))
     for axes, result in zip(panels, results, strict=True):
         first = result.records["episode"] == 0
@@ -157,19 +157,23 @@ def learning_curve(curve: list[list[float]]) -> Figure:
     return figure
 
 
-def _panels(results: list[Result], columns: int, inches: tuple[float, float]) -> tuple[Figure, list[Any]]:
+def _panels(results: Sequence[Scores], columns: int, inches: tuple[float, float]) -> tuple[Figure, list[Any]]:
     rows = -(-len(results) // columns)
     figure = Figure(figsize=(inches[0] * columns + 0.8, inches[1] * rows + 0.3))
     return figure, [figure.add_subplot(rows, columns, i + 1, title=_label(result)) for i, result in enumerate(results)]
 
 
-def _quantiles(result: Result, column: str) -> NDArray:
+def _quantiles(result: Scores, column: str) -> NDArray:
     return np.quantile(result.records[column], _QUANTILES, weights=result.records["weight"], method="inverted_cdf")
 
 
-def _label(result: Result) -> str:
-    name = result.agent if len(result.agent) <= 40 else f"…{result.agent[-39:]}"
-    return name if result.agent in REFERENCES else f"{name} ({result.schedule})"
+def _label(result: Scores) -> str:
+    return result.agent if result.agent in REFERENCES else f"{_name(result)} ({result.schedule})"
+
+
+def _name(result: Scores) -> str:
+    parts = filter(None, (result.agent, result.fitted_with))
+    return ", fit ".join(part if len(part) <= 40 else f"…{part[-39:]}" for part in parts)
 
 
 def _colour(index: int) -> Any:

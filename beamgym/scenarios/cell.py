@@ -1,13 +1,15 @@
 """One linear array, and users who crowd into one of its angular regions."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from beamgym import checks, keys
+from beamgym.options import Options, option
 from beamgym.radio import ula
 from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.table import SweepTable, contiguous_blocks, split_blocks, sweeps_through
@@ -19,37 +21,67 @@ _PAPER_USERS = (100, 0, 50, 50, 50, 0, 0, 0, 0, 10_000)
 
 
 @dataclass(frozen=True, eq=False)
-class ImbalancedCell:
+class ImbalancedCell(Options):
     """A user of one linear array, whose users are spread unevenly over angle. Levels are dB over the noise.
 
-    users: training users in each of the equal regions from 0° to 180°.
-    antennas: elements of the array.
-    snr_db: mean signal-to-noise ratio at one element.
-    codebook: a number of DFT beams, an array of beams × antennas, or a file; by default the full DFT.
-    paths: paths of a channel.
-    spread_deg: standard deviation of the Laplacian path angles.
-    mean_angle: drawn for each "user" within its region, or the centre of the whole "region".
-    estimate_snr_db: quality of the survey's channel estimates; null is exact.
-    channels: your own complex channels (users × antennas), as an array or files, in place of drawn ones.
-    array: which array of a channel file to read.
+    Validation and test users are separate draws of 3,000 for each occupied region, weighted by the region's share. The
+    groups are the regions, and the floor is −40 dB. An agent may bring a codebook of its own; the gap is then still
+    taken to the best beam of the full DFT, so it can be negative.
+
+    Example:
+        >>> gym.make("beamgym/ImbalancedCell-v0", antennas=16, codebook=8).action_space
+        Discrete(8)
     """
 
-    users: ArrayLike = _PAPER_USERS
-    antennas: int = 64
-    snr_db: float = 0.0
-    codebook: Any = None
-    paths: int = 5
-    spread_deg: float = 10.0
-    mean_angle: str = "user"
-    estimate_snr_db: float | None = 10.0
-    channels: Any = None
-    array: str | None = None
+    users: Sequence[int] = option(
+        _PAPER_USERS, "The training users: a count for each of the equal regions from 0° to 180°.", checks.integers, 0
+    )
+    antennas: int = option(64, "The elements of the array.", checks.integer, 2)
+    snr_db: float = option(0.0, "The mean signal-to-noise ratio at one element.", checks.number, -100, 100)
+    codebook: Any = option(
+        None, "A number of DFT beams, an array of beams × antennas, or a file; by default the full DFT."
+    )
+    paths: int = option(5, "The paths of a channel.", checks.integer, 1, 1000)
+    spread_deg: float = option(10.0, "The standard deviation of the Laplacian path angles.", checks.number, 0, 180)
+    mean_angle: str = option(
+        "user",
+        'The mean angle is drawn for each "user" within its region, or is the centre of the whole "region".',
+        checks.one_of,
+        ("user", "region"),
+    )
+    estimate_snr_db: float | None = option(
+        10.0, "The quality of the survey's channel estimates; None is exact.", checks.number, -100, 100
+    )
+    channels: Any = option(
+        None, "Your own complex channels (users × antennas), as an array or files, in place of drawn ones."
+    )
+    array: str | None = option(None, "Which array of a channel file to read.")
+
+    lineup: ClassVar = ((("dft", "nn", "il", "direct"), 16),)
+    headings: ClassVar = {"minority_rate_bps_hz": "minority", "worst_region_rate_bps_hz": "worst region"}
+
+    @property
+    def cacheable(self) -> bool:
+        return self.channels is None and isinstance(self.codebook, int | None)
+
+    @staticmethod
+    def metrics(episodes: Any) -> dict[str, float]:
+        """The mean rate of all regions but the largest, and that of the worst."""
+        if "rate_bps_hz" not in episodes:
+            return {}
+        by_region = episodes.assign(rate=episodes["weight"] * episodes["rate_bps_hz"]).groupby("groups")
+        regions = by_region[["rate", "weight"]].sum().sort_values("weight")
+        if len(regions) < 2 or not all(len(name) == 1 and name[0].startswith("region-") for name in regions.index):
+            return {}
+        minority = regions.iloc[:-1].sum()
+        return {
+            "minority_rate_bps_hz": minority["rate"] / minority["weight"],
+            "worst_region_rate_bps_hz": (regions["rate"] / regions["weight"]).min(),
+        }
 
     def table(self, split_seed: int) -> SweepTable:
-        counts = np.array(checks.integers("users (a count for each region)", self.users, low=0))
-        amplitude = 10 ** (checks.number("snr_db", self.snr_db, -100, 100) / 20)
-        if self.estimate_snr_db is not None:
-            checks.number("estimate_snr_db", self.estimate_snr_db, -100, 100)
+        checks.table_size("this cell", sum(self.users), self.antennas)  # in Python's integers, which do not overflow
+        counts, amplitude = np.array(self.users), 10 ** (self.snr_db / 20)
         make = self._drawn_users if self.channels is None else self._given_users
         channels, regions, columns = make(counts, split_seed)
         channels = (channels * amplitude).astype(np.complex64)
@@ -69,10 +101,7 @@ class ImbalancedCell:
         return table if self.codebook is None else table.through(self._codebook(antennas))
 
     def _drawn_users(self, counts: NDArray, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
-        antennas = checks.integer("antennas", self.antennas, 2)
-        paths = checks.integer("paths", self.paths, 1, 1000)
-        spread_rad = np.radians(checks.number("spread_deg", self.spread_deg, 0, 180))
-        checks.one_of("mean_angle", self.mean_angle, ("user", "region"))
+        antennas, paths, spread_rad = self.antennas, self.paths, np.radians(self.spread_deg)
         if not counts.any():
             raise ValueError("the cell is empty: give at least one region some users")
         held_out = _HELD_OUT_PER_REGION * (counts > 0)

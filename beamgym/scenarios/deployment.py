@@ -44,6 +44,10 @@ class Deployment(Options):
     def floor_dbm(self) -> float:
         return NOISE_DBM if self.floor_db is None else self.floor_db
 
+    @property
+    def cacheable(self) -> bool:
+        return str(self.site) in bundled_sites()
+
     def build(self) -> tuple[Site, Links, BeamLayout]:
         (rows, columns), grid = self.panel, self.beam_grid or self.panel
         site = open_site(self.site)

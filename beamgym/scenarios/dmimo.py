@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from beamgym import checks, keys
 from beamgym.options import option
 from beamgym.radio.decibels import to_db
 from beamgym.scenarios.deployment import Deployment
+from beamgym.scenarios.identity import place_identities
+from beamgym.scenarios.protocol import SEARCHERS
 from beamgym.scenarios.table import SweepTable, split_blocks
 from beamgym.sites.links import NOISE_DBM, static_power_mw
 
@@ -19,7 +22,16 @@ _RARE_SHARE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class DMIMO(Deployment):
-    """A user at a point of a ray-traced site. The bundled sites have 10 APs × 32 beams. Levels are dBm."""
+    """A user at a point of a ray-traced site, served by distributed access points (APs). Levels are dBm.
+
+    The bundled sites, "munich" and "florence", have 10 APs × 32 beams: beam 32·AP + 8·row + azimuth. Each point has a
+    heading and blockers of its own. Points that hear nothing above the floor are left out. The groups are `los` (an AP
+    is in sight), `nlos`, and `rare-beam`: the users of the least used beams, which together are best for 5% of all.
+
+    Example:
+        >>> gym.make("beamgym/DMIMO-v0", probes=[8, 4]).action_space
+        Discrete(320)
+    """
 
     holdout: str = option(
         "positions",
@@ -27,6 +39,8 @@ class DMIMO(Deployment):
         checks.one_of,
         ("positions", "blocks"),
     )
+
+    lineup: ClassVar = ((SEARCHERS, (16, 16)), (("bayes",), 8))
 
     def table(self, split_seed: int) -> SweepTable:
         site, links, layout = self.build()
@@ -48,6 +62,7 @@ class DMIMO(Deployment):
             groups={"los": sight_lines > 0, "nlos": sight_lines == 0},
             noise_power_db=NOISE_DBM,
             positions_m=site.points_m,
+            identities=place_identities(site.points_m, site.ap_positions_m)[:, None],
             site=site,
         )
         covered = table.best_db > table.floor_db

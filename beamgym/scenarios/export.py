@@ -10,7 +10,7 @@ from beamgym.files.arrays import list_arrays
 from beamgym.files.sources import reading
 from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.table import PER_USER, SPLITS, SweepTable
-from beamgym.storage import HEADER, FilePath, read_archive, write_archive
+from beamgym.storage import HEADER, FilePath, read_archive, undamaged, write_archive
 
 
 def write_export(table: SweepTable, path: FilePath) -> None:
@@ -43,18 +43,21 @@ def is_export(data: Any) -> bool:
 
 def read_export(path: FilePath) -> SweepTable:
     header, arrays = read_archive(path, "table")
+    with undamaged(path):
+        table = _table(header, arrays, Path(path).name)
+        table.check()
+    return table
+
+
+def _table(header: dict[str, Any], arrays: dict[str, Any], name: str) -> SweepTable:
+    columns: dict[str, Any] = {each: arrays[each] for each in (*PER_USER, "codebook") if each in arrays}
     rows, beams = arrays["sweeps_db"].shape
-    if not np.isfinite(arrays["sweeps_db"]).all() or any(
-        len(arrays[name]) != rows for name in PER_USER if name in arrays
-    ):
-        raise ValueError(f"{path} was changed after it was exported: save the sweeps to a file of their own")
-    columns: dict[str, Any] = {name: arrays[name] for name in (*PER_USER, "codebook") if name in arrays}
     return SweepTable(
         floor_db=float(arrays["floor_db"]),
         layout=BeamLayout(tuple(header["beam_shape"]), arrays.get("beam_azimuth_deg"), arrays.get("beam_zenith_deg")),
         groups=dict(zip(header["group_names"], arrays["groups"].T, strict=True)),
         noise_power_db=header["noise_power_db"],
         estimate_snr_db=header["estimate_snr_db"],
-        notes=(f"{Path(path).name}: an exported table of {rows:,} rows × {beams:,} beams, with its own splits",),
+        notes=(f"{name}: an exported table of {rows:,} rows × {beams:,} beams, with its own splits",),
         **columns,
     )

@@ -1,49 +1,164 @@
 """The sweep table that every scenario yields, and the split of its users."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks, keys
+from beamgym.compiled import chunks
+from beamgym.describing import digest
 from beamgym.radio import ula
 from beamgym.radio.decibels import to_db
 from beamgym.radio.layout import BeamLayout
+from beamgym.scenarios.identity import Footprint, channel_hashes, row_hashes
 from beamgym.sites.site import Site
 
 SPLITS = ("train", "val", "test")
 SPLIT_SHARES = (0.7, 0.1, 0.2)
-PER_USER = ("sweeps_db", "splits", "blocks", "weights", "positions_m", "channels", "reference_db", "reference_beam")
+PER_USER = (
+    "sweeps_db",
+    "splits",
+    "blocks",
+    "weights",
+    "positions_m",
+    "identities",
+    "channels",
+    "reference_db",
+    "reference_beam",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class SweepTable:
-    sweeps_db: NDArray  # (users, beams) float32: true RSRP, not clipped at the floor
+    """A scenario's users: each one's true level on each beam, and its split. `from_sweeps` makes one.
+
+    Attributes:
+        sweeps_db: (users, beams) float32, the true RSRP, not clipped at the floor.
+        floor_db: The weakest level that can be reported.
+        layout: What each serving beam stands for.
+        splits: (users,), 0 for training, 1 for validation and 2 for test.
+        blocks: (users,) whole numbers. The users of a block are held out together, and count as one in intervals.
+        weights: (users,), relative within a split; None is equal.
+        groups: Each group's name, and (users,) true for its members.
+        noise_power_db: On the scale of the levels, if it is known.
+        positions_m: (users, 2 or 3).
+        identities: (users, any) hashes of who each user is, where its levels alone do not tell.
+        channels: (users, antennas) complex, in units of the noise amplitude.
+        estimate_snr_db: The quality of a survey's channel estimates; None is exact.
+        codebook: (beams, antennas), the beams through which `channels` give the sweeps.
+        reference_db, reference_beam: (users,), the best of the default codebook, if this is another.
+        site: The map, if there is one.
+        notes: What was read, for the user to check.
+
+    Example:
+        >>> table = beamgym.SweepTable.from_sweeps(np.tile([-80, -70, -90], (40, 1)))
+        >>> table.beams, table.floor_db, len(table.users("test"))
+        (3, -90.0, 8)
+    """
+
+    sweeps_db: NDArray
     floor_db: float
     layout: BeamLayout
-    splits: NDArray  # (users,) index into SPLITS
-    blocks: NDArray  # (users,): users of one block are held out, and resampled, together
-    weights: NDArray | None = None  # (users,): relative within a split; None is equal
-    groups: dict[str, NDArray] = field(default_factory=dict)  # name -> (users,) bool
+    splits: NDArray
+    blocks: NDArray
+    weights: NDArray | None = None
+    groups: dict[str, NDArray] = field(default_factory=dict)
     noise_power_db: float | None = None
-    positions_m: NDArray | None = None  # (users, 2 or 3)
-    channels: NDArray | None = None  # (users, antennas), in units of the noise amplitude
-    estimate_snr_db: float | None = None  # of a survey's channel estimates; None is exact
-    codebook: NDArray | None = None  # (beams, antennas)
-    reference_db: NDArray | None = None  # (users,): the best of the default codebook, if this is another
+    positions_m: NDArray | None = None
+    identities: NDArray | None = None
+    channels: NDArray | None = None
+    estimate_snr_db: float | None = None
+    codebook: NDArray | None = None
+    reference_db: NDArray | None = None
     reference_beam: NDArray | None = None
     site: Site | None = None
-    notes: tuple[str, ...] = ()  # what was read, for the user to check
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def from_sweeps(
+        cls,
+        sweeps_db: ArrayLike,
+        *,
+        split_seed: int = 0,
+        floor_db: float | None = None,
+        groups: Mapping[str, ArrayLike] | ArrayLike | None = None,
+        positions_m: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        blocks: ArrayLike | None = None,
+        identities: ArrayLike | None = None,
+        noise_power_db: float | None = None,
+    ) -> Self:
+        """Check and split a scenario's sweeps: 70% of the users train, 10% validate and 20% test.
+
+        Args:
+            sweeps_db: True levels in dB, as (users, beams) or (users, APs, ...). NaN and −inf mean not heard.
+            split_seed: Fixes who is in which split.
+            floor_db: The weakest level that can be reported; by default the weakest heard in training.
+            groups: A label for each user, or a name and a (users,) mask for each group. Results are given for each.
+            positions_m: (users, 2 or 3), for the report's map.
+            weights: (users,) positive, each user's share of the population; by default equal.
+            blocks: (users,) labels; a block is held out whole. Rows are often like their neighbours, so the default is
+                40 contiguous blocks. For independent users, `np.arange(users)` gives narrower intervals.
+            identities: (users,) whole numbers that stay with a user whatever the options. With them, a test user is
+                known to have been in a fit even if its levels have changed.
+            noise_power_db: The noise on the scale of the levels. With it, results have rates.
+
+        Returns:
+            The table, which holds a copy of the sweeps.
+
+        Example:
+            >>> sweeps_db = np.random.default_rng(0).normal(-80, 5, (200, 3, 8))  # 3 APs of 8 beams
+            >>> table = beamgym.SweepTable.from_sweeps(sweeps_db, groups=["near", "far"] * 100, floor_db=-100)
+            >>> table.beams, table.layout.shape, list(table.groups)
+            (24, (3, 8), ['far', 'near'])
+        """
+        given = np.asarray(sweeps_db)
+        if given.ndim < 2 or given.dtype.kind not in "iuf" or not given.size:
+            raise ValueError(f"sweeps_db must be real numbers of users × beams, not {given.dtype} {given.shape}")
+        users, shape = len(given), given.shape[1:]
+        checks.table_size("sweeps_db", users, prod(shape))
+        levels_db = np.array(given, np.float32, order="C").reshape(users, -1)
+        levels_db[np.isneginf(levels_db) | np.ma.getmaskarray(sweeps_db).reshape(users, -1)] = np.nan
+        blocks = contiguous_blocks(users) if blocks is None else np.unique(blocks, return_inverse=True)[1]
+        splits = split_blocks(checks.stored_array("blocks", blocks, (users,), "i"), split_seed)
+        if groups is not None and not isinstance(groups, Mapping):
+            groups = {label: np.asarray(groups) == label for label in np.unique(groups)}
+        table = cls(
+            levels_db,
+            fill_unheard(levels_db, splits, floor_db),
+            BeamLayout(shape if len(shape) > 1 else (1, *shape)),
+            splits,
+            blocks,
+            weights=None if weights is None else np.array(weights, float),
+            groups={str(name): np.array(members) for name, members in (groups or {}).items()},
+            noise_power_db=noise_power_db,
+            positions_m=None if positions_m is None else np.array(positions_m, float),
+            identities=None if identities is None else np.array(identities).reshape(-1, 1),
+        )
+        table.check()
+        return table
 
     @property
     def beams(self) -> int:
+        """How many beams can be probed."""
         return self.sweeps_db.shape[1]
+
+    @property
+    def serving_beams(self) -> int:
+        """How many of the beams, from the first on, can serve."""
+        return prod(self.layout.shape)
 
     @cached_property
     def best_beam(self) -> NDArray:
-        return self.sweeps_db.argmax(axis=1) if self.reference_beam is None else self.reference_beam
+        """Each user's best serving beam."""
+        if self.reference_beam is not None:
+            return self.reference_beam
+        return self.sweeps_db[:, : self.serving_beams].argmax(axis=1)
 
     @cached_property
     def best_db(self) -> NDArray:
@@ -53,7 +168,55 @@ class SweepTable:
             best_db = self.sweeps_db[np.arange(len(self.sweeps_db)), self.best_beam]
         return np.maximum(best_db, np.float32(self.floor_db))
 
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that a result can depend on."""
+        facts = repr((self.floor_db, self.noise_power_db, self.estimate_snr_db, list(self.groups)))
+        columns = [getattr(self, name) for name in PER_USER]
+        return digest(facts, *columns, *self.groups.values(), *self.layout, self.codebook)
+
+    @cached_property
+    def footprint(self) -> Footprint:
+        """The training and validation users, as hashes."""
+        rows = np.flatnonzero(self.splits != SPLITS.index("test"))
+        some_rows = rows[:: len(rows) * self.beams // 50_000 + 1]
+        return Footprint.of(*self._hashes(rows), self.sweeps_db[some_rows])
+
+    def tested_in(self, footprint: Footprint) -> int:
+        """How many test users a fit with this footprint has seen."""
+        return footprint.count(*self._hashes(self.users("test")), self.footprint)
+
+    def check(self) -> None:
+        """Raise `ValueError` unless the columns fit together. Compiled code trusts them."""
+        if not isinstance(self.sweeps_db, np.ndarray) or self.sweeps_db.dtype != np.float32:
+            raise ValueError("sweeps_db must be a float32 array: make the table with SweepTable.from_sweeps")
+        users, beams = checks.stored_array("sweeps_db", self.sweeps_db, (None, None)).shape
+        checks.integer("the layout's number of beams", self.serving_beams, 1, beams)
+        checks.number("floor_db", self.floor_db)
+        checks.number("noise_power_db", self.noise_power_db or 0)
+        columns: dict[str, tuple[Any, ...]] = {
+            "splits": ((users,), "iu", len(SPLITS)),
+            "blocks": ((users,), "iu"),
+            "weights": ((users,), "iuf"),
+            "positions_m": ((users, None), "iuf"),
+            "identities": ((users, None), "iu"),
+            "channels": ((users, None), "c"),
+            "codebook": ((self.serving_beams, None), "c"),
+            "reference_db": ((users,), "f"),
+            "reference_beam": ((users,), "iu"),
+        }
+        for name, expected in columns.items():
+            if getattr(self, name) is not None or name in ("splits", "blocks"):
+                checks.stored_array(name, getattr(self, name), *expected)
+        for name, members in self.groups.items():
+            checks.stored_array(f"the mask of the group {name!r}", members, (users,), "b")
+        if self.weights is not None and self.weights.min() <= 0:
+            raise ValueError("weights must be positive")
+        if self.positions_m is not None and self.positions_m.shape[1] not in (2, 3):
+            raise ValueError(f"positions_m must have 2 or 3 columns, not {self.positions_m.shape[1]}")
+
     def users(self, split: str) -> NDArray:
+        """The rows of the "train", "val" or "test" split."""
         users = np.flatnonzero(self.splits == SPLITS.index(split))
         if not len(users):
             raise ValueError(f"the {split} split has no users: bring more data, or try another split_seed")
@@ -64,7 +227,16 @@ class SweepTable:
         weights = np.ones(len(users)) if self.weights is None else self.weights[users]
         return weights / weights.sum()
 
+    def surveyed(self, split: str, size: int | None, rng: np.random.Generator) -> tuple[NDArray, NDArray | None]:
+        """The rows of a survey of at most `size` sweeps, and each one's route if they lie on routes."""
+        users = self.users(split)
+        # Thinning gives the population's mix. Handing over weights would reveal the groups.
+        weights = self.weights_of(users)
+        users = users[rng.random(len(users)) < weights / weights.max()]
+        return (users if size is None or size >= len(users) else np.sort(rng.choice(users, size, replace=False))), None
+
     def subset(self, keep: NDArray) -> Self:
+        """The table of only these rows."""
         columns = {name: getattr(self, name)[keep] for name in PER_USER if getattr(self, name) is not None}
         return replace(self, groups={name: members[keep] for name, members in self.groups.items()}, **columns)
 
@@ -82,8 +254,28 @@ class SweepTable:
             reference_beam=self.best_beam,
         )
 
+    def _hashes(self, rows: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        identities = np.empty((len(rows), 0), np.int64) if self.identities is None else self.identities[rows]
+        return identities, self._contents[rows], self.blocks[rows]
+
+    @cached_property
+    def _contents(self) -> NDArray:
+        if self.channels is not None:
+            return channel_hashes(self.channels)
+        return row_hashes(self.sweeps_db[:, : self.serving_beams], float(np.float32(self.floor_db)))
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # nothing writes to a table
+
+
+def fill_unheard(levels_db: NDArray, splits: NDArray, floor_db: float | None) -> float:
+    """Overwrite NaN with the floor, and return it. By default it is the weakest level heard in training."""
+    if floor_db is None:
+        floor_db = float(np.fmin.reduce(levels_db, None, where=(splits == 0)[:, None], initial=np.inf))
+    floor_db = checks.number("floor_db (by default the weakest level heard in training)", floor_db)
+    for part in chunks(len(levels_db), 2**18 // levels_db.shape[1]):
+        np.copyto(levels_db[part], floor_db, where=np.isnan(levels_db[part]))
+    return floor_db
 
 
 def sweeps_through(channels: NDArray, codebook: NDArray) -> NDArray:

@@ -1,0 +1,135 @@
+"""Draws episodes, and plays agents and the reference searches on them. The outcome is a record of each game."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import checks, keys
+from beamgym.compiled import chunks
+from beamgym.envs.games import Games
+from beamgym.envs.rules import NO_BEAM, sweep_reports_db
+from beamgym.envs.setting import Setting
+from beamgym.evaluation.players import Player
+from beamgym.radio import ula
+from beamgym.report.scores import Records
+
+_MAX_RECORDED_PROBES = 2**30
+_BATCH_CELLS = 2**20
+
+
+class Episodes(NamedTuple):
+    keys: NDArray
+    users: NDArray  # empty where the key alone decides
+    weights: NDArray
+
+
+def draw_episodes(setting: Setting, count: int | None, seed: int) -> Episodes:
+    games = setting.games(1)
+    count = games.usual_episodes if count is None else checks.integer("episodes", count)
+    if count * games.slots * sum(setting.rules.rounds) > _MAX_RECORDED_PROBES:
+        raise ValueError(
+            f"{count:,} episodes × {games.slots:,} slots × {sum(setting.rules.rounds):,} probes is past the limit of "
+            "2³⁰ recorded probes: lower one of them"
+        )
+    seed = checks.integer("seed", seed, 0, 2**32 - 1)
+    return Episodes(keys.key_sequence(seed, keys.EPISODE, count), *games.draw_users(count, seed))
+
+
+def each_game(setting: Setting, episodes: Episodes) -> Iterator[tuple[Games, int, slice]]:
+    """Batches at the start of each game, with its number in the episode, and the episodes that they are."""
+    for part in chunks(len(episodes.keys), _BATCH_CELLS // max(setting.table.beams, sum(setting.rules.rounds))):
+        games = setting.games(part.stop - part.start)
+        games.start(games.everyone, episodes.keys[part], episodes.users[part])
+        for slot in range(games.slots):
+            yield games, slot, part
+            games.move_on(games.everyone)
+
+
+def each_move(games: Games, slot: int, player: Player) -> Iterator[tuple[NDArray | None, NDArray]]:
+    """Play a batch's current game. Yields the first observations, and then each move with those that follow it."""
+    player.start_game(games.state["key"].copy(), slot)
+    observations, playing = games.observe()[0], games.count
+    yield None, observations
+    while playing:
+        actions = player.act(observations)
+        observations, *_, ended = games.play(actions, games.nobody)
+        playing -= ended
+        yield actions.astype(np.int16), observations
+
+
+def play(setting: Setting, player: Player, episodes: Episodes) -> Records:
+    rounds = setting.rules.rounds
+    rank_after = sum(rounds[:-1] or rounds)
+
+    def one_game(games: Games, slot: int) -> Records:
+        record, actions = {}, []
+        for move, observations in each_move(games, slot, player):
+            actions += [] if move is None else [move]
+            if player.ranks and len(actions) == rank_after:
+                record["rank"] = player.rank_of_best(observations, games.true_sweeps_db())
+        probed = np.column_stack(actions[: sum(rounds)])
+        reports_db = np.take_along_axis(games.layout.one_shot.decode(observations).reports_db, probed, axis=1)
+        return {**record, "probes": probed, "reports": reports_db, **_served(games, games.state["served_beam"].copy())}
+
+    return _record(setting, episodes, one_game)
+
+
+def sweep_exhaustively(setting: Setting, episodes: Episodes) -> Records:
+    """Serve the strongest report of a full sweep, with the errors that any agent would meet."""
+
+    def one_game(games: Games, slot: int) -> Records:
+        rows, report_keys = games.state["row"].copy(), games.state["report_key"].copy()
+        reports_db = sweep_reports_db(games.packed, games.sweeps_db, rows, report_keys)
+        return _served(games, reports_db[:, : setting.table.serving_beams].argmax(axis=1))
+
+    return _record(setting, episodes, one_game)
+
+
+def combine_with_equal_gain(setting: Setting, episodes: Episodes) -> Records:
+    table = setting.table
+
+    def one_game(games: Games, slot: int) -> Records:
+        assert table.channels is not None
+        gain = np.maximum(ula.equal_gain_bound(table.channels[games.state["row"]]), 10 ** (table.floor_db / 10))
+        return _served(games, np.full(games.count, NO_BEAM)) | {"served_db": 10 * np.log10(gain)}
+
+    return _record(setting, episodes, one_game)
+
+
+def _served(games: Games, beams: NDArray) -> Records:
+    table, served = games.table, beams != NO_BEAM
+    level_db = np.where(served, games.sweeps_db[games.state["row"], beams], -np.inf)
+    return {
+        "served_beam": beams,
+        "served_ap": np.where(served, table.layout.ap[beams], NO_BEAM),
+        "served_db": np.maximum(level_db, table.floor_db),
+    }
+
+
+def _record(setting: Setting, episodes: Episodes, one_game: Callable[[Games, int], Records]) -> Records:
+    rows = [
+        one_game(games, slot) | _circumstances(games, part, episodes)
+        for games, slot, part in each_game(setting, episodes)
+    ]
+    order = np.concatenate([row["episode"] for row in rows]).argsort(kind="stable")
+    records = {name: np.concatenate([row[name] for row in rows])[order] for name in rows[0]}
+    records["gap_db"] = records["best_db"].astype(float) - records["served_db"]
+    if (noise_power_db := setting.table.noise_power_db) is not None:
+        records["rate_bps_hz"] = np.log2(1 + 10 ** ((records["served_db"].astype(float) - noise_power_db) / 10))
+    return records
+
+
+def _circumstances(games: Games, part: slice, episodes: Episodes) -> Records:
+    columns, groups = games.circumstances()
+    record = {
+        "episode": np.arange(part.start, part.stop),
+        "key": episodes.keys[part],
+        "weight": episodes.weights[part] / games.slots,
+        **columns,
+        "groups": np.array(list(groups.values()), bool).reshape(-1, games.count).T,
+    }
+    if (positions_m := games.positions_m()) is not None:
+        record["position"] = positions_m
+    return record | {name: games.state[name].copy() for name in ("best_beam", "best_db")}

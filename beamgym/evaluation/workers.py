@@ -1,0 +1,78 @@
+"""Carries out calls in this process, in several, or on a Dask cluster."""
+
+import ctypes
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, as_completed
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
+
+from joblib import cpu_count
+from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
+
+Outcome = TypeVar("Outcome")
+
+
+def carried_out(calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str | None) -> Iterator[Outcome]:
+    """Each call's outcome as it finishes. Closing the iterator stops the workers."""
+    if cluster is None and min(jobs, len(calls)) <= 1:
+        yield from (call() for call in calls)
+        return
+    with ExitStack() as stack:
+        deaths: tuple[type[Exception], ...] = (BrokenExecutor,)
+        if cluster is None:
+            threads = str(max(cpu_count() // jobs, 1))
+            limits = {name: os.environ.get(name, threads) for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")}
+            executor = ProcessPoolExecutor(
+                min(jobs, len(calls)), initializer=_end_with_parent, initargs=(os.getpid(),), env=limits
+            )
+            stack.callback(executor.shutdown, kill_workers=True)
+        else:
+            try:
+                from distributed import Client, KilledWorker
+            except ImportError as error:
+                raise ValueError(
+                    'a cluster needs Dask: run pip install ".[cluster]" in your clone of beamgym'
+                ) from error
+            executor = stack.enter_context(Client(cluster, timeout=10, set_as_default=False)).get_executor(pure=False)
+            deaths += (KilledWorker,)
+        try:
+            yield from (future.result() for future in as_completed([executor.submit(call) for call in calls]))
+        except deaths as error:
+            raise ChildProcessError(
+                "a worker died: finished runs are saved, so run the same command again, with --resume"
+            ) from error
+
+
+@contextmanager
+def one_thread(uses_torch: bool) -> Iterator[None]:
+    """With one thread, sums run in one order, so results do not depend on the number of jobs."""
+    with ExitStack() as stack:
+        if uses_torch:
+            import torch  # only then, because it takes hundreds of megabytes in each worker
+
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        stack.enter_context(threadpool_limits(1))
+        yield
+
+
+def return_memory() -> None:
+    """glibc keeps what earlier runs freed, about 100 MB a process."""
+    with suppress(AttributeError, OSError, TypeError):  # other C libraries lack this
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _end_with_parent(parent: int) -> None:
+    """A parent that is killed outright cannot stop its workers."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if os.name == "posix":  # elsewhere an orphan keeps its parent's number
+        threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,78 @@
+"""Imports `file.py:name` and `module:name` afresh, and apart from every other such file."""
+
+import importlib
+import site
+import sys
+import sysconfig
+import threading
+import types
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from typing import Any
+
+from beamgym import checks
+
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_ONE_AT_A_TIME = threading.RLock()  # what it changes belongs to the whole process
+
+
+@contextmanager
+def imported(spec: str) -> Iterator[Any]:
+    """Yield the named object. Within the block, imports look beside its file first, as they would for a script.
+
+    Its modules are forgotten afterwards, so the next import sees edits, and another folder's modules of the same names.
+    """
+    where, attribute = spec.rsplit(":", 1)
+    path = Path(where).expanduser().resolve()
+    is_file = where.endswith(".py")
+    if is_file and not path.is_file():
+        raise ValueError(f"there is no file {where}: check the path")
+    with _ONE_AT_A_TIME, _as_script(path.parent if is_file else Path.cwd(), where):
+        try:
+            module = _run_file(path) if is_file else importlib.import_module(where)
+        except SystemExit as error:
+            raise ValueError(
+                f'{where} exits when it is imported ({error!r}): put that code under if __name__ == "__main__"'
+            ) from error
+        checks.known(f"name in {where}", [attribute], [name for name in vars(module) if not name.startswith("__")])
+        yield getattr(module, attribute)
+
+
+def _run_file(path: Path) -> types.ModuleType:
+    module = sys.modules["beamgym_user_file"] = types.ModuleType("beamgym_user_file")
+    module.__file__ = str(path)
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return module
+
+
+@contextmanager
+def _as_script(folder: Path, name: str) -> Iterator[None]:
+    beside = {entry.stem for entry in folder.iterdir()} | {name.partition(".")[0]}
+    hidden = {module: sys.modules.pop(module) for module in _users_modules() if module.partition(".")[0] in beside}
+    present, usual = set(sys.modules), (sys.path[:], sys.argv, sys.dont_write_bytecode)
+    sys.path.insert(0, str(folder))
+    # Python trusts bytecode whose source has the same size and second, so none is written.
+    sys.argv, sys.dont_write_bytecode = [name], True
+    importlib.invalidate_caches()
+    try:
+        with chdir(Path.cwd()):
+            yield
+    finally:
+        sys.path[:], sys.argv, sys.dont_write_bytecode = usual
+        for module in _users_modules() - present:
+            del sys.modules[module]
+        sys.modules.update(hidden)
+
+
+def _users_modules() -> set[str]:
+    """The modules of the packages that are not installed libraries, and have no compiled part: those load only once."""
+    packages: dict[str, list[str]] = {}
+    fixed = {"beamgym", "__main__", "__mp_main__", *sys.stdlib_module_names}
+    for name, module in list(sys.modules.items()):
+        package, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        packages.setdefault(package, []).append(name)
+        is_folder = file is None and "__path__" in getattr(module, "__dict__", {})
+        if not is_folder and (not str(file).endswith(".py") or str(file).startswith(_LIBRARY_FOLDERS)):
+            fixed.add(package)
+    return {name for package, names in packages.items() if package not in fixed for name in names}
