@@ -9,6 +9,7 @@ from beamgym import checks
 from beamgym.agents.codebooks.learner import CodebookLearner
 from beamgym.agents.codebooks.softmax import adam_step
 from beamgym.compiled import chunks
+from beamgym.options import Options, option
 from beamgym.radio import ula
 
 _SECTORS = 16
@@ -19,23 +20,23 @@ _RATE_OFFSET = 0.5  # bit/s/Hz, inside the logarithm
 
 
 @dataclass(eq=False)
-class Direct(CodebookLearner):
+class Direct(CodebookLearner, Options):
     """Learns a codebook for a rate that is fair to small groups, without labels.
 
     It maximises Σ nᵢ^(1 − fairness) · log(mean rate of sector i), over angular sectors with nᵢ users. The logarithm
     keeps any sector from being starved. At `fairness` 1 every occupied sector counts the same, however few its users.
     Beams are picked greedily, then refined by `steps` of Adam; the rate is that at `snr_db`.
+
+    Example:
+        >>> import numpy as np
+        >>> channels = np.exp(1j * np.pi * np.outer(np.linspace(-1, 1, 40), np.arange(8)))  # (users, antennas)
+        >>> Direct(beams=4, steps=5).fit_channels(channels).codebook.shape
+        (4, 8)
     """
 
-    fairness: float = 0.4
-    steps: int = 150
-    snr_db: float = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.number("fairness", self.fairness, 0, 1)
-        checks.integer("steps", self.steps, 0)
-        checks.number("snr_db", self.snr_db, -50, 50)
+    fairness: float = option(0.4, "From 0, where all users count the same, to 1.", checks.number, 0, 1)
+    steps: int = option(150, "The steps of Adam after the greedy start.", checks.integer, 0)
+    snr_db: float = option(0.0, "The mean signal-to-noise ratio at one antenna.", checks.number, -50, 50)
 
     def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
         antennas = channels.shape[1]

@@ -8,36 +8,41 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.agents.codebooks.learner import CodebookLearner
 from beamgym.agents.codebooks.softmax import Trainer, loss_and_gradient, split_parts
+from beamgym.options import Options, option
 from beamgym.radio import ula
 
 
+def _input_power(default: float) -> float:
+    return option(default, "The mean element power at the input: the softmax's sharpness.", checks.number, 1e-9, 1e9)
+
+
 @dataclass(eq=False)
-class SelfSupervised(CodebookLearner):
+class SelfSupervised(CodebookLearner, Options):
     """The codebook paper's baseline: cross-entropy on all users, each labelled by its own strongest beam.
 
-    The paper leaves three things open. `start`: "random" phases, "steering" beams, or the phases of training
-    "channels". `input_power`: the mean element power at the input, which sets the softmax temperature. `optimiser`.
+    The paper leaves `rounds`, `start`, `input_power` and `optimiser` open. Their defaults suit its cell.
+
+    Example:
+        >>> import numpy as np
+        >>> channels = np.exp(1j * np.pi * np.outer(np.linspace(-1, 1, 40), np.arange(8)))  # (users, antennas)
+        >>> SelfSupervised(beams=4, rounds=1).fit_channels(channels).codebook.shape
+        (4, 8)
     """
 
-    rounds: int = 8
-    epochs: int = 20  # in each round
-    batch: int = 10
-    learning_rate: float = 1e-3
-    validation_share: float = 0.1
-    start: str = "channels"
-    input_power: float = 0.003
-    optimiser: str = "adam"
+    rounds: int = option(8, "The rounds of training, each followed by a validation.", checks.integer)
+    epochs: int = option(20, "The epochs on the cross-entropy in each round.", checks.integer)
+    batch: int = option(10, "The users in a batch of those epochs.", checks.integer)
+    learning_rate: float = option(1e-3, "The optimiser's step size.", checks.number, 0, 10)
+    validation_share: float = option(0.1, "The share of users kept for `validation_loss`.", checks.number, 0, 0.5)
+    start: str = option(
+        "channels",
+        'The first beams: "random" phases, "steering" beams, or the phases of training "channels".',
+        checks.one_of,
+        ("random", "steering", "channels"),
+    )
+    input_power: float = _input_power(0.003)
+    optimiser: str = option("adam", '"sgd" or "adam".', checks.one_of, ("sgd", "adam"))
     validation_loss: list[float] = field(init=False, repr=False)  # a user's mean, after each round
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in ("rounds", "epochs", "batch"):
-            checks.integer(name, getattr(self, name))
-        checks.number("learning_rate", self.learning_rate, 0, 10)
-        checks.number("validation_share", self.validation_share, 0, 0.5)
-        checks.number("input_power", self.input_power, 1e-9, 1e9)
-        checks.one_of("start", self.start, ("random", "steering", "channels"))
-        checks.one_of("optimiser", self.optimiser, ("sgd", "adam"))
 
     def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
         training, validation = self._hold_out(channels, rng)
@@ -77,33 +82,29 @@ class ImbalancedLearning(SelfSupervised):
     """The codebook paper's imbalanced learning.
 
     Users are pre-clustered by angle. Each round trains a sub-model on each subset, then all beams on a focal loss.
-    Non-empty subsets share the beams evenly, and the largest take any that are left over.
+    Non-empty subsets share the beams evenly, and the largest take any that are left over. If that would leave one
+    with fewer than two beams, the smallest subsets are dissolved, and their users join the others.
+
+    Example:
+        >>> import numpy as np
+        >>> channels = np.exp(1j * np.pi * np.outer(np.linspace(-1, 1, 40), np.arange(8)))  # (users, antennas)
+        >>> ImbalancedLearning(beams=4, rounds=1, subsets=2).fit_channels(channels).codebook.shape
+        (4, 8)
     """
 
-    input_power: float = 0.1
-    subsets: int = 5
-    global_epochs: int = 5
-    global_batch: int = 1000
-    focus: float = 2.0
+    input_power: float = _input_power(0.1)
+    subsets: int = option(5, "The equal angular sectors that users are pre-clustered into.", checks.integer)
+    global_epochs: int = option(5, "The epochs on the focal loss in each round.", checks.integer, 0)
+    global_batch: int = option(1000, "The users in a batch of those epochs.", checks.integer)
+    focus: float = option(2.0, "The focal loss's exponent ζ; 0 is the cross-entropy.", checks.number, 0)
     subset_sizes: list[int] = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.integer("subsets", self.subsets)
-        checks.integer("global_epochs", self.global_epochs, 0)
-        checks.integer("global_batch", self.global_batch)
-        checks.number("focus", self.focus, 0)
 
     def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
         self.subset_sizes = np.bincount(pre_cluster(channels, self.subsets), minlength=self.subsets).tolist()
         training, validation = self._hold_out(channels, rng)
-        subset_of = pre_cluster(training, self.subsets)
+        # The softmax of a single beam has no gradient, so each sub-model needs two.
+        subset_of = pre_cluster(training, self.subsets, most=max(beams // 2, 1))
         occupied, sizes = np.unique(subset_of, return_counts=True)
-        if beams < len(occupied):
-            raise ValueError(
-                f"il needs a beam for each of its {len(occupied)} non-empty subsets, and has {beams}: "
-                "raise probes or lower subsets"
-            )
         shares = beams // len(occupied) + ((-sizes).argsort().argsort() < beams % len(occupied))
         sectors_rad = np.pi / self.subsets * np.column_stack([occupied, occupied + 1])
         members = [training[subset_of == subset] for subset in occupied]
@@ -121,7 +122,10 @@ class ImbalancedLearning(SelfSupervised):
         return model.phases_rad
 
 
-def pre_cluster(channels: NDArray, subsets: int) -> NDArray:
-    """Eq. 7: the strongest of the beams that point at the middle of each sector."""
+def pre_cluster(channels: NDArray, subsets: int, most: int | None = None) -> NDArray:
+    """Eq. 7: the strongest of the beams that point at the middle of each sector, or of the `most` busiest sectors."""
     middles_rad = (np.arange(subsets) + 0.5) * np.pi / subsets
-    return ula.gains(channels, ula.steering(np.cos(middles_rad), channels.shape[1])).argmax(axis=1)
+    gains = ula.gains(channels, ula.steering(np.cos(middles_rad), channels.shape[1]))
+    sizes = np.bincount(gains.argmax(axis=1), minlength=subsets)
+    busiest = np.sort((-sizes).argsort(kind="stable")[:most])
+    return busiest[gains[:, busiest].argmax(axis=1)]

@@ -5,6 +5,7 @@ from scipy.io import loadmat
 
 import beamgym
 from beamgym import agents
+from beamgym.agents.codebooks.imbalanced import pre_cluster
 from beamgym.agents.codebooks.softmax import Trainer, loss_and_gradient, split_parts
 from beamgym.radio import ula
 
@@ -63,6 +64,28 @@ def test_il_copes_with_empty_subsets_and_its_loss_falls(start):
     assert learner.validation_loss[-1] < learner.validation_loss[0]
 
 
+def five_sectors():
+    angles_rad = np.repeat(np.pi * np.array([0.1, 0.3, 0.5, 0.7, 0.9]), [60, 50, 20, 40, 200])
+    return ula.cluster_channels(angles_rad, 16, 1, 0.02, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("beams", [2, 3, 5, 8, 9, 10])
+def test_every_beam_of_il_moves_in_its_sub_model(beams):
+    start, trained = (
+        agents.ImbalancedLearning(beams, rounds=1, global_epochs=0, learning_rate=rate).fit_channels(five_sectors())
+        for rate in (0, 1e-3)
+    )
+    assert (abs(np.angle(trained.codebook / start.codebook)).max(axis=1) > 0.01).all()
+
+
+def test_only_the_users_of_the_smallest_subsets_change_subset():
+    channels = five_sectors()
+    before, after = pre_cluster(channels, 5), pre_cluster(channels, 5, most=4)
+    assert (np.unique(before).tolist(), np.unique(after).tolist()) == ([0, 1, 2, 3, 4], [0, 1, 3, 4])
+    np.testing.assert_array_equal(after != before, before == 2)
+    assert agents.ImbalancedLearning(1).fit_channels(channels).codebook.shape == (1, 16)
+
+
 def test_phase_shifter_bits_and_matlab_files(tmp_path):
     learner = agents.Direct(4, bits=2).fit_channels(CHANNELS)
     np.testing.assert_allclose((learner.codebook * 4) ** 4, 1, atol=1e-4)
@@ -84,7 +107,6 @@ def test_direct_serves_the_papers_cell(beams, everyone, minority):
 @pytest.mark.parametrize(
     ("fit", "message"),
     [
-        (lambda: agents.ImbalancedLearning(1).fit_channels(CHANNELS), "a beam for each of its"),
         (lambda: agents.Direct(4).fit_channels(CHANNELS * np.nan), "NaN"),
         (lambda: agents.Direct(4).fit_channels(CHANNELS * 0), "all zero"),
         (lambda: agents.Direct().fit_channels(CHANNELS), "beams must be"),
