@@ -62,11 +62,13 @@ def _policy(network: torch.nn.Module, inputs: Tensor, allowed: Tensor) -> tuple[
 def _loss(network: torch.nn.Module, batch: Rollout, guidance: float) -> Tensor:
     log_probs, values = _policy(network, batch.inputs, batch.allowed)
     ratio = (log_probs.gather(1, batch.actions)[:, 0] - batch.log_probs).exp()
-    surrogate = torch.minimum(ratio * batch.advantages, ratio.clamp(1 - _CLIP, 1 + _CLIP) * batch.advantages)
-    # Entropy and guidance are both cross-entropies with the policy, so one product serves for the two.
-    fixed = log_probs.detach().clamp(min=-30)
-    labels = guidance * batch.guides - _ENTROPY_WEIGHT * fixed.exp() * fixed
-    return (_VALUE_WEIGHT * (values - batch.returns) ** 2 - surrogate - (labels * log_probs).sum(1)).mean()
+    clipped = ratio.clamp(1 - _CLIP, 1 + _CLIP)
+    policy_loss = -torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
+    value_loss = (values - batch.returns).square().mean()
+    floored = log_probs.clamp(min=-30)  # smaller probabilities would be slow denormals
+    entropy_loss = (floored.exp() * floored).sum(1).mean()
+    guidance_loss = -(batch.guides * log_probs).sum(1).mean()
+    return policy_loss + _VALUE_WEIGHT * value_loss + _ENTROPY_WEIGHT * entropy_loss + guidance * guidance_loss
 
 
 @torch.no_grad()
@@ -92,13 +94,19 @@ def _roll_out(
     inputs, allowed, actions, log_probs, guides, all_values, rewards, goes_on = map(
         torch.stack, zip(*steps, strict=True)
     )
-    advantages, advantage = torch.empty_like(rewards), torch.zeros_like(values)
-    for step in reversed(range(_HORIZON)):  # generalised advantage estimation
-        advantage = rewards[step] - all_values[step] + _DISCOUNT * goes_on[step] * (values + _TRACE * advantage)
-        advantages[step], values = advantage, all_values[step]
+    advantages = _advantages(rewards, all_values, values, goes_on)
     normalised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
     columns = (inputs, allowed, actions, log_probs, normalised, advantages + all_values, guides)
     return Rollout(*(column.flatten(0, 1) for column in columns)), observations
+
+
+def _advantages(rewards: Tensor, values: Tensor, last_values: Tensor, goes_on: Tensor) -> Tensor:
+    """Generalised advantage estimation, on (steps, envs). `last_values` are those after the last step."""
+    next_values = torch.cat([values[1:], last_values[None]])
+    advantages = rewards + _DISCOUNT * goes_on * next_values - values
+    for step in reversed(range(len(rewards) - 1)):
+        advantages[step] += _DISCOUNT * _TRACE * goes_on[step] * advantages[step + 1]
+    return advantages
 
 
 def _guides(levels: Tensor, allowed: Tensor) -> Tensor:

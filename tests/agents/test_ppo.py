@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+import torch
+
+import beamgym
+from beamgym import agents
+from beamgym.agents.ppo import training
+
+
+def gap_db(agent, sweeps_db):
+    return beamgym.evaluate(agent, "measured", data=sweeps_db, probes=4, episodes=240).mean_gap_db
+
+
+@pytest.mark.parametrize("guidance", [0, 1])
+def test_ppo_learns_with_and_without_guidance(bumps_db, guidance):
+    untrained_db = gap_db(agents.PPO(steps=1, width=32, learning_rate=0), bumps_db)
+    assert gap_db(agents.PPO(steps=300_000, width=32, guidance=guidance), bumps_db) < 0.35 * untrained_db
+
+
+def test_advantages_are_discounted_sums_of_surprises_within_an_episode():
+    rewards, values = torch.tensor([[0.0], [1.0], [2.0]]), torch.tensor([[0.5], [0.25], [1.0]])
+    goes_on, last_value = torch.tensor([[True], [False], [True]]), torch.tensor([3.0])
+    surprises = [0 + 0.9 * 0.25 - 0.5, 1 - 0.25, 2 + 0.9 * 3 - 1]
+    expected = [surprises[0] + 0.9 * 0.8 * surprises[1], surprises[1], surprises[2]]
+    np.testing.assert_allclose(training._advantages(rewards, values, last_value, goes_on)[:, 0], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("floor_db", [None, -100])  # by default every level is then at the floor
+def test_ppo_trains_on_constant_sweeps(floor_db):
+    options = {"data": np.full((100, 6), -70.0), "probes": 2, "floor_db": floor_db}
+    agent = beamgym.fit(agents.PPO(steps=20_000, width=8), "measured", **options)
+    assert all(np.isfinite(weight).all() for weight in agent.policy.weights)
+    assert beamgym.evaluate(agent, "measured", episodes=20, **options).mean_gap_db == 0
