@@ -1,12 +1,14 @@
 """A Stable-Baselines3 agent, trained on the native vector environment and scored as it is."""
 
+from typing import Any
+
 from sb3_contrib import MaskablePPO
 
 import beamgym
 
 
-def main(steps: int = 500_000, episodes: int = 2000) -> beamgym.Comparison:
-    venv = beamgym.make_sb3_env("beamgym/DMIMO-v0", num_envs=64, probes=16)
+def main(steps: int = 500_000, episodes: int = 2000, probes: int = 16, **options: Any) -> beamgym.Comparison:
+    venv = beamgym.make_sb3_env("beamgym/DMIMO-v0", num_envs=64, probes=probes, **options)
     model = MaskablePPO(
         "MlpPolicy",
         venv,
@@ -20,7 +22,7 @@ def main(steps: int = 500_000, episodes: int = 2000) -> beamgym.Comparison:
         seed=0,
     )
     model.learn(steps)
-    return beamgym.compare({"sb3": model, "random": "random"}, "dmimo", episodes=episodes, probes=16)
+    return beamgym.compare({"sb3": model, "random": "random"}, "dmimo", episodes=episodes, probes=probes, **options)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """A torch policy, trained with REINFORCE on the vector environment."""
 
+from typing import Any
+
 import torch
 from numpy.typing import NDArray
 
@@ -39,8 +41,9 @@ class Reinforce:
         return self.logits(obs).argmax(dim=1).numpy()
 
 
-def main(updates: int = 400, episodes: int = 2000) -> beamgym.Comparison:
-    return beamgym.compare({"reinforce": Reinforce(updates), "random": "random"}, "dmimo", episodes=episodes, probes=16)
+def main(updates: int = 400, episodes: int = 2000, probes: int = 16, **options: Any) -> beamgym.Comparison:
+    players = {"reinforce": Reinforce(updates), "random": "random"}
+    return beamgym.compare(players, "dmimo", episodes=episodes, probes=probes, **options)
 
 
 if __name__ == "__main__":
