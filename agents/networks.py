@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym import checks
+
 if TYPE_CHECKING:
     import torch
 
@@ -25,6 +27,17 @@ class Network:
     def of(cls, module: "torch.nn.Sequential") -> Self:
         arrays = [parameter.detach().cpu().numpy().copy() for parameter in module.parameters()]
         return cls(arrays[0::2], arrays[1::2], float(getattr(module[1], "negative_slope", 0)))
+
+    def check(self, inputs: int, outputs: int) -> None:
+        """Raise a `ValueError` unless the layers are finite, and lead from this many inputs to this many outputs."""
+        checks.number("the network's leak", self.leak, 0, 1)
+        if not 0 < len(self.weights) == len(self.biases):
+            raise ValueError("the network must have layers, each with its weights and its biases")
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True), 1):
+            width = outputs if layer == len(self.weights) else None
+            checks.stored_array(f"the weight matrix of layer {layer}", weight, (width, inputs))
+            checks.stored_array(f"the bias of layer {layer}", bias, (len(weight),))
+            inputs = len(weight)
 
     def __call__(self, values: NDArray) -> NDArray:
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):

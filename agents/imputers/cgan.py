@@ -10,38 +10,64 @@ from beamgym import checks
 from beamgym.agents.base import at_most
 from beamgym.agents.imputers.masking import Masking, as_rows, paper_masking, require_fitted
 from beamgym.agents.networks import Network, layers, seeded_torch
+from beamgym.options import Options, option
 
 _LATENT, _LEAK = 100, 0.2
 _GENERATOR, _DISCRIMINATOR = (128, 256, 256, 128), (64, 64, 64)
 _PRETRAIN_RATE, _ADVERSARIAL_RATE = 1e-3, 1e-5
-_PRETRAIN_BATCH, _ADVERSARIAL_BATCH = 128, 1024
+_PRETRAIN_BATCH, _ADVERSARIAL_BATCH = 128, 256
+_ADVERSARIAL_ROWS = 4096  # in an epoch: at so low a rate, more of them only take longer
 _MAX_ROWS = 30_000
 _SAMPLES = 4
+_LEAST_SCALE_DB = 1e-3
 
 
 @dataclass(eq=False)
-class ConditionalGAN:
+class ConditionalGAN(Options):
     """The D-MIMO paper's c-GAN: a generator pre-trained on a smooth L1 loss, then trained against a discriminator.
 
-    Layers, epochs and rates are the paper's. Each epoch draws new masks. The paper does not say whether the smooth L1
-    loss stays on in the second stage; it does here, with the weight `reconstruction`.
+    Layers, epochs and rates are the paper's. Each epoch draws new masks, and an adversarial one takes at most 4,096
+    sweeps. The paper's second stage has only the adversarial loss; here the smooth L1 loss stays on beside it.
+
+    Example:
+        >>> import numpy as np
+        >>> sweeps_db = np.tile([[-60.0, -70.0], [-90.0, -80.0]], (50, 1))
+        >>> imputer = ConditionalGAN(pretrain_epochs=60, epochs=1).fit(sweeps_db)
+        >>> imputer.transform([[-60.0, np.nan]]).round(-1).tolist()
+        [[-60.0, -70.0]]
     """
 
-    pretrain_epochs: int = 50
-    epochs: int = 200
-    reconstruction: float = 100.0
-    device: str = "cpu"
+    pretrain_epochs: int = option(50, "The epochs on the smooth L1 loss alone.", checks.integer, 0)
+    epochs: int = option(200, "The epochs against the discriminator.", checks.integer, 0)
+    reconstruction: float = option(100.0, "The smooth L1 loss's weight beside the adversarial one.", checks.number, 0)
+    device: str = option("cpu", "The torch device that it trains on.")
     generator: Network = field(init=False, repr=False)
     latents: NDArray = field(init=False, repr=False)  # fixed draws, so that an imputation depends on its row alone
     lowest_db: float = field(init=False, repr=False)
     scale_db: float = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        checks.integer("pretrain_epochs", self.pretrain_epochs, 0)
-        checks.integer("epochs", self.epochs, 0)
-        checks.number("reconstruction", self.reconstruction, 0)
+    @property
+    def beams(self) -> int:
+        """How many beams it was fitted on."""
+        return np.size(self.generator.biases[-1])
+
+    def check(self, beams: int) -> None:
+        """Raise a `ValueError` if the fitted state is damaged, or is not for this many beams."""
+        self.generator.check(_LATENT + beams, beams)
+        checks.stored_array("latents", self.latents, (_SAMPLES, _LATENT))
+        checks.number("lowest_db", self.lowest_db)
+        checks.number("scale_db", self.scale_db, _LEAST_SCALE_DB)
 
     def fit(self, sweeps_db: ArrayLike, masking: Masking | None = None) -> Self:
+        """Learn from complete sweeps, which it masks by itself.
+
+        Args:
+            sweeps_db: (users, beams) levels in dB, without NaN.
+            masking: Which beams a first round probes, and the seed. By default they are a random 5%.
+
+        Returns:
+            This imputer, fitted.
+        """
         import torch
         from torch.nn.functional import smooth_l1_loss, softplus
 
@@ -50,7 +76,7 @@ class ConditionalGAN:
         masking = masking or paper_masking(beams)
         rng = np.random.default_rng(masking.seed)
         sweeps_db = at_most(sweeps_db, _MAX_ROWS, rng)
-        self.lowest_db, self.scale_db = float(sweeps_db.min()), max(float(sweeps_db.std()), 1e-3)
+        self.lowest_db, self.scale_db = float(sweeps_db.min()), max(float(sweeps_db.std()), _LEAST_SCALE_DB)
         self.latents = rng.standard_normal((_SAMPLES, _LATENT), np.float32)
         with seeded_torch(masking.seed, self.device):
             sweeps = torch.from_numpy((sweeps_db - self.lowest_db) / self.scale_db).to(self.device)
@@ -83,7 +109,7 @@ class ConditionalGAN:
                 torch.optim.Adam(m.parameters(), _ADVERSARIAL_RATE, fused=True) for m in (generator, discriminator)
             )
             for _ in range(self.epochs):
-                for rows in torch.randperm(len(sweeps)).split(_ADVERSARIAL_BATCH):
+                for rows in torch.randperm(len(sweeps))[:_ADVERSARIAL_ROWS].split(_ADVERSARIAL_BATCH):
                     real, kept, context, generated = generate(rows)
                     forged = torch.cat([torch.lerp(generated, real, kept), context], 1)
                     judged_real, judged_forged = (
@@ -99,8 +125,16 @@ class ConditionalGAN:
         return self
 
     def transform(self, rows_db: ArrayLike) -> NDArray:
+        """Fill in the unprobed beams of each row, from that row alone.
+
+        Args:
+            rows_db: (users, beams) levels in dB, with NaN for an unprobed beam.
+
+        Returns:
+            (users, beams) levels in dB without NaN. The probed ones are as they were given.
+        """
         require_fitted(self, "generator")
-        rows_db = as_rows(rows_db, len(self.generator.biases[-1]))
+        rows_db = as_rows(rows_db, self.beams)
         context = np.nan_to_num((rows_db - self.lowest_db) / self.scale_db + 1)
         samples = [self.generator(np.hstack([np.tile(latent, (len(context), 1)), context])) for latent in self.latents]
         return np.where(np.isnan(rows_db), np.mean(samples, axis=0) * self.scale_db + self.lowest_db, rows_db)

@@ -10,6 +10,7 @@ from beamgym import checks
 from beamgym.agents.imputers.masking import Masking, as_rows, require_fitted
 from beamgym.agents.imputers.trees import Coding, Forest, grow_forest
 from beamgym.compiled import chunks, threaded
+from beamgym.options import Options, option
 
 MAX_BEAMS = 2048
 
@@ -22,6 +23,11 @@ class ColumnModel:
     forest: Forest
     leaf_db: NDArray  # by node
 
+    def check(self, beams: int, trees: int) -> None:
+        checks.integer("a forest's beam", self.beam, 0, beams - 1)
+        self.forest.check(beams, trees)
+        checks.stored_array("a forest's leaf_db", self.leaf_db, self.forest.child.shape)
+
     def predict_db(self, codes: NDArray) -> NDArray:
         def part_db(part: slice) -> NDArray:
             return self.leaf_db[self.forest.leaves(codes[part])].mean(axis=0, dtype=float)
@@ -30,24 +36,49 @@ class ColumnModel:
 
 
 @dataclass(eq=False)
-class MissForest:
+class MissForest(Options):
     """MissForest: fills with column means, then re-predicts each beam from the others, pass after pass.
 
     It stops before the first pass that changes the values more than the one before it, or after `passes`.
     New rows go through the same forests in the same order, so no user's result depends on another's.
+
+    Example:
+        >>> import numpy as np
+        >>> sweeps_db = np.tile([[-60.0, -70.0], [-90.0, -80.0]], (50, 1))
+        >>> imputer = MissForest(trees=5).fit(sweeps_db)
+        >>> imputer.transform([[-60.0, np.nan]]).round().tolist()
+        [[-60.0, -70.0]]
     """
 
-    trees: int = 10
-    passes: int = 3
-    leaf_size: int = 5
+    trees: int = option(10, "The trees in each beam's forest.", checks.integer)
+    passes: int = option(3, "The most passes over the beams.", checks.integer)
+    leaf_size: int = option(5, "The fewest training rows in a leaf.", checks.integer)
     coding: Coding = field(init=False, repr=False)
     models: list[ColumnModel] = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        for name in ("trees", "passes", "leaf_size"):
-            checks.integer(name, getattr(self, name))
+    @property
+    def beams(self) -> int:
+        """How many beams it was fitted on."""
+        return np.size(self.coding.means_db)
+
+    def check(self, beams: int) -> None:
+        """Raise a `ValueError` if the fitted state is damaged, or is not for this many beams."""
+        self.coding.check(beams)
+        if not self.models:
+            raise ValueError("models holds no forest")
+        for model in self.models:
+            model.check(beams, self.trees)
 
     def fit(self, rows_db: ArrayLike, masking: Masking | None = None) -> Self:
+        """Learn from rows that are masked as the new ones will be.
+
+        Args:
+            rows_db: (users, beams) levels in dB, with NaN for an unprobed beam. It takes 2 to 2,048 beams.
+            masking: Only its seed is used.
+
+        Returns:
+            This imputer, fitted.
+        """
         rows_db = as_rows(rows_db)
         beams = checks.integer(
             "mf's number of beams (its cost grows with their square)", rows_db.shape[1], 2, MAX_BEAMS
@@ -67,8 +98,7 @@ class MissForest:
                     continue
                 targets = filled_db[beam, seen][:, None] - self.coding.means_db[beam]
                 others, keys = np.delete(np.arange(beams), beam), rng.integers(2**63, size=self.trees)
-                columns = np.ascontiguousarray(codes[seen].T)
-                forest, rows, leaves = grow_forest(columns, filler, targets, others, self.leaf_size, keys)
+                forest, rows, leaves = grow_forest(codes[seen], filler, targets, others, self.leaf_size, keys)
                 sums, counts = (np.bincount(leaves, w, len(forest.child)) for w in (targets[rows, 0], None))
                 models.append(
                     ColumnModel(
@@ -85,8 +115,16 @@ class MissForest:
         return self
 
     def transform(self, rows_db: ArrayLike) -> NDArray:
+        """Fill in the unprobed beams of each row, from that row alone.
+
+        Args:
+            rows_db: (users, beams) levels in dB, with NaN for an unprobed beam.
+
+        Returns:
+            (users, beams) levels in dB without NaN. The probed ones are as they were given.
+        """
         require_fitted(self, "models")
-        rows_db = as_rows(rows_db, len(self.coding.means_db))
+        rows_db = as_rows(rows_db, self.beams)
         filled_db, missing = self.coding.filled(rows_db), np.isnan(rows_db)
         codes = self.coding(filled_db)
         for model in self.models:

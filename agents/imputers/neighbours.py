@@ -1,4 +1,4 @@
-"""scikit-learn's `KNNImputer`, with its state kept as one array so that it can be saved."""
+"""Nearest neighbours: the values of scikit-learn's `KNNImputer`, from one matrix product."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -10,30 +10,92 @@ from beamgym import checks
 from beamgym.agents.base import at_most
 from beamgym.agents.imputers.masking import as_rows, require_fitted
 from beamgym.compiled import chunks, threaded
+from beamgym.options import Options, option
 
 _MAX_ROWS = 30_000  # each decision scans them all
+_BATCH = 64
 
 
 @dataclass(eq=False)
-class NearestNeighbours:
-    """scikit-learn's KNNImputer: the mean of the `neighbours` sweeps that are nearest on the probed beams."""
+class NearestNeighbours(Options):
+    """The mean of the `neighbours` sweeps that are nearest on the probed beams, as scikit-learn's KNNImputer gives it.
 
-    neighbours: int = 20
+    Example:
+        >>> import numpy as np
+        >>> sweeps_db = np.tile([[-60.0, -70.0], [-90.0, -80.0]], (50, 1))
+        >>> imputer = NearestNeighbours(neighbours=5).fit(sweeps_db)
+        >>> imputer.transform([[-60.0, np.nan]]).round().tolist()
+        [[-60.0, -70.0]]
+    """
+
+    neighbours: int = option(20, "How many sweeps are averaged.", checks.integer)
     rows_db: NDArray = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        checks.integer("neighbours", self.neighbours)
+    @property
+    def beams(self) -> int:
+        """How many beams it was fitted on."""
+        return np.atleast_2d(self.rows_db).shape[1]
+
+    def check(self, beams: int) -> None:
+        """Raise a `ValueError` if the fitted state is damaged, or is not for this many beams."""
+        rows_db = np.asarray(self.rows_db)
+        known_db = np.where(rows_db == rows_db, rows_db, np.zeros_like(rows_db))  # NaN is an unprobed beam
+        checks.stored_array("rows_db", known_db, (None, beams))
+        if not len(self.rows_db):
+            raise ValueError("rows_db holds no sweep")
 
     def fit(self, rows_db: ArrayLike) -> Self:
+        """Keep the rows, or a random 30,000 of them.
+
+        Args:
+            rows_db: (users, beams) levels in dB. They may hold NaN, which makes `transform` much slower.
+
+        Returns:
+            This imputer, fitted.
+        """
         self.rows_db = at_most(as_rows(rows_db), _MAX_ROWS, np.random.default_rng(0))
         return self
 
     def transform(self, rows_db: ArrayLike) -> NDArray:
-        from sklearn.impute import KNNImputer
-        from threadpoolctl import threadpool_limits
+        """Fill in the unprobed beams of each row, from that row alone.
 
+        Args:
+            rows_db: (users, beams) levels in dB, with NaN for an unprobed beam.
+
+        Returns:
+            (users, beams) levels in dB without NaN. The probed ones are as they were given.
+        """
         require_fitted(self, "rows_db")
-        rows_db = as_rows(rows_db, self.rows_db.shape[1])
-        imputer = KNNImputer(n_neighbors=self.neighbours, keep_empty_features=True).fit(self.rows_db)
-        with threadpool_limits(1):
-            return np.vstack(threaded(lambda part: imputer.transform(rows_db[part]), chunks(len(rows_db), 64)))
+        rows_db = as_rows(rows_db, self.beams)
+        if np.isnan(self.rows_db).any():  # each beam then has neighbours of its own
+            from sklearn.impute import KNNImputer
+
+            return (
+                KNNImputer(n_neighbors=self.neighbours, keep_empty_features=True).fit(self.rows_db).transform(rows_db)
+            )
+        probed = ~np.isnan(rows_db)
+        means_db = _neighbours_means_db(self.rows_db, rows_db, min(self.neighbours, len(self.rows_db)))
+        if (blind := ~probed.any(axis=1)).any():
+            means_db[blind] = self.rows_db.mean(axis=0, dtype=float)
+        return np.where(probed, rows_db, means_db)
+
+
+def _neighbours_means_db(sweeps_db: NDArray, rows_db: NDArray, count: int) -> NDArray:
+    """For each row r, the mean of the `count` sweeps s with the least Σ (s − r)² over the probed beams.
+
+    That sum is Σ s² − 2 Σ r·s, and a term that all sweeps share. The product is sparse, so it skips the unprobed
+    beams, and its rounding does not depend on the other rows.
+    """
+    from scipy.sparse import csr_array
+
+    used = ~np.isnan(rows_db).all(axis=0)
+    centres_db = sweeps_db[0, used].round()  # small terms keep their precision, and whole decibels stay exact
+    columns_db, reports_db = (sweeps_db[:, used] - centres_db).T, rows_db[:, used] - centres_db
+    terms = np.ascontiguousarray(np.vstack([columns_db**2, columns_db]))
+    weights = np.hstack([~np.isnan(reports_db), -2 * np.nan_to_num(reports_db)])
+
+    def means_db(part: slice) -> NDArray:
+        distances = csr_array(weights[part]) @ terms
+        return np.array([sweeps_db[row.argpartition(count - 1)[:count]].mean(axis=0) for row in distances])
+
+    return np.vstack(threaded(means_db, chunks(len(rows_db), _BATCH)))

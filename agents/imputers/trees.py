@@ -1,6 +1,7 @@
 """Regression forests on levels coded as small integers, stored as flat arrays.
 
 Most of a masked sweep is one filler value a column. The builder skips those cells, which general forests cannot.
+Codes lie row by row, so that a node's rows stay in the cache however large the table is.
 """
 
 from dataclasses import dataclass
@@ -9,10 +10,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym import checks
 from beamgym.compiled import fast_kernel, fast_lean_kernel, kernel, threaded
 from beamgym.keys import uniform
 
 BINS = 64
+_LEAF = 255  # a threshold that no code exceeds
+_SCORED_ROWS = 4096  # a larger node chooses its split on a sample, so that a fit's time follows the rows
 _LANES = 16  # rows that descend a tree side by side, so that their memory reads overlap
 
 
@@ -33,6 +37,11 @@ class Coding:
         counts = seen.sum(axis=0)
         means_db = np.where(counts, rows_db.sum(axis=0, where=seen, dtype=float) / np.maximum(counts, 1), lowest_db)
         return cls(means_db.astype(np.float32), lowest_db, max(highest_db - lowest_db, 1e-6) / (BINS - 1))
+
+    def check(self, beams: int) -> None:
+        checks.stored_array("the coding's means_db", self.means_db, (beams,))
+        checks.number("the coding's lowest_db", self.lowest_db)
+        checks.number("the coding's bin_db", self.bin_db, 1e-9)
 
     def filled(self, rows_db: NDArray) -> NDArray:
         return np.where(np.isnan(rows_db), self.means_db, rows_db)
@@ -56,20 +65,43 @@ class Forest:
     threshold: NDArray
     child: NDArray
 
+    @property
+    def is_leaf(self) -> NDArray:
+        return self.child == np.arange(len(self.child))
+
+    def check(self, beams: int, trees: int) -> None:
+        """Raise a `ValueError` unless each row of `beams` codes ends at a leaf in each of `trees` trees."""
+        nodes = np.size(self.child)
+        check_kernel_array("the forest's child", self.child, (nodes,), np.uint32, below=nodes)
+        check_kernel_array("the forest's roots", self.roots, (trees,), np.uint32, below=nodes)
+        check_kernel_array("the forest's feature", self.feature, (nodes,), np.uint16, below=beams)
+        check_kernel_array("the forest's threshold", self.threshold, (nodes,), np.uint8)
+        leads_on = (np.arange(nodes) < self.child) & (self.child < nodes - 1)
+        if not np.where(self.threshold == _LEAF, self.is_leaf, leads_on).all():
+            raise ValueError("the forest's child and threshold make a tree that does not end in leaves")
+
     def leaves(self, codes: NDArray) -> NDArray:
         """The node where each row of (rows, features) ends in each tree, as (trees, rows)."""
         return _descend(self.roots, self.feature, self.threshold, self.child, codes)
 
 
+def check_kernel_array(
+    name: str, value: NDArray, shape: tuple[int | None, ...], dtype: type, below: int | None = None
+) -> None:
+    """`checks.stored_array`, for the one dtype that a kernel is written for."""
+    if checks.stored_array(name, value, shape, "fu", below).dtype != dtype:
+        raise ValueError(f"{name} holds {value.dtype}, not {np.dtype(dtype)}")
+
+
 def grow_forest(
-    columns: NDArray, filler: NDArray, targets: NDArray, features: NDArray, leaf_size: int, keys: NDArray
+    codes: NDArray, filler: NDArray, targets: NDArray, features: NDArray, leaf_size: int, keys: NDArray
 ) -> tuple[Forest, NDArray, NDArray]:
-    """A bagged tree for each key, on codes of shape (features, rows) and targets of shape (rows, outputs).
+    """A bagged tree for each key, on codes of shape (rows, features) and targets of shape (rows, outputs).
 
     Each split is the best over a random √n of the n `features`. Also returns each drawn row, and the leaf it fell in.
     """
     tried = round(len(features) ** 0.5)
-    grown = threaded(lambda key: _grow(columns, filler, targets, features, tried, leaf_size, key), keys)
+    grown = threaded(lambda key: _grow(codes, filler, targets, features, tried, leaf_size, key), keys)
     feature, threshold, child, rows, leaf = zip(*grown, strict=True)
     roots = np.cumsum([0, *map(len, child[:-1])]).astype(np.uint32)
     shifted_child, shifted_leaf = (
@@ -84,7 +116,7 @@ def grow_forest(
 
 @fast_kernel
 def _grow(
-    columns: NDArray, filler: NDArray, targets: NDArray, features: NDArray, tried: int, leaf_size: int, key: int
+    codes: NDArray, filler: NDArray, targets: NDArray, features: NDArray, tried: int, leaf_size: int, key: int
 ) -> tuple[NDArray, ...]:
     size, outputs = targets.shape
     copies = np.zeros(size, np.int32)
@@ -92,7 +124,7 @@ def _grow(
         copies[int(uniform(key, draw) * size)] += 1
     rows, spare, leaf = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size, np.uint32)
     draws = 0
-    for row in range(size):  # in order, so that reading a column runs forwards
+    for row in range(size):  # in order, so that reading runs forwards
         for _ in range(copies[row]):
             rows[draws] = row
             draws += 1
@@ -108,6 +140,13 @@ def _grow(
     while pending:
         node = pending.pop()
         members, total = rows[spans[node, 0] : spans[node, 1]], totals[node]
+        if len(members) > _SCORED_ROWS:
+            stride = len(members) // _SCORED_ROWS + 1
+            draws += 1
+            scored = members[int(uniform(key, draws) * stride) :: stride].copy()
+            scored_total = total * (len(scored) / len(members))
+        else:
+            scored, scored_total = members, total
         best_gain, best_feature, best_threshold = 1e-6, -1, 0
         for at in range(len(candidates) if len(members) >= 2 * leaf_size else 0):
             if at >= tried and best_feature >= 0:
@@ -117,17 +156,17 @@ def _grow(
             candidates[at], candidates[other] = candidates[other], candidates[at]
             column = candidates[at]
             gain, cut = _best_cut(
-                columns[column], filler[column], targets, members, total, leaf_size, counts, sums, side, spare
+                codes[:, column], filler[column], targets, scored, scored_total, leaf_size, counts, sums, side, spare
             )
             if gain > best_gain:
                 best_gain, best_feature, best_threshold = gain, column, cut
         if best_feature < 0:
-            threshold[node], child[node] = 255, node
+            threshold[node], child[node] = _LEAF, node
             for at in range(spans[node, 0], spans[node, 1]):
                 leaf[at] = node
             continue
 
-        low = _partition(columns[best_feature], best_threshold, members, spare)
+        low = _partition(codes[:, best_feature], best_threshold, members, spare)
         feature[node], threshold[node], child[node] = best_feature, best_threshold, nodes
         spans[nodes, 0], spans[nodes + 1, 1] = spans[node, 0], spans[node, 1]
         spans[nodes, 1] = spans[nodes + 1, 0] = spans[node, 0] + low

@@ -1,3 +1,6 @@
+import copy
+import dataclasses
+
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestRegressor
@@ -36,12 +39,13 @@ def test_an_imputer_works_alone_and_on_each_row_apart(name, bumps_db):
 
 
 @pytest.mark.parametrize("filler", [0, 20, 63])
-def test_a_tree_finds_a_known_step_wherever_the_filler_is(filler):
-    codes = np.random.default_rng(0).integers(64, size=(1, 2000), dtype=np.uint8)
-    targets = (codes.T > 37).astype(np.float32)
+@pytest.mark.parametrize("rows", [2000, 20_000])  # a large node is split on a sample
+def test_a_tree_finds_a_known_step_wherever_the_filler_is(filler, rows):
+    codes = np.random.default_rng(0).integers(64, size=(rows, 1), dtype=np.uint8)
+    targets = (codes > 37).astype(np.float32)
     forest, _, _ = grow_forest(codes, np.array([filler], np.uint8), targets, np.arange(1), 1, np.arange(1))
     assert (forest.threshold.tolist(), forest.child.tolist()) == ([37, 255, 255], [1, 1, 2])
-    np.testing.assert_array_equal(forest.leaves(codes.T.copy())[0], 1 + targets[:, 0])
+    np.testing.assert_array_equal(forest.leaves(codes)[0], 1 + targets[:, 0])
 
 
 def test_the_forest_is_as_accurate_as_scikit_learns(bumps_db):
@@ -67,6 +71,126 @@ def test_miss_forest_stops_by_its_rule_and_refuses_too_many_beams(bumps_db):
 def test_the_cgan_has_the_papers_layers(bumps_db):
     generator = agents.ConditionalGAN(0, 0).fit(bumps_db).generator
     assert [w.shape for w in generator.weights] == [(128, 124), (256, 128), (256, 256), (128, 256), (24, 128)]
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_discriminator_alone_teaches_the_generator(seed):
+    sweeps_db = np.random.default_rng(0).normal(-60, 1, (32, 12))
+    sweeps_db[0] = -100  # an untrained generator gives about the lowest level
+    masked_db = Masking(3, seed=9).copies(sweeps_db[1:], 1)[0]
+
+    def error_db(epochs):
+        imputer = agents.ConditionalGAN(0, epochs, reconstruction=0).fit(sweeps_db, Masking(3, seed=seed))
+        return abs(imputer.transform(masked_db) - sweeps_db[1:])[np.isnan(masked_db)].mean()
+
+    assert error_db(450) < error_db(0) - 4
+
+
+@pytest.mark.parametrize(("rows", "hidden_share"), [(500, 0), (500, 0.3), (7, 0)])
+def test_knn_gives_scikit_learns_values(bumps_db, rows, hidden_share):
+    rng = np.random.default_rng(0)
+    sweeps_db = (bumps_db + rng.normal(size=bumps_db.shape)).astype(np.float32)  # no ties
+    training_db = np.where(rng.random((rows, 24)) < hidden_share, np.nan, sweeps_db[:rows])
+    probed = rng.random((100, 24)).argsort(axis=1) < np.r_[0, 24, rng.integers(3, 24, 98)][:, None]
+    masked_db = np.where(probed, sweeps_db[500:], np.nan)
+    imputer, reference = agents.NearestNeighbours().fit(training_db), KNNImputer(n_neighbors=20).fit(training_db)
+    np.testing.assert_allclose(imputer.transform(masked_db), reference.transform(masked_db), atol=1e-3)
+    np.testing.assert_allclose(imputer.transform(masked_db[:1]), reference.transform(masked_db[:1]), atol=1e-3)
+    imputer.check(24)
+
+
+def stored_values(holder):
+    """Each array and number of the fitted state, as its container and its key."""
+    if isinstance(holder, list):
+        container, keys = holder, {0, len(holder) - 1}
+    else:
+        container, keys = vars(holder), [each.name for each in dataclasses.fields(holder) if not each.metadata]
+    for key in keys:
+        if isinstance(container[key], list) or dataclasses.is_dataclass(container[key]):
+            yield from stored_values(container[key])
+        else:
+            yield container, key
+
+
+def with_last(values, value):
+    changed = values.copy()
+    changed.flat[-1] = value
+    return changed
+
+
+def damaged_forms(value, name):
+    yield from (None, "text", np.inf, np.nan, np.zeros(0))
+    if isinstance(value, np.ndarray):
+        yield from (value[..., :-1], value[None], value[:0], value.astype(complex), value.astype(str))
+        if value.dtype.kind == "u":
+            yield from (value.astype(float), -value.astype(int))
+            yield with_last(value, 0 if value.dtype == np.uint8 else np.iinfo(value.dtype).max)
+        else:
+            yield with_last(value, np.inf)
+            if name != "knn":  # its rows may hold NaN
+                yield with_last(value, np.nan)
+
+
+@pytest.fixture(scope="module")
+def fitted(bumps_db):
+    small = {
+        "rf": agents.RandomForest(trees=3),
+        "mf": agents.MissForest(trees=2, passes=1),
+        "cgan": agents.ConditionalGAN(1, 1),
+        "knn": agents.NearestNeighbours(),
+    }
+    return {name: imputer.fit(bumps_db[:100]) for name, imputer in small.items()}
+
+
+@pytest.mark.parametrize("name", IMPUTERS)
+def test_damage_to_any_stored_value_is_found(fitted, name):
+    imputer = copy.deepcopy(fitted[name])
+    assert imputer.beams == 24
+    with pytest.raises(ValueError, match="shape"):
+        imputer.check(25)
+    places = list(stored_values(imputer))
+    assert len(places) == {"rf": 10, "mf": 15, "cgan": 8, "knn": 1}[name]
+    for container, key in places:
+        # A cut `child` is found at the forest's other arrays, and a list's entry is a layer.
+        sound, named = container[key], "layer" if isinstance(key, int) else key.replace("child", "forest")
+        for container[key] in damaged_forms(sound, name):
+            with pytest.raises(ValueError, match=named):
+                imputer.check(24)
+        container[key] = sound
+        imputer.check(24)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("rf", lambda rf: rf.forest.child.put(rf.forest.child[0], 0), "does not end"),  # a circle
+        ("rf", lambda rf: rf.forest.child.put(0, len(rf.forest.child) - 1), "does not end"),  # no second child
+        ("rf", lambda rf: rf.forest.threshold.put(0, 255), "does not end"),
+        ("rf", lambda rf: rf.first_member.put(-2, rf.first_member[-1]), "each leaf has some"),
+        ("rf", lambda rf: setattr(rf, "sweeps_db", rf.sweeps_db[:50]), "entries outside 0 to 49"),
+        ("rf", lambda rf: setattr(rf, "sweeps_db", rf.sweeps_db.astype(np.float16)), "float16"),
+        ("rf", lambda rf: setattr(rf.coding, "bin_db", 0), "bin_db"),
+        ("mf", lambda mf: setattr(mf.models[5], "beam", 24), "beam"),
+        ("mf", lambda mf: mf.models.clear(), "no forest"),
+        ("cgan", lambda cgan: cgan.generator.weights.pop(), "each with its weights"),
+        ("cgan", lambda cgan: cgan.generator.weights.insert(1, cgan.generator.weights.pop(2)), "layer 2"),
+        ("cgan", lambda cgan: setattr(cgan, "scale_db", 0), "scale_db"),
+    ],
+)
+def test_stored_values_must_agree_with_each_other(fitted, name, damage, message):
+    imputer = copy.deepcopy(fitted[name])
+    damage(imputer)
+    with pytest.raises(ValueError, match=message):
+        imputer.check(24)
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".mat"])
+@pytest.mark.parametrize("name", IMPUTERS)
+def test_a_saved_imputer_passes_its_check(fitted, name, suffix, tmp_path):
+    beamgym.save_agent(fitted[name], tmp_path / f"imputer{suffix}")
+    loaded = beamgym.load_agent(tmp_path / f"imputer{suffix}")
+    assert loaded.beams == 24
+    loaded.check(24)
 
 
 class Spy:
