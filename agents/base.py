@@ -74,7 +74,7 @@ class RoundAgent(BuiltIn):
             game: The game to be played, `env.unwrapped.game`; by default the one that the agent was fitted for.
         """
         self._layout = self.layout
-        self.keys, self.rounds = np.asarray(keys, np.int64), (game or self.fitted_on).rounds
+        self.keys, self._schedule = np.asarray(keys, np.int64), (game or self.fitted_on).rounds
         self._queue: list[NDArray] = []
         self._games = 0
 
@@ -137,11 +137,11 @@ class BlindFirstAgent(RoundAgent):
     def plan(self, view: View, count: int) -> NDArray:
         made, left = sum(self._played), int(view.left[0])
         self._played += (count,)
-        as_told = self.rounds[: len(self._played)] == self._played and sum(self.rounds) == self.probes
+        as_told = self._schedule[: len(self._played)] == self._played and sum(self._schedule) == self.probes
         if not as_told:  # an observation shows only this round and the total, so take the others to be as large
-            self.rounds = (*self._played, *(min(count, rest) for rest in range(left - count, 0, -count)))
+            self._schedule = (*self._played, *(min(count, rest) for rest in range(left - count, 0, -count)))
         if not made or not as_told:
-            blind = self.blind(view.probed.shape[1], self.rounds)
+            blind = self.blind(view.probed.shape[1], self._schedule)
             if made and not np.array_equal(blind[:, :made], self._blind[:, :made]):
                 raise ValueError("this agent plans by the whole schedule: call reset(keys, env.unwrapped.game)")
             self._blind: NDArray = blind

@@ -104,8 +104,9 @@ class Task(Game):
         self.survey_size = None if survey_size is None else checks.integer("survey_size", survey_size)
         table = setting.table
         visible = table.subset(table.splits != SPLITS.index("test"))
+        visible = replace(visible, groups={}, layout=self.layout, codebook=self.codebook)
         described = {name: setting.options[name] for name in setting.scenario_options}
-        self._setting = replace(setting, scenario=None, scenario_options=described, table=replace(visible, groups={}))
+        self._setting = replace(setting, scenario=None, scenario_options=described, table=visible)
         self._footprint = table.footprint
         self._learned_from: str | None = None
 

@@ -165,6 +165,7 @@ def forests() -> None:
         beamgym.evaluate(a, episodes=10_000, probes=[16, 16])
         for a in ("rf", agents.DirectedSearch(ScikitLearnForest()))
     )
+    assert ours.fit_seconds and theirs.fit_seconds
     show("fit rf", ours.fit_seconds, "s", "as fast as scikit-learn", theirs.fit_seconds / ours.fit_seconds)
     show(
         "its gap",

@@ -3,10 +3,12 @@ import os
 # Tests run side by side, so each keeps to one thread. This must come before NumPy and torch load.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import gymnasium
 import numpy as np
 import pytest
 
 import beamgym
+from beamgym import registry
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +32,12 @@ def env_case(request, bumps_db):
 def in_tmp(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def own_registry():
+    """Forgets the scenarios that a test registers."""
+    before = set(beamgym.ENV_IDS)
+    yield
+    for name in set(beamgym.ENV_IDS) - before:
+        del gymnasium.registry[beamgym.ENV_IDS.pop(name)], registry._SCENARIOS[name]

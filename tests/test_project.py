@@ -1,40 +1,70 @@
 """The layout of the package, and the code in its docs and scripts."""
 
 import ast
+import doctest
+import graphlib
 import importlib.util
+import inspect
 import os
+import pydoc
 import re
 import runpy
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
+import beamgym
 from beamgym import compiled
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["radio", "scenarios", "envs", "task", "agents", "evaluation", "cli"]
+LAYERS = ["radio", "files", "sites", "scenarios", "envs", "task", "agents", "report", "evaluation", "cli"]
 SOURCES = {
     path: ("beamgym", *path.relative_to(ROOT).with_suffix("").parts[folder == "beamgym" :])
     for folder in ("beamgym", "agents")
-    for path in (ROOT / folder).rglob("*.py")
+    for path in sorted((ROOT / folder).rglob("*.py"))
     if not path.is_relative_to(ROOT / "beamgym" / "agents")
 }
+MODULES = {path: ".".join(parts).removesuffix(".__init__") for path, parts in SOURCES.items()}
 
 
-def test_imports_point_one_way():
-    for path, (_, layer, *_) in SOURCES.items():
-        if layer.startswith("__"):
-            continue
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom | ast.Import):
-                for alias in node.names:
-                    package, target, *_ = f"{getattr(node, 'module', '')}.{alias.name}.".lstrip(".").split(".")
-                    if package == "beamgym" and target in LAYERS:
-                        assert layer in LAYERS[LAYERS.index(target) :], f"{path} imports {target}"
+def imports_of(path):
+    """Those within functions and for type checkers too."""
+    found = set()
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+            found |= {name if name in MODULES.values() else node.module for name in names}
+        elif isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+    return found & set(MODULES.values())
+
+
+def test_imports_point_one_way_and_form_no_circle():
+    graph = {name: imports_of(path) for path, name in MODULES.items()}
+    graphlib.TopologicalSorter(graph).prepare()
+
+    def height(module):
+        layer = module.split(".")[1]
+        return LAYERS.index(layer) if layer in LAYERS else -1
+
+    for module, imported in graph.items():
+        if module not in ("beamgym", "beamgym.__main__"):
+            assert all(height(each) <= height(module) for each in imported), module
+
+
+def test_only_the_registry_and_its_own_file_know_a_scenarios_name():
+    for path, parts in SOURCES.items():
+        constants = {
+            n.value for n in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(n, ast.Constant)
+        }
+        if parts[-1] != "registry":
+            assert not constants & {*beamgym.ENV_IDS, *beamgym.ENV_IDS.values()} - {parts[-1]}, path
 
 
 def test_every_package_is_listed():
@@ -84,7 +114,7 @@ def test_kernels_give_the_same_results_when_interpreted(tmp_path):
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
 )
-def test_the_docs_run_and_their_links_lead_somewhere(page, in_tmp):
+def test_the_docs_run_and_their_links_lead_somewhere(page, in_tmp, own_registry):
     text, names = page.read_text(encoding="utf-8"), {}
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
@@ -93,37 +123,39 @@ def test_the_docs_run_and_their_links_lead_somewhere(page, in_tmp):
             exec(code, names)
 
 
-@pytest.mark.parametrize(
-    ("name", "arguments"),
-    [
-        ("custom_agent", {"episodes": 50, "survey_size": 1000}),
-        ("custom_imputer", {"episodes": 100}),
-        ("custom_codebook", {"episodes": 200}),
-        ("sb3_agent", {"steps": 1, "episodes": 10}),
-        ("torch_policy", {"updates": 2, "episodes": 10}),
-        ("step_loop", {"episodes": 20}),
-    ],
-)
-def test_the_examples_run(name, arguments):
-    path = ROOT / "scripts" / "examples" / f"{name}.py"
-    assert len(path.read_text().splitlines()) < 60
-    outcome = runpy.run_path(str(path))["main"](**arguments)
-    if name == "step_loop":
-        assert 5 < outcome < 40
-    else:
-        own, baseline, *_ = outcome
-        assert not outcome.failures
-        assert own.mean_gap_db < (baseline.mean_gap_db if name.startswith("custom") else 60)
+def public_objects():
+    found = {name: getattr(beamgym, name) for name in beamgym.__all__}
+    found |= {f"agents.{name}": getattr(beamgym.agents, name) for name in beamgym.agents.__all__}
+    return {name: value for name, value in found.items() if callable(value)}
+
+
+@pytest.mark.parametrize("name", public_objects())
+def test_a_public_name_explains_its_arguments_and_has_an_example(name):
+    value = public_objects()[name]
+    text = inspect.getdoc(value)
+    assert ">>>" in text
+    if inspect.isfunction(value):
+        assert "Returns:" in text
+    if name not in ("Agent", "AgentError", "Scenario", "Game"):
+        assert [each for each in inspect.signature(value).parameters if not re.search(rf"\b{each}\b", text)] == []
+    assert name.rpartition(".")[2] in dir(beamgym.agents if "." in name else beamgym)
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "rows"),
-    [
-        ("curves", "--agents random --probes 4,8 --episodes 10 --jobs 1", 2),
-        ("reproduce_dmimo", "--agents rf --episodes 10 --survey-size 30", 6),
-        ("reproduce_codebooks", "--seeds 1 --sizes 8 --survey-size 100 --episodes 10 --jobs 1", 32),
-    ],
+    "module", [name for path, name in MODULES.items() if ">>>" in path.read_text(encoding="utf-8")]
 )
-def test_the_reproductions_run(name, arguments, rows, in_tmp):
-    assert len(runpy.run_path(str(ROOT / "scripts" / f"{name}.py"))["main"](arguments.split())) == rows
-    assert list(in_tmp.rglob("*.png"))
+def test_the_docstrings_examples_give_what_they_show(module, in_tmp, own_registry):
+    outcome = doctest.testmod(import_module(module), extraglobs={"beamgym": beamgym, "gym": gym, "np": np})
+    assert outcome.attempted
+    assert not outcome.failed
+
+
+def test_help_shows_what_there_is():
+    text = pydoc.render_doc(beamgym)
+    assert all(name in text for name in beamgym.__all__)
+    result = beamgym.evaluate("random", "cell", episodes=10)
+    assert {"mean_gap_db", "episodes", "minority_rate_bps_hz", *result.row} <= set(dir(result))
+    manuals = [pydoc.render_doc(gym.make(beamgym.ENV_IDS[name]).unwrapped) for name in ("dmimo", "cell", "tracking")]
+    for option, manual in zip(("holdout", "spread_deg", "speed_kmh"), manuals, strict=True):
+        assert [option in each for each in manuals] == [each is manual for each in manuals]
+        assert all(heading in manual for heading in ("Actions:", "Observations:", "Rewards:", "noise_db"))

@@ -34,7 +34,7 @@ class Rollout(NamedTuple):
 def train(agent: "PPO", envs: Any, features: Features, reports: int) -> Iterator[tuple[int, float, Network]]:
     """Yields the steps done, the recent training gap in dB and the policy, about `reports` times."""
     observations, _ = envs.reset()
-    inputs, allowed = features(observations)
+    inputs, allowed = features(observations, envs.game.observation)
     # The last output is the value; the others are the policy's logits.
     network = layers([inputs.shape[1], agent.width, agent.width, allowed.shape[1] + 1]).to(agent.device)
     optimiser = torch.optim.Adam(network.parameters(), agent.learning_rate, fused=True)
@@ -77,7 +77,9 @@ def _roll_out(
 ) -> tuple[Rollout, Any]:
     steps = []
     for step in range(_HORIZON + 1):
-        inputs, allowed = (torch.from_numpy(array).to(device) for array in features(observations))
+        inputs, allowed = (
+            torch.from_numpy(array).to(device) for array in features(observations, envs.game.observation)
+        )
         log_probs, values = _policy(network, inputs, allowed)
         if step == _HORIZON:
             break

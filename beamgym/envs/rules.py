@@ -65,14 +65,14 @@ class Rules(Options):
 
     def packed(self, table: SweepTable, pays_each_round: bool = True) -> NDArray:
         """One record, from which kernels read each option by name. None is 0, and a choice is its number."""
-        values = {"serving_beams": table.serving_beams, "pays_each_round": pays_each_round}
+        values: dict[str, Any] = {"serving_beams": table.serving_beams, "pays_each_round": pays_each_round}
         for each in fields(self):
             value, check = getattr(self, each.name), each.metadata["check"]
             if check is checks.one_of:
                 values[each.name] = each.metadata["limits"][0].index(value)
             elif check in (checks.number, checks.integer):
                 values[each.name] = (float if check is checks.number else int)(value or 0)
-        values["floor_db"] = float(np.float32(table.floor_db))  # type: ignore[assignment]
+        values["floor_db"] = float(np.float32(table.floor_db))
         names = tuple((name, "f8" if isinstance(value, float) else "i8") for name, value in values.items())
         return np.array([tuple(values.values())], _RECORDS.setdefault(names, _record(*names)))
 

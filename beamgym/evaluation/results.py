@@ -193,7 +193,7 @@ def load_results(folder: FilePath) -> Comparison:
 
 def _difference(other: Result, base: Result) -> dict[str, Any]:
     extra_db = other.records["gap_db"] - base.records["gap_db"]
-    played_alike = all(np.array_equal(*(r.records.get(c, 0) for r in (other, base))) for c in ("probes", "gap_db"))
+    played_alike = not extra_db.any() and np.array_equal(other.records.get("probes", 0), base.records.get("probes", 0))
     extremes_db = (0.0, 0.0) if played_alike else (-max(base.stake_db, 1e-9), other.stake_db)
     low_db, high_db = interval(extra_db, base.records, *extremes_db) or (np.nan, np.nan)
     return {

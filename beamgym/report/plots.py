@@ -73,7 +73,7 @@ def gap_against_probes(results: Sequence[Scores]) -> Figure:
     names = list(dict.fromkeys(agent for agent, _ in curves))
     lines = [
         axes.axhline(
-            np.mean([r.mean_gap_db for r in results if r.agent == "exhaustive"] or [0]), color="k", linestyle=":"
+            float(np.mean([r.mean_gap_db for r in results if r.agent == "exhaustive"] or [0])), color="k", linestyle=":"
         )
     ]
     for (agent, rounds), points in curves.items():

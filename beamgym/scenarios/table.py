@@ -123,7 +123,7 @@ class SweepTable:
         users, shape = len(given), given.shape[1:]
         checks.table_size("sweeps_db", users, prod(shape))
         levels_db = np.array(given, np.float32, order="C").reshape(users, -1)
-        levels_db[np.isneginf(levels_db) | np.ma.getmaskarray(sweeps_db).reshape(users, -1)] = np.nan
+        levels_db[np.isneginf(levels_db) | np.ma.getmaskarray(np.asanyarray(sweeps_db)).reshape(users, -1)] = np.nan
         blocks = contiguous_blocks(users) if blocks is None else np.unique(blocks, return_inverse=True)[1]
         splits = split_blocks(checks.stored_array("blocks", blocks, (users,), "i"), split_seed)
         if groups is not None and not isinstance(groups, Mapping):

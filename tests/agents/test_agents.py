@@ -1,14 +1,17 @@
 """Properties of every built-in agent, and toy problems with known answers."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
 import beamgym
-from beamgym import agents
+from beamgym import agents, storage
+from beamgym.agents import saving
 from beamgym.agents.coarse_to_fine import spread_to_neighbours
 from beamgym.agents.coverage import greedy_cover
 
@@ -137,3 +140,82 @@ def test_files_that_cannot_be_trusted_or_used_are_refused(tmp_path, bumps_db):
         beamgym.evaluate(agent, "measured", data=bumps_db - 5)
     with pytest.raises(ValueError, match="cannot use the device"):
         beamgym.fit(agents.FixedSet(device="abacus"), "measured", data=bumps_db)
+
+
+def in_own_loop(agent, env_id, result, told, **options):
+    """The probes of a user's own step loop on a result's episodes."""
+    rows = result.episodes.drop_duplicates("episode")
+    envs = gym.make_vec(env_id, len(rows), split="test", **options)
+    obs, _ = envs.reset(options={name: rows[name].tolist() for name in ("key", "user") if name in rows})
+    agent.reset(np.arange(len(rows)), *[envs.game] * told)
+    actions, over = [], False
+    while not over:
+        actions.append(agent.act(obs))
+        obs, _, terminated, truncated, _ = envs.step(actions[-1])
+        over = terminated[0] or truncated[0]
+    agent.act(obs)  # as a loop does on the step that only resets
+    return np.transpose(actions).reshape(-1, result.probes)
+
+
+@pytest.mark.parametrize("name", ["random", "knn", "coarse-to-fine", "fixed", "bayes", "ppo", "hold"])
+@pytest.mark.parametrize("fitted_on", ["tracking", "dmimo"])
+def test_an_agent_tracks_in_the_users_loop_as_in_the_evaluator(name, fitted_on):
+    shared = {"beam_grid": (1, 2), "probes": [2, 2]}
+    options = shared | {"slots": 4}
+    on_routes = fitted_on == "tracking" or name == "hold"
+    agent = agents.make(name, **SMALL.get(name, {}))
+    beamgym.fit(agent, "tracking" if on_routes else "dmimo", survey_size=200, **options if on_routes else shared)
+    result = beamgym.evaluate(agent, "tracking", episodes=5, **options)
+    probes = in_own_loop(agent, "beamgym/Tracking-v0", result, False, **options)
+    if name in ("random", "knn"):  # their first round follows the keys, and is new in each slot
+        assert len({tuple(slot) for slot in probes[:4, :2]}) == 4
+    else:
+        np.testing.assert_array_equal(probes, result.records["probes"])
+
+
+@pytest.mark.parametrize("probes", [[4, 4, 4, 4], [8, 4], [4, 12], 16])
+def test_an_untrained_agent_plays_the_game_at_hand_whatever_it_was_fitted_for(probes):
+    expected = beamgym.evaluate("coarse-to-fine", probes=probes, episodes=20)
+    agent = beamgym.fit("coarse-to-fine", "dmimo", probes=[8, 8])
+    assert beamgym.evaluate(agent, probes=probes, episodes=20).mean_gap_db == expected.mean_gap_db
+    for told in (True, False):
+        if probes == [4, 12] and not told:  # its first observation is that of 4+4+4+4
+            with pytest.raises(ValueError, match=r"reset\(keys, env.unwrapped.game\)"):
+                in_own_loop(agent, "beamgym/DMIMO-v0", expected, told, probes=probes)
+        else:
+            found = in_own_loop(agent, "beamgym/DMIMO-v0", expected, told, probes=probes)
+            np.testing.assert_array_equal(found, expected.records["probes"])
+
+
+def test_ppo_copes_with_constant_sweeps():
+    agent = agents.PPO(steps=1, width=8)
+    assert beamgym.evaluate(agent, "measured", data=np.full((50, 4), -70.0), probes=2, episodes=5).mean_gap_db == 0
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(STORED.glob("agents-1/*.npz"))])
+def test_a_damaged_array_is_refused_on_loading(name, tmp_path):
+    with np.load(STORED / "agents-1" / f"{name}.npz") as file:
+        arrays = dict(file)
+    for key in list(arrays.keys() - {storage.HEADER})[:20]:
+        array = arrays[key]
+        damaged = [array[None], array.astype(str)]
+        if name not in ("knn", "cgan") and key != "codebook" and not key.endswith("roots"):  # any length will do there
+            damaged.append(array[:-1])
+        if array.dtype.kind in "fc":
+            damaged.append(array * np.inf if name == "knn" else array * np.nan)
+        elif array.dtype.itemsize > 1:
+            damaged.append(np.full_like(array, np.iinfo(array.dtype).max))
+        for each in damaged:
+            np.savez(tmp_path / "a.npz", **arrays | {key: each})
+            with pytest.raises(ValueError, match=r"a\.npz is damaged"):
+                beamgym.load_agent(tmp_path / "a.npz")
+
+
+def test_a_new_field_with_a_default_leaves_old_files_whole(monkeypatch):
+    @dataclass(eq=False)
+    class Bayes(agents.Bayes):
+        patience: int = 3
+
+    monkeypatch.setitem(saving._CLASSES, "Bayes", Bayes)
+    agent = beamgym.load_agent(STORED / "agents-1" / "bayes.npz")
+    assert (agent.patience, agent.fitted_on.rounds) == (3, (2, 2))

@@ -1,6 +1,10 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -57,6 +61,7 @@ def test_a_grid_of_saved_and_own_agents(capsys):
         == 1
     )
     assert len(rows("o")) == 2 + 2 * 3
+    assert len(json.loads(Path("o/results.json").read_text())["failures"]) == 2
     assert rows("o")[2]["fitted_on"]["options"]["probes"] == 4
     assert "agent 'my_agents.py:fails' failed to act: KeyError" in capsys.readouterr().out
 
@@ -86,6 +91,51 @@ def test_export_then_measured(capsys):
     assert run("evaluate measured --set data=t.mat --agents random --probes 2+ --episodes 9") == 0
     assert "t.mat: an exported table" in capsys.readouterr().err
     assert run("export measured --set data=t.mat --out t.mat") == 2
+
+
+def test_an_agent_can_be_named_and_resumed(capsys):
+    Path("lr=1").mkdir()
+    for path in ("p.py", "lr=1/p.py"):
+        Path(path).write_text(CLASS)
+    command = "evaluate cell --agents Ours=p.py:Still,lr=1/p.py:Still --set Still.beam=3 --episodes 9"
+    for arguments, reused in (("", 0), ("", 2), (" --resume", 4)):
+        assert run(command + arguments) == 0
+        assert capsys.readouterr().err.count("saved earlier") == reused
+    assert [row["agent"] for row in rows()[2:]] == ["Ours", "lr=1/p.py:Still beam=3"]
+    assert rows()[2]["mean_gap_db"] == rows()[3]["mean_gap_db"]
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("results.csv", "evaluate measured --set data=results.csv --agents random --out ."),
+        ("mine.npz", "train cell --agent dft --out mine.npz"),
+        ("a[1].npz", "train measured --agent random --set data=a[1].npz --out a[1].npz"),
+        ("p.curve.png", "train cell --agent ppo --out p.npz"),
+        ("mine.npz", "export cell --out mine.npz"),
+        ("mine.npz", "trace etoile --out mine.npz"),
+        ("episode.gif", "play cell --agent random"),
+    ],
+)
+def test_no_command_replaces_a_users_file(bumps_db, name, command):
+    np.savez(name, sweeps=bumps_db) if name.endswith(".npz") else np.savetxt(name, bumps_db, delimiter=",")
+    before = Path(name).read_bytes()
+    assert run(command) == 2
+    assert Path(name).read_bytes() == before
+
+
+def test_its_own_files_are_replaced_unless_they_are_input():
+    assert [run("train cell --agent dft --probes 2 --out a[1].npz") for _ in range(2)] == [0, 0]
+    assert [run("play cell --agent dft --probes 1") for _ in range(2)] == [0, 0]
+    assert run("train cell --agent random --set codebook=a[1].npz --out a[1].npz") == 2
+    assert run("export cell --out a[1].npz") == 2
+
+
+def test_a_terminal_that_lacks_some_letters_gets_the_list():
+    listed = subprocess.run(
+        [sys.executable, "-m", "beamgym", "list"], env={**os.environ, "PYTHONIOENCODING": "cp1252"}, capture_output=True
+    )
+    assert (listed.returncode, b"munich" in listed.stdout) == (0, True)
 
 
 def test_list_and_help(capsys):

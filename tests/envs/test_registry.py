@@ -82,6 +82,45 @@ def test_the_vector_env_equals_single_ones(env_case, mode, rules):
     assert native.true_sweep_db.shape == native.action_masks().shape
 
 
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("most_steps", [None, 2, 7])
+def test_copies_end_and_restart_by_themselves(env_case, mode, most_steps):
+    options = env_case[1] | {"probes": [2, 1], "max_episode_steps": most_steps}
+    native = gym.make_vec(env_case[0], 3, autoreset_mode=mode, **options)
+    looped = gym.vector.SyncVectorEnv([partial(gym.make, env_case[0], **options)] * 3, autoreset_mode=mode)
+    both, rng = (native, looped), np.random.default_rng(0)
+    np.testing.assert_array_equal(*(envs.reset(seed=[4, 9, 1])[0] for envs in both))
+    for step in range(50):
+        actions = rng.integers(20, size=3)
+        ours, theirs = (envs.step(actions) for envs in both)
+        assert data_equivalence(ours, theirs, exact=True)
+        mask = (rng.random(3) < 0.1) | ((ours[2] | ours[3]) & (mode is AutoresetMode.DISABLED))
+        if mask.any():
+            seed = step if step % 2 else None
+            np.testing.assert_array_equal(*(envs.reset(seed=seed, options={"reset_mask": mask})[0] for envs in both))
+
+
+def test_a_copy_that_has_ended_must_be_reset_if_autoreset_is_off():
+    envs = gym.make_vec("beamgym/DMIMO-v0", 2, autoreset_mode="Disabled", probes=1)
+    envs.reset(seed=0)
+    envs.step([0, 0])
+    envs.reset(options={"reset_mask": np.array([True, False])})
+    with pytest.raises(gym.error.ResetNeeded, match="reset_mask"):
+        envs.step([0, 0])
+
+
+@pytest.mark.parametrize("key", [2**70, 2**63, -1, 1.5])
+def test_a_key_out_of_range_is_named(key):
+    with pytest.raises(ValueError, match="key must be a whole number from 0 to 9,223"):
+        gym.make("beamgym/DMIMO-v0").reset(options={"key": key})
+
+
+@pytest.mark.parametrize("options", [{"floor_db": -50}, {"test_data": np.tile([-120.0, -130] * 12, (9, 1))}])
+def test_a_floor_above_every_level_is_refused(bumps_db, options):
+    with pytest.raises(ValueError, match="set floor_db under"):
+        beamgym.evaluate("random", "measured", data=bumps_db, **options)
+
+
 def test_the_sb3_env_equals_its_own_wrappers(env_case):
     from sb3_contrib.common.maskable.utils import get_action_masks
     from stable_baselines3.common.env_util import make_vec_env
@@ -126,7 +165,7 @@ def test_bad_actions_and_late_steps_are_named(env_case):
     envs.reset(seed=0)
     env.step(np.array(3))  # as Stable-Baselines3 hands it over
     for action in (-1, env.action_space.n, 1.0, "a", None, np.array([1, 2])):
-        with pytest.raises(ValueError, match="beam index from 0"):
+        with pytest.raises(ValueError, match="must be an integer, a beam index from 0"):
             env.step(action)
     for actions in ([0, -1], [0, 10**6], [0.0, 1.0], [0]):
         with pytest.raises(ValueError, match="action"):

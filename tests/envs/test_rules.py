@@ -39,6 +39,7 @@ def test_a_game_follows_the_rules(rounds, serve, seed):
                 False,
             )
             assert (info["action_mask"] == (~view.probed | view.naming | view.probed.all())).all()
+            assert (info["action_mask"] == env.game.observation.mask(obs)).all()
             assert terminated or set(info) == {"action_mask"}
             assert total == pytest.approx((max(true_db[reported]) - true_db.max()) / 10 if reported else 0)
     served = max(probed, key=true_db.__getitem__)  # the first of equals

@@ -4,7 +4,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from beamgym.envs.games import make_games
 from beamgym.envs.setting import load_setting
 from beamgym.scenarios.deployment import open_site
 from beamgym.sites.links import CENTRES, HEADING
@@ -14,13 +13,13 @@ TRACKING = "beamgym/Tracking-v0"
 
 
 def walk(slots, **options):
-    games = make_games(load_setting("tracking", slots=slots + 1, **options), 300)
+    games = load_setting("tracking", slots=slots + 1, **options).games(300)
     games.seed(np.arange(300))
-    games.start()
+    games.start(games.everyone)
     walkers = []
     for _ in range(slots):
         walkers.append(games.walkers.copy())
-        games.next_slot()
+        games.move_on(games.everyone)
     return np.array(walkers), np.array([games.world.positions_m(each) for each in walkers])
 
 
@@ -88,8 +87,21 @@ def test_a_slot_serves_its_own_reports_and_remembers_earlier_ones():
     np.testing.assert_allclose(view.last_db[[best, 5, 7]], [first_db[best], second_db[5], np.nan], atol=1e-4)
 
 
+def test_the_last_observation_is_like_that_of_any_other_slot():
+    def after_two_slots(slots):
+        env = gym.make(TRACKING, probes=2, slots=slots)
+        env.reset(seed=0)
+        return [env.step(beam) for beam in (3, 4, 5, 6)][-1]
+
+    last, other = after_two_slots(2), after_two_slots(3)
+    assert (last[3], other[3]) == (True, False)
+    np.testing.assert_array_equal(last[0], other[0])
+    np.testing.assert_array_equal(last[-1]["action_mask"], other[-1]["action_mask"])
+
+
 @pytest.mark.parametrize(
-    "options", [{"speed_kmh": -1}, {"speed_kmh": 5000}, {"period_ms": 0}, {"slots": 0}, {"blockage": "yes"}]
+    "options",
+    [{"speed_kmh": -1}, {"speed_kmh": 5000}, {"period_ms": 0}, {"slots": 0}, {"slots": 10**9}, {"blockage": "yes"}],
 )
 def test_impossible_motion_is_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):

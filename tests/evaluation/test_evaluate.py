@@ -1,11 +1,13 @@
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 
 import beamgym
 from beamgym.envs.setting import load_setting
-from beamgym.evaluation import metrics, runner
+from beamgym.evaluation import playing
 from beamgym.radio import ula
+from beamgym.scenarios.tracking import Tracking
 
 
 def in_order(obs):
@@ -17,7 +19,7 @@ class Counting:
 
     def fit(self, task):
         self.fits += 1
-        self.options, self.rows = task.description()["options"], len(task.train.sweeps_db)
+        self.options, self.rows = task.record().options, len(task.train.sweeps_db)
 
     def act(self, obs):
         return (obs != 0).argmin(axis=1)
@@ -47,7 +49,7 @@ def test_an_episode_can_be_replayed_from_its_record():
 def test_results_depend_on_the_seed_and_not_on_the_batch(monkeypatch):
     first, other = (beamgym.evaluate("random", episodes=50, seed=seed) for seed in (0, 1))
     assert not set(first.episodes["key"]) & set(other.episodes["key"])
-    monkeypatch.setattr(runner, "_BATCH_CELLS", 7 * 320)
+    monkeypatch.setattr(playing, "_BATCH_CELLS", 7 * 320)
     assert beamgym.evaluate("random", episodes=50).episodes["gap_db"].equals(first.episodes["gap_db"])
 
 
@@ -70,22 +72,16 @@ def test_strata_are_weighted_back_to_the_population():
     )
 
 
-def test_intervals_resample_whole_blocks():
-    values = np.repeat(np.random.default_rng(0).normal(size=400), 9)
-    widths = [
-        np.ptp(metrics.interval(values, {"block": np.arange(3600) // size, "weight": np.ones(3600)})) for size in (1, 9)
-    ]
-    assert widths == pytest.approx([3.92 / 60, 3.92 / 20], rel=0.12)
-
-
 def test_tracking_figures_on_a_known_route():
     records = {
         "slot": np.arange(8),
+        "groups": [("early",)] * 3 + [("late",)] * 5,
         "gap_db": np.array([20, 0, 0, 11, 15, 12, 0, 0]),
         "served_beam": np.array([0, 1, 1, 1, 9, 9, 9, 9]),
         "served_ap": np.arange(8) // 4,
     }
-    assert metrics._tracking(records) == {
+    assert Tracking.metrics(pd.DataFrame(records)) == {
+        "groups": {"early": {"outage_share": 1 / 3}, "late": {"outage_share": 0.6}},
         "outage_share": 0.5,
         "recovery_slots": 2,
         "beam_switches_per_slot": 2 / 7,
@@ -102,26 +98,6 @@ def test_tracking_records_match_the_environment():
     ].tolist()
     assert len({tuple(beams) for beams in route["probes"]}) == 12  # a one-shot agent starts afresh
     assert result.groups["acquisition"]["share"] == pytest.approx(10 / 12)
-
-
-def test_an_agent_is_fitted_once_and_under_the_fit_options():
-    agent = Counting()
-    result = beamgym.evaluate(
-        agent, episodes=10, survey_size=30, fit_options={"ue_antenna": "omni"}, ue_antenna="directional"
-    )
-    assert (agent.options["ue_antenna"], agent.rows, result.learned_from) == ("omni", 30, "survey")
-    assert "fitted earlier" in repr(beamgym.evaluate(agent, episodes=10))
-    assert agent.fits == 1
-    agent = Counting()
-    agent.fitted = True
-    beamgym.evaluate(agent, episodes=10)
-    assert agent.fits == 0
-
-
-def test_another_split_for_fitting_is_refused_or_flagged():
-    with pytest.raises(ValueError, match="test users into training"):
-        beamgym.evaluate("random", fit_options={"split_seed": 1})
-    assert "NOT A FAIR TEST" in repr(beamgym.evaluate(beamgym.fit("random", "dmimo"), holdout="blocks", episodes=10))
 
 
 class Broken:
@@ -181,34 +157,28 @@ def test_top_k_counts_the_agents_own_ranking(bumps_db):
     assert result.rate_bps_hz is None
 
 
-@pytest.mark.parametrize("algorithm", ["PPO", "DQN", "MaskablePPO", "RecurrentPPO"])
-def test_sb3_models_play_as_in_their_own_loop(bumps_db, algorithm):
-    import sb3_contrib
-    import stable_baselines3
+@pytest.mark.parametrize("attribute", ["codebook", "azimuths", "simulator"])
+def test_an_agent_that_writes_to_its_task_changes_no_other_score(attribute):
+    class Vandal(Counting):
+        def fit(self, task):
+            table = task.make_env().setting.table
+            arrays = {
+                "codebook": [task.codebook],
+                "azimuths": [task.layout.azimuth_deg],
+                "simulator": [table.sweeps_db, table.codebook, table.layout.azimuth_deg],
+            }
+            for array in arrays[attribute]:
+                array[:] = 0
 
-    options = {"data": bumps_db, "probes": 5}
-    cls = getattr(stable_baselines3, algorithm, None) or getattr(sb3_contrib, algorithm)
-    sizes = (
-        {"buffer_size": 100, "learning_starts": 8}
-        if algorithm == "DQN"
-        else {"n_steps": 8, "batch_size": 16, "n_epochs": 1}
-    )
-    model = cls(
-        "MlpLstmPolicy" if algorithm == "RecurrentPPO" else "MlpPolicy",
-        beamgym.make_sb3_env("measured", 2, **options),
-        seed=0,
-        device="cpu",
-        **sizes,
-    )
-    result = beamgym.evaluate(model.learn(32), "measured", episodes=4, **options)
-    assert result.learned_from == "simulator"
-    env = gym.make("beamgym/Measured-v0", split="test", **options)
-    for row in result.episodes.itertuples():
-        (obs, _), state = env.reset(options={"key": row.key, "user": row.user}), None
-        for beam in row.probes:
-            masks = {"action_masks": env.action_masks()} if algorithm == "MaskablePPO" else {}
-            action, state = model.predict(obs, state, deterministic=True, **masks)
-            assert action == beam
-            obs = env.step(action)[0]
-    with pytest.raises(beamgym.AgentError, match="64 beams"):
-        beamgym.evaluate(model, "cell")
+    def seen():
+        task = beamgym.Task("cell", antennas=8)
+        return [array.tolist() for array in (task.codebook, task.layout.azimuth_deg, task.train.sweeps_db)]
+
+    before = seen()
+    beamgym.evaluate(Vandal, "cell", antennas=8, episodes=10)
+    assert seen() == before
+
+
+def test_too_many_recorded_probes_are_named():
+    with pytest.raises(ValueError, match=r"1,000,000 slots.*limit"):
+        beamgym.evaluate("random", "tracking", slots=10**6, probes=8)

@@ -1,5 +1,8 @@
-import csv
-import json
+import os
+import subprocess
+import sys
+import time
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -7,15 +10,25 @@ import pytest
 
 import beamgym
 from beamgym.evaluation.grid import Progress
-from beamgym.storage import replacing
 
 POLICY = """
 import json, pathlib
 import helper_module
-beam = json.loads(pathlib.Path("weights.json").read_text())
+beam = json.loads(max(pathlib.Path().glob("weights-*.json")).read_text())
 def act(obs):
     return beam + helper_module.OFFSET
 """
+STILL = """
+class A:
+    def __init__(self, start=0, cfg=None):
+        self.beam = start + int((cfg or {}).pop("start", 0))
+    def act(self, obs):
+        return [self.beam] * len(obs)
+"""
+
+
+def probed(comparison):
+    return {r.agent: int(r.records["probes"][0, 0]) for r in comparison if "probes" in r.records}
 
 
 class Tally(Progress):
@@ -59,32 +72,158 @@ def test_a_dask_cluster_gives_the_results_of_one_job(runs):
         assert gaps(beamgym.run_grid(runs, cluster=cluster.scheduler_address)) == gaps(beamgym.run_grid(runs))
 
 
-def test_a_run_is_reused_only_while_nothing_behind_it_has_changed(in_tmp, bumps_db):
+@pytest.mark.filterwarnings("ignore")
+def test_a_cluster_with_one_slot_is_used(in_tmp):
+    distributed = pytest.importorskip("distributed")
+    Path("p.py").write_text(f"import os\ndef act(obs): return int(os.getpid() != {os.getpid()})")
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        runs = beamgym.grid("cell", ["p.py:act"], episodes=9)
+        assert probed(beamgym.run_grid(runs, cluster=cluster.scheduler_address)) == {"p.py:act": 1}
+
+
+def test_built_in_and_saved_agents_are_reused_by_content(in_tmp, bumps_db):
     np.save("sweeps.npy", bumps_db)
-    for name, text in {"policy.py": POLICY, "weights.json": "3", "helper_module.py": "OFFSET = 0"}.items():
-        Path(name).write_text(text)
     beamgym.save_agent(beamgym.fit("random", "measured", data="sweeps.npy"), "saved.npz")
-    everyone = ["exhaustive", "policy.py:act", "saved.npz"]
+    everyone = ["exhaustive", "coarse-to-fine", "saved.npz"]
 
     def redone(**options):
-        tally = Tally()
-        beamgym.run_grid(
-            beamgym.grid("measured", everyone[1:], {"data": ["sweeps.npy"], **options}, episodes=9),
-            "out",
-            progress=tally,
-        )
+        runs, tally = beamgym.grid("measured", everyone[1:], {"data": ["sweeps.npy"], **options}, episodes=9), Tally()
+        assert gaps(beamgym.run_grid(runs, "out", progress=tally)) == gaps(beamgym.run_grid(runs))
         return tally.fresh
 
     assert (redone(), redone()) == (everyone, [])
-    for name, text in {"policy.py": POLICY + "\n", "weights.json": "4", "helper_module.py": "OFFSET = 0 "}.items():
-        Path(name).write_text(text)
-        assert redone() == ["policy.py:act"]
     beamgym.save_agent(beamgym.fit("coarse-to-fine", "measured", data="sweeps.npy"), "saved.npz")
     assert redone() == ["saved.npz"]
     assert redone(noise_db=[1]) == everyone
-    np.save("sweeps.npy", bumps_db[::-1])
+    np.save("sweeps.npy", bumps_db[:, ::-1])
     assert redone() == everyone
-    assert len(list(Path("out/runs").iterdir())) == 13
+    assert len(list(Path("out/runs").glob("*.npz"))) == 10
+
+
+def test_users_code_is_run_again_unless_it_is_resumed(in_tmp):
+    def beam(**options):
+        return probed(beamgym.run_grid(beamgym.grid("cell", ["policy.py:act"], episodes=9), "out", **options))[
+            "policy.py:act"
+        ]
+
+    for name, text in {"policy.py": POLICY, "weights-1.json": "3", "helper_module.py": "OFFSET = 0"}.items():
+        Path(name).write_text(text)
+    assert beam(resume=True) == 3
+    edits = {"weights-2.json": "5", "helper_module.py": "OFFSET = 2", "policy.py": POLICY.replace("+", "-")}
+    for (name, text), before, after in zip(edits.items(), (3, 5, 7), (5, 7, 3), strict=True):
+        Path(name).write_text(text)
+        assert (beam(resume=True), beam(), beam(resume=True)) == (before, after, after)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_each_file_gets_its_own_helper_even_if_it_imports_it_late(in_tmp, monkeypatch, jobs):
+    monkeypatch.syspath_prepend(in_tmp)
+    for folder, beam in {".": 9, "v1": 1, "v2": 2}.items():
+        Path(folder).mkdir(exist_ok=True)
+        Path(folder, "helper.py").write_text(f"BEAM = {beam}")
+        Path(folder, "policy.py").write_text("def act(obs):\n    import helper\n    return helper.BEAM")
+    ours = import_module("helper")
+    try:
+        runs = beamgym.grid("cell", ["v1/policy.py:act", "v2/policy.py:act", "policy:act"], episodes=9)
+        assert list(probed(beamgym.run_grid(runs, jobs=jobs)).values()) == [1, 2, 9]
+        assert sys.modules["helper"] is ours
+    finally:
+        del sys.modules["helper"]
+
+
+def test_option_values_tell_runs_apart(in_tmp, bumps_db):
+    Path("p.py").write_text(STILL)
+
+    def beams(*starts):
+        values = {"A": {"cfg": [{"start": start} for start in starts]}}
+        runs = beamgym.grid("cell", ["p.py:A"], agent_options=values, seeds=[0, 1], episodes=9)
+        return list(probed(beamgym.run_grid(runs, "out", resume=True)).values())
+
+    assert (beams(0), beams(20), beams(0, 20, 30)) == ([0], [20], [0, 20, 30])
+    runs = beamgym.grid("measured", ["random", "coarse-to-fine"], {"data": [bumps_db, bumps_db / 2], "probes": [2]})
+    comparison = beamgym.run_grid(runs)
+    assert [len(section) for section in comparison.sections().values()] == [3, 3]
+    whole, half = comparison.differences("random").query("agent == 'exhaustive'")["difference_db"]
+    assert whole == pytest.approx(2 * half)
+
+
+def test_an_option_reaches_every_agent_of_that_name_and_a_misspelt_one_is_refused(in_tmp):
+    for name in ("p.py", "q.py"):
+        Path(name).write_text(STILL)
+    runs = beamgym.grid("cell", ["p.py:A", "q.py:A"], agent_options={"A": {"start": [20]}}, episodes=9)
+    assert probed(beamgym.run_grid(runs)) == {"p.py:A start=20": 20, "q.py:A start=20": 20}
+    with pytest.raises(ValueError, match="did you mean 'bayes'"):
+        beamgym.grid("cell", ["bayes"], agent_options={"bayse": {"hypotheses": [1]}})
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_classes_objects_and_functions_run_in_a_grid(jobs):
+    class Sized:
+        def __init__(self, extra=0):
+            self.extra, self.rows = extra, 0
+
+        def fit(self, task):
+            self.rows += len(task.train.sweeps_db)
+
+        def act(self, obs):
+            return np.full(len(obs), self.rows + self.extra)
+
+    agents = {"class": Sized, "object": Sized(1), "function": lambda obs: 7}
+    runs = beamgym.grid(
+        "cell", agents, agent_options={"Sized": {}, "class": {"extra": [2]}}, seeds=[0, 1], survey_size=10
+    )
+    assert probed(beamgym.run_grid(runs, jobs=jobs)) == {"class": 12, "object": 11, "function": 7}
+    assert agents["object"].rows == 0
+    with pytest.raises(ValueError, match="two agents are named '<lambda>'"):
+        beamgym.run_grid(beamgym.grid("cell", [lambda obs: 1]) + beamgym.grid("cell", [lambda obs: 2]))
+
+
+def test_every_failure_is_kept_and_none_ends_the_grid(in_tmp):
+    Path("quits.py").write_text("import sys\nsys.exit(0)")
+    Path("later.py").write_text("import sys\ndef act(obs): sys.exit(0)")
+    Path("parses.py").write_text("import argparse\nargparse.ArgumentParser().parse_args()\ndef act(obs): return 4")
+    agents = ["quits.py:act", "later.py:act", "parses.py:act"]
+    comparison = beamgym.run_grid(beamgym.grid("cell", agents, {"probes": [1, 2]}, episodes=9))
+    assert probed(comparison) == {"parses.py:act": 4}
+    assert len(comparison.failures) == 4
+    assert "exits when it is imported" in comparison.failures["quits.py:act (cell, probes=2, seed=0)"]
+
+
+def test_data_that_changes_while_the_grid_runs_is_refused(in_tmp, bumps_db):
+    class Editor(Progress):
+        def finished(self, outcome, reused):
+            np.save("sweeps.npy", bumps_db - 1)
+
+    np.save("sweeps.npy", bumps_db)
+    with pytest.raises(ValueError, match="a file has changed"):
+        beamgym.run_grid(beamgym.grid("measured", ["random"], {"data": ["sweeps.npy"]}), progress=Editor())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="no SIGKILL")
+def test_workers_end_when_their_parent_is_killed(in_tmp):
+    psutil = pytest.importorskip("psutil")
+    Path("waits.py").write_text("import time\ndef act(obs):\n    open('playing', 'w')\n    time.sleep(600)")
+    command = subprocess.Popen(
+        [sys.executable, *["-m", "beamgym", "evaluate", "cell", "--agents", "waits.py:act", "--jobs", "2"]]
+    )
+    while not Path("playing").exists() and command.poll() is None:
+        time.sleep(0.1)
+    children = psutil.Process(command.pid).children(recursive=True)
+    command.kill()
+    command.wait()
+
+    def running():
+        return [child for child in children if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
+
+    deadline_s = time.monotonic() + 60
+    while (left := running()) and time.monotonic() < deadline_s:
+        time.sleep(0.1)
+    for child in left:
+        child.kill()
+    assert len(children) >= 2
+    assert not left
 
 
 def test_a_killed_worker_loses_no_finished_run(in_tmp):
@@ -97,52 +236,6 @@ def test_a_killed_worker_loses_no_finished_run(in_tmp):
     with pytest.raises(ChildProcessError, match="same command again"):
         beamgym.run_grid(runs, "out", jobs=2, progress=before)
     Path("poison").unlink()
-    assert len(beamgym.run_grid(runs, "out", progress=after).results) == 4
+    assert gaps(beamgym.run_grid(runs, "out", progress=after)) == gaps(beamgym.run_grid(runs))
     assert before.fresh
     assert sorted(before.fresh + after.fresh) == ["dies.py:act", "egc", "exhaustive", "random"]
-
-
-def test_the_report_keeps_names_as_text_and_earlier_results(tmp_path):
-    name = "=1+1 <script>$\\x_$ & 100% 束"
-    beamgym.compare(["random"], "tracking", episodes=2, slots=3).save(tmp_path)
-    comparison = beamgym.compare({name: "random"}, episodes=20)
-    comparison.save(tmp_path, "beamgym evaluate <b>")
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "&lt;script&gt;" in page
-    assert not any(text in page for text in ("<script", "evaluate <b>", "http"))
-    assert "<script" not in comparison._repr_html_()
-    with (tmp_path / "results.csv").open(encoding="utf-8-sig") as file:
-        assert next(csv.DictReader(file))["agent"] == f"'{name}"
-    assert r"\$\textbackslash{}x\_\$ \& 100\%" in (tmp_path / "results.tex").read_text(encoding="utf-8")
-    assert {"1-dmimo-map.pdf", "1-dmimo-cdf.png", "1-tracking-time.png"} <= {
-        path.name for path in (tmp_path / "figures").iterdir()
-    }
-    summary = json.loads((tmp_path / "results.json").read_text())
-    assert [row["env"] for row in summary["earlier_results"]] == ["beamgym/Tracking-v0"] * 2
-    loaded = beamgym.load_results(tmp_path)
-    assert loaded[name].row == comparison[name].row
-    assert loaded[name].episodes["gap_db"].equals(comparison[name].episodes["gap_db"])
-
-
-def test_results_stored_in_format_1_still_open():
-    stored = Path(__file__).parents[1] / "stored"
-    result = beamgym.load_results(stored / "results-1")["random"]
-    assert np.average(result.episodes["gap_db"], weights=result.episodes["weight"]) == pytest.approx(result.mean_gap_db)
-    again = beamgym.evaluate("random", "measured", data=stored / "table-1.npz", probes=2, episodes=10)
-    assert again.mean_gap_db == result.mean_gap_db
-    assert "random" in repr(result)
-
-
-def test_someone_elses_results_file_is_left_alone(tmp_path):
-    (tmp_path / "results.json").write_text('{"mine": 1}')
-    with pytest.raises(ValueError, match="not a beamgym results file"):
-        beamgym.run_grid(beamgym.grid("cell", ["random"]), tmp_path)
-    assert (tmp_path / "results.json").read_text() == '{"mine": 1}'
-
-
-def test_an_interrupted_write_leaves_the_old_file(tmp_path):
-    (tmp_path / "a.txt").write_text("old")
-    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "a.txt") as scratch:
-        scratch.write_text("half")
-        raise KeyboardInterrupt
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

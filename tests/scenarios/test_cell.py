@@ -87,6 +87,8 @@ def test_own_channels_are_read_whatever_their_scale(tmp_path, name, save):
         ({"users": [0, 0]}, "empty"),
         ({"users": 5}, "a count for each region"),
         ({"users": [10**9]}, "limit"),
+        ({"users": [2**62] * 4}, "limit"),
+        ({"floor_db": 60}, "set floor_db under"),
         ({"channels": np.where(np.eye(120, 8), np.nan, CHANNELS)}, "NaN"),
         ({"channels": CHANNELS.real}, "complex"),
         ({"channels": CHANNELS, "antennas": 16}, "8 antennas"),
