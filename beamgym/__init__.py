@@ -29,6 +29,7 @@ if _TYPE_CHECKING:
     from beamgym.agents.saving import load_agent, save_agent
     from beamgym.envs.sb3 import make_sb3_env
     from beamgym.envs.setting import Game
+    from beamgym.envs.single import FullInfo
     from beamgym.evaluation.api import check_agent, compare, evaluate
     from beamgym.evaluation.fitting import fit
     from beamgym.evaluation.grid import run_grid
@@ -43,6 +44,7 @@ _HOMES = {
     "agents.saving": ("load_agent", "save_agent"),
     "envs.sb3": ("make_sb3_env",),
     "envs.setting": ("Game",),
+    "envs.single": ("FullInfo",),
     "evaluation.api": ("check_agent", "compare", "evaluate"),
     "evaluation.fitting": ("fit",),
     "evaluation.grid": ("run_grid",),
@@ -58,6 +60,7 @@ __all__ = [
     "Agent",
     "AgentError",
     "Comparison",
+    "FullInfo",
     "Game",
     "Result",
     "Scenario",

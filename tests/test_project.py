@@ -114,7 +114,9 @@ def test_kernels_give_the_same_results_when_interpreted(tmp_path):
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
 )
-def test_the_docs_run_and_their_links_lead_somewhere(page, in_tmp, own_registry):
+@pytest.mark.filterwarnings("ignore:::torch.*", "ignore:::tensordict.*", "ignore:Implicitly cleaning up")
+def test_the_docs_run_and_their_links_lead_somewhere(page, in_tmp, own_registry, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(in_tmp))
     text, names = page.read_text(encoding="utf-8"), {}
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target

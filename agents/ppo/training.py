@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,9 +10,6 @@ from torch import Tensor
 
 from beamgym.agents.networks import Network, layers
 from beamgym.agents.ppo.features import Features
-
-if TYPE_CHECKING:
-    from beamgym.agents.ppo.agent import PPO
 
 ENVS = 512
 _HORIZON, _BATCH = 16, 1024
@@ -31,7 +28,7 @@ class Rollout(NamedTuple):
     guides: Tensor  # (samples, beams): the supervised loss's unnormalised labels
 
 
-def train(agent: "PPO", envs: Any, features: Features, reports: int) -> Iterator[tuple[int, float, Network]]:
+def train(agent: Any, envs: Any, features: Features, reports: int) -> Iterator[tuple[int, float, Network]]:
     """Yields the steps done, the recent training gap in dB and the policy, about `reports` times."""
     observations, _ = envs.reset()
     inputs, allowed = features(observations, envs.game.observation)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.describing import assignments, describe, printable
 from beamgym.envs.games import Games
-from beamgym.envs.observation import MAX_SPAN_DB, ObservationLayout, View
+from beamgym.envs.observation import COUNTERS, MAX_SPAN_DB, ObservationLayout, View
 from beamgym.envs.rules import Rules
 from beamgym.envs.slots import SlotGames
 from beamgym.registry import ENV_IDS, opened_scenario
@@ -125,7 +125,10 @@ class Game:
             `reports_db` (NaN where there is none), `probed` and `pending` for each beam, and the counters
             `left_in_round`, `left` and `naming`. When tracking, also each beam's `last_db` and its `age` in slots.
         """
-        return self.observation.decode(obs)
+        layout, one_shot_beams = self.observation, np.shape(obs)[-1] - COUNTERS
+        if self.codebook is not None or one_shot_beams == self.beams:  # an agent's own codebook may have other beams
+            layout = replace(layout.one_shot, beams=one_shot_beams)
+        return layout.decode(obs)
 
 
 def load_setting(env: Any, /, **options: Any) -> Setting:

@@ -1,14 +1,17 @@
 """The Gymnasium environment."""
 
+import math
 from operator import index
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Discrete
+from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
 from beamgym import checks
+from beamgym.envs.rules import NO_BEAM
 from beamgym.envs.setting import Game, load_setting
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
@@ -94,3 +97,31 @@ class BeamEnv(gymnasium.Env):
         from beamgym.envs.rendering import render
 
         return render(self._games, 0)
+
+
+class FullInfo(gymnasium.Wrapper, RecordConstructorArgs):
+    """Gives every info the same keys, as recorders such as Minari need.
+
+    Where a step has no outcome, `gap_db` is NaN, and `served_beam` and `best_beam` are −1.
+
+    Args:
+        env: A single environment.
+
+    Example:
+        >>> sorted(beamgym.FullInfo(gym.make("beamgym/DMIMO-v0")).reset()[1])
+        ['action_mask', 'best_beam', 'gap_db', 'served_beam']
+    """
+
+    _NO_OUTCOME: ClassVar = {"gap_db": math.nan, "served_beam": NO_BEAM, "best_beam": NO_BEAM}
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**arguments)
+        return observation, self._NO_OUTCOME | info
+
+    def step(self, action: Any) -> Any:
+        *rest, info = self.env.step(action)
+        return *rest, self._NO_OUTCOME | info

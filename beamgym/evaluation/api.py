@@ -11,11 +11,12 @@ from beamgym.evaluation.players import AgentError, name_of
 from beamgym.evaluation.results import Comparison, Result
 from beamgym.evaluation.runs import by_name, check_before_running, unshared
 from beamgym.evaluation.trial import Trial
+from beamgym.registry import DEFAULT_ENV
 
 
 def evaluate(
     agent: Any,
-    env: Any = "dmimo",
+    env: Any = DEFAULT_ENV,
     *,
     episodes: int | None = None,
     seed: int = 0,
@@ -51,7 +52,7 @@ def evaluate(
 
 def compare(
     agents: Mapping[str, Any] | Iterable[Any],
-    env: Any = "dmimo",
+    env: Any = DEFAULT_ENV,
     *,
     episodes: int | None = None,
     seed: int = 0,
@@ -89,7 +90,7 @@ def compare(
     return comparison
 
 
-def check_agent(agent: Any, env: Any = "dmimo", **options: Any) -> None:
+def check_agent(agent: Any, env: Any = DEFAULT_ENV, **options: Any) -> None:
     """Try an agent on a few validation episodes. An agent that is not fitted stays so.
 
     Args:

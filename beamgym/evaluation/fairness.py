@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from beamgym.describing import assignments, describe, printable
+from beamgym.envs.observation import COUNTERS
 from beamgym.envs.setting import Setting, default_options, load_setting
 from beamgym.evaluation.players import AgentError, blaming
 from beamgym.registry import ENV_IDS, opened_scenario
@@ -40,6 +41,11 @@ def with_users(record: FitRecord) -> FitRecord:
 def setting_for(name: str, agent: Any, record: FitRecord | None, setting: Setting) -> Setting:
     """The setting as this agent meets it. Raises if the agent knows its test users, or cannot read its observations."""
     table = setting.table
+    needs_memory = record and record.features > record.beams + COUNTERS and not getattr(agent, "one_shot", False)
+    if needs_memory and not setting.kind.has_memory:
+        raise AgentError(
+            f"agent {name!r} was fitted for tracking, whose observation this environment lacks: fit a new one"
+        )
     if record and (seen := seen_test_users(record.users, setting)):
         raise AgentError(
             f"agent {name!r} was fitted on {seen:,} of these test users, so its score would not be fair "
@@ -59,10 +65,6 @@ def setting_for(name: str, agent: Any, record: FitRecord | None, setting: Settin
             raise AgentError(
                 f"agent {name!r} reads observations from a floor of {record.floor_db:g}, not "
                 f"{table.floor_db:g}: set floor_db={record.floor_db}"
-            )
-        if record.features > setting.games(1).features and not getattr(agent, "one_shot", False):
-            raise AgentError(
-                f"agent {name!r} was fitted for tracking, whose observation this environment lacks: fit a new one"
             )
     return setting
 

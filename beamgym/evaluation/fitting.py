@@ -19,6 +19,7 @@ _MARK = "_fitted_by_evaluation"
 class _Evaluated:
     """What an evaluation did to a user's object, so that the next can fit it afresh."""
 
+    owner: int  # the object's id, which a copy lacks
     settings: str
     pristine: dict[str, Any]  # what the attributes that it changed were before; those that it added are left out
     learned: set[str]  # the attributes that fitting changed
@@ -87,7 +88,7 @@ def fitted(
         try:
             yield record_of(agent)
         finally:
-            attributes[_MARK] = replace(earlier, digests=_digests(agent))
+            attributes[_MARK] = replace(earlier, owner=id(agent), digests=_digests(agent))
         return
     else:
         for attribute in earlier.learned | earlier.played:
@@ -105,7 +106,9 @@ def fitted(
         learned = _differing(before, after_fit or at_end)
         played = _differing(before, at_end) - learned
         kept = {attribute: pristine[attribute] for attribute in (learned | played) & pristine.keys()}
-        attributes[_MARK] = _Evaluated(settings if after_fit else "a fit that failed", kept, learned, played, at_end)
+        attributes[_MARK] = _Evaluated(
+            id(agent), settings if after_fit else "a fit that failed", kept, learned, played, at_end
+        )
 
 
 def _fit(name: str, agent: Any, task: Task) -> FitRecord:
@@ -124,6 +127,10 @@ def _earlier_evaluation(agent: Any) -> tuple[_Evaluated | None, bool]:
     changed = _differing(earlier.digests, _digests(agent)) - earlier.played
     if "fitted" in changed and not attributes.get("fitted"):
         return earlier, True
+    if "fitted" not in changed and earlier.owner != id(
+        agent
+    ):  # a copy may pickle differently, though nobody touched it
+        return earlier, bool(changed)
     if changed & earlier.learned - {"fitted"} and "fitted_on" not in changed:
         attributes.pop("fitted_on", None)  # it is no longer what that fit made
     return (None if changed & (earlier.learned | {"fitted"}) else earlier), bool(changed)

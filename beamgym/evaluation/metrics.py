@@ -65,4 +65,8 @@ def interval(values: NDArray, records: Records, least: float, most: float) -> li
         return unseen + critical * np.sqrt(variance + unseen**2)
 
     low, high = mean - reach(-pulls.min(), mean - least), mean + reach(pulls.max(), most - mean)
-    return [float(max(low, 0) if least == 0 <= values.min() else low), float(high)]
+    if least != 0 or values.min() < 0:
+        return [float(low), float(high)]
+    # Blocks of gaps differ by factors, so with few of them the interval on a logarithmic scale may reach higher.
+    factor = np.exp(min((pulls.max() + critical * np.sqrt(variance)) / mean, 50)) if mean else 1
+    return [float(max(low, 0)), float(max(high, min(mean * factor, most)))]

@@ -202,7 +202,7 @@ def test_a_damaged_array_is_refused_on_loading(name, tmp_path):
         if name not in ("knn", "cgan") and key != "codebook" and not key.endswith("roots"):  # any length will do there
             damaged.append(array[:-1])
         if array.dtype.kind in "fc":
-            damaged.append(array * np.inf if name == "knn" else array * np.nan)
+            damaged.append(np.full_like(array, np.inf if name == "knn" else np.nan))
         elif array.dtype.itemsize > 1:
             damaged.append(np.full_like(array, np.iinfo(array.dtype).max))
         for each in damaged:

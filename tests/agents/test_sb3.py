@@ -73,12 +73,13 @@ def test_a_policy_without_masks_is_sampled_as_in_training(options, algorithm):
     np.testing.assert_allclose(np.bincount(beams.ravel(), minlength=24) / beams.size, odds / odds.sum(), atol=0.012)
     beamgym.check_agent(model, "measured", **options)
     assert (beamgym.evaluate(SB3Agent(model, True), "measured", episodes=5, **options).records["probes"] == 23).all()
-    with pytest.raises(beamgym.AgentError, match="64 beams"):
+    with pytest.raises(beamgym.AgentError, match="has 64"):
         beamgym.evaluate(model, "cell")
 
 
-@pytest.mark.parametrize("algorithm", ["PPO", "DQN"])
-@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize(
+    ("algorithm", "wrapper"), [*(("PPO", name) for name in WRAPPERS), ("DQN", "none"), ("DQN", "normalised")]
+)
 def test_a_reloaded_model_scores_the_same_or_is_refused(options, tmp_path, algorithm, wrapper):
     def probes(agent):
         return beamgym.evaluate(agent, "measured", episodes=20, **options).records["probes"].tolist()

@@ -175,7 +175,7 @@ def test_an_agent_that_writes_to_its_task_changes_no_other_score(attribute):
         return [array.tolist() for array in (task.codebook, task.layout.azimuth_deg, task.train.sweeps_db)]
 
     before = seen()
-    beamgym.evaluate(Vandal, "cell", antennas=8, episodes=10)
+    beamgym.evaluate(Vandal, "cell", antennas=8, probes=2, episodes=10)
     assert seen() == before
 
 

@@ -4,7 +4,9 @@ import csv
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -118,6 +120,8 @@ def test_a_failed_write_leaves_no_report_that_disagrees(tmp_path, monkeypatch, f
 
 def test_reports_that_are_saved_at_once_lose_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(page.plots, "figures", lambda results: [])  # Matplotlib is not for threads
+    monkeypatch.setattr(page.matplotlib, "rc_context", nullcontext)
+    monkeypatch.setattr(page, "warnings", MagicMock())
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda comparison: comparison.save(tmp_path), [named(name) for name in "abcdef"]))
     assert len(agents_in(tmp_path)) == 1

@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import beamgym
@@ -203,11 +204,9 @@ def test_data_that_changes_while_the_grid_runs_is_refused(in_tmp, bumps_db):
 
 @pytest.mark.skipif(os.name != "posix", reason="no SIGKILL")
 def test_workers_end_when_their_parent_is_killed(in_tmp):
-    psutil = pytest.importorskip("psutil")
     Path("waits.py").write_text("import time\ndef act(obs):\n    open('playing', 'w')\n    time.sleep(600)")
-    command = subprocess.Popen(
-        [sys.executable, *["-m", "beamgym", "evaluate", "cell", "--agents", "waits.py:act", "--jobs", "2"]]
-    )
+    arguments = ["evaluate", "cell", "--agents", "waits.py:act", "--jobs", "2"]
+    command = subprocess.Popen([sys.executable, "-m", "beamgym", *arguments])
     while not Path("playing").exists() and command.poll() is None:
         time.sleep(0.1)
     children = psutil.Process(command.pid).children(recursive=True)

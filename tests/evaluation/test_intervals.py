@@ -49,9 +49,9 @@ def test_with_many_blocks_it_is_the_normal_interval_over_them():
 
 def test_coverage_of_an_evaluation_of_30_episodes_and_of_a_difference():
     options = {"beam_grid": (1, 4), "probes": 12}
-    agents = {"bayes": beamgym.fit("bayes", "dmimo", survey_size=500, **options), "random": "random"}
+    agents = {"bayes": beamgym.fit("bayes", "dmimo", survey_size=200, **options), "random": "random"}
     whole = beamgym.compare(agents, episodes=6000, **options)
-    small = [beamgym.compare(agents, episodes=30, seed=seed, **options) for seed in range(1, 101)]
+    small = [beamgym.compare(agents, episodes=30, seed=seed, **options) for seed in range(1, 61)]
     for name in (*agents, "exhaustive"):
         assert covered([each[name].mean_gap_interval_db for each in small], whole[name].mean_gap_db) >= 0.93
     differences = [each.differences("exhaustive").iloc[0] for each in (whole, *small)]

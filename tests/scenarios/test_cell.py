@@ -85,7 +85,7 @@ def test_own_channels_are_read_whatever_their_scale(tmp_path, name, save):
     ("options", "message"),
     [
         ({"users": [0, 0]}, "empty"),
-        ({"users": 5}, "a count for each region"),
+        ({"users": 5}, "users must be a list"),
         ({"users": [10**9]}, "limit"),
         ({"users": [2**62] * 4}, "limit"),
         ({"floor_db": 60}, "set floor_db under"),

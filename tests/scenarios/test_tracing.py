@@ -5,7 +5,7 @@ import pytest
 
 from beamgym.cli.main import main
 from beamgym.envs.setting import load_setting
-from beamgym.scenarios import tracing
+from beamgym.sites import tracing
 from beamgym.sites.site import read_site
 
 pytestmark = pytest.mark.xdist_group("sionna")  # one process compiles Sionna's kernels once
