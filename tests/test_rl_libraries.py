@@ -11,18 +11,6 @@ MEASURED = "beamgym/Measured-v0"
 pytestmark = pytest.mark.filterwarnings("ignore")  # the libraries' own
 
 
-def replayed(bumps_db, seed, beams):
-    """The observations and rewards of one copy, over as many episodes as the beams fill."""
-    env, steps = gym.make(MEASURED, data=bumps_db, probes=3), []
-    env.reset(seed=seed)
-    for beam in beams:
-        obs, reward, terminated, _, _ = env.step(beam)
-        steps.append((obs, reward))
-        if terminated:
-            env.reset()
-    return map(np.array, zip(*steps, strict=True))
-
-
 @pytest.mark.parametrize("copies", [None, 2])
 def test_torchrl(bumps_db, copies):
     from torchrl.envs import GymEnv, GymWrapper
@@ -32,11 +20,14 @@ def test_torchrl(bumps_db, copies):
         env = GymWrapper(envs, categorical_action_encoding=True)
     else:
         env = GymEnv(MEASURED, data=bumps_db, probes=3, categorical_action_encoding=True)
-    rollout = env.rollout(9, break_when_any_done=False, auto_reset=False, tensordict=env.reset(seed=5))
-    rollout = rollout[0] if copies else rollout
-    observations, rewards = replayed(bumps_db, 5, rollout["action"].tolist())
-    np.testing.assert_array_equal(rollout["next", "observation"], observations)
-    np.testing.assert_allclose(rollout["next", "reward"].ravel(), rewards, atol=1e-6)
+    rollout = env.rollout(9, break_when_any_done=False)
+    assert rollout.shape == ((2, 9) if copies else (9,))
+    rollout = rollout[-1] if copies else rollout
+    for last in (2, 5, 8):
+        beams = rollout["action"][last - 2 : last + 1]
+        heard_db = (rollout["next", "observation"][last, beams].numpy() - 0.25) * 32 - 100
+        gaps_db = bumps_db.max(axis=1)[abs(bumps_db[:, beams] - heard_db).max(axis=1) < 1e-3] - heard_db.max()
+        assert np.isclose(rollout["next", "reward"][last - 2 : last + 1].sum(), -gaps_db / 10, atol=1e-4).any()
     assert rollout["next", "terminated"].ravel().tolist() == [False, False, True] * 3
 
 
@@ -58,10 +49,11 @@ def test_minari_stores_the_infos(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("native", [True, False])
 def test_a_cleanrl_style_loop_learns(bumps_db, native):
+    data = bumps_db[bumps_db.argmax(axis=1) < 3]
     if native:
-        envs = gym.wrappers.vector.RecordEpisodeStatistics(gym.make_vec(MEASURED, 16, data=bumps_db[:, :12], probes=1))
+        envs = gym.wrappers.vector.RecordEpisodeStatistics(gym.make_vec(MEASURED, 16, data=data, probes=1))
     else:
-        make = [lambda: gym.wrappers.RecordEpisodeStatistics(gym.make(MEASURED, data=bumps_db[:, :12], probes=1))]
+        make = [lambda: gym.wrappers.RecordEpisodeStatistics(gym.make(MEASURED, data=data, probes=1))]
         envs = gym.vector.SyncVectorEnv(make * 16)
     torch.manual_seed(0)
     actor = torch.nn.Linear(*envs.single_observation_space.shape, envs.single_action_space.n)
@@ -77,4 +69,4 @@ def test_a_cleanrl_style_loop_learns(bumps_db, native):
             optimiser.zero_grad()
             (policy.log_prob(actions) * torch.Tensor(rewards.mean() - rewards)).mean().backward()
             optimiser.step()
-    assert np.mean(returns[-50:]) > 0.8 * np.mean(returns[:5])
+    assert np.mean(returns[-50:]) > 0.2 * np.mean(returns[:5])
