@@ -1,7 +1,9 @@
-"""Arrays in .npy, .npz, .mat (v5 and v7.3) and HDF5 files. Shapes are known before any values are read."""
+"""Arrays in .npy, .npz, .mat (v5 and v7.3) and HDF5 files. A struct's fields are named as `struct/field`."""
 
 import math
+import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,66 +13,81 @@ import h5py
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
-from scipy.io import loadmat, whosmat
+from scipy.io.matlab import MatlabOpaque, loadmat
 
 from beamgym import checks
-from beamgym.files.sources import DataError, refusing
-
-_NOT_NUMBERS = ("char", "cell", "struct", "object", "sparse", "function", "opaque", "logical")
+from beamgym.files.columns import names_no_beam
+from beamgym.files.sources import DataError, brief, listing
 
 
 class Stored(NamedTuple):
+    """An array whose shape is known before its values are read."""
+
     shape: tuple[int, ...]
     numeric: bool
     read: Callable[[], NDArray]
 
-    def load(self, beam_axes: tuple[int, ...] = (-1,)) -> NDArray:
-        beams = math.prod(self.shape[axis] for axis in beam_axes) if self.shape else 1
-        with refusing():
-            checks.table_size("the array", math.prod(self.shape) // max(beams, 1), beams)
+    def check_size(self) -> None:
+        if math.prod(self.shape) > checks.MAX_CELLS:
+            size = " × ".join(f"{length:,}" for length in self.shape)
+            raise DataError(f"the array has {size} cells, and the limit is 2³¹: use fewer rows")
+
+    def load(self) -> NDArray:
+        self.check_size()
         return self.read()
 
 
 def list_arrays(source: Path | NDArray) -> dict[str, Stored]:
     if isinstance(source, np.ndarray):
-        return {"array": Stored(source.shape, source.dtype.kind in "iufc", lambda: source)}
+        return {"": _in_memory(source)}
     suffix = source.suffix.lower()
     if suffix == ".npy":
         with source.open("rb") as file:
-            return {source.stem: _from_header(file, partial(np.load, source, mmap_mode="r"))}
+            return {"": _from_header(file, partial(np.load, source, mmap_mode="r"))}
     if suffix == ".npz":
         with zipfile.ZipFile(source) as archive:
             names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
             return {name: _from_header(archive.open(f"{name}.npy"), partial(_read_npz, source, name)) for name in names}
-    if suffix == ".mat" and not h5py.is_hdf5(source):
-        return {
-            name: Stored(shape, kind not in _NOT_NUMBERS, partial(_read_mat, source, name))
-            for name, shape, kind in whosmat(source)
-        }
+    if _is_old_mat(source):
+        return {name[1:]: _in_memory(array) for name, array in _flattened(_load_mat(source)).items()}
     return _list_hdf5(source)
 
 
-def pick_array(arrays: dict[str, Stored], name: str | None) -> Stored:
-    """The named array, or the only numeric one that has more than one row and column."""
-    described = {each: f"{each} {stored.shape}" for each, stored in arrays.items()}
-    if name is None:
-        candidates = [
-            each for each, stored in arrays.items() if stored.numeric and sum(n > 1 for n in stored.shape) >= 2
-        ]
-        if len(candidates) > 1:
-            raise DataError(
-                f"it holds several arrays: {', '.join(map(described.__getitem__, candidates))}; "
-                "choose one with array=NAME"
-            )
-        if not candidates:
-            raise DataError(
-                "it holds no numeric array with several rows and columns, only: "
-                f"{', '.join(described.values()) or 'nothing'}"
-            )
-        name = candidates[0]
-    if name not in arrays or not arrays[name].numeric:
-        raise DataError(f"it has no numeric array {name!r}: it holds {', '.join(described.values())}")
-    return arrays[name]
+def has_array(path: Path, name: str) -> bool:
+    """Quicker than `list_arrays`, which has to read all of an old .mat file to see into its structs."""
+    return name in (_load_mat(path, [name]) if _is_old_mat(path) else list_arrays(path))
+
+
+def pick_array(arrays: dict[str, Stored], name: str | None, vectors: bool = False) -> str:
+    """The given name, or that of the only numeric matrix. With `vectors`, a vector will do if there is none."""
+
+    def described(names: Any) -> str:
+        return listing([f"{brief(each)} {arrays[each].shape}".strip() for each in names], 8) if names else "nothing"
+
+    def numeric(axes: int) -> list[str]:
+        return [each for each, s in arrays.items() if s.numeric and sum(n > 1 for n in s.shape) >= axes]
+
+    if name is not None and "" not in arrays:
+        name = name if name in arrays else name.replace(".", "/").lstrip("/")  # as MATLAB and HDF5 spell it
+        if name not in arrays or not arrays[name].numeric:
+            raise DataError(f"it has no numeric array {name!r}: it holds {described(numeric(1) or list(arrays))}")
+        return name
+    candidates = numeric(2) or numeric(1) * vectors
+    if not candidates:
+        raise DataError(f"it holds no numeric array with several rows and columns, only: {described(list(arrays))}")
+    if len(candidates) > 1:
+        likeliest = max(candidates, key=lambda each: (not names_no_beam(each), math.prod(arrays[each].shape)))
+        raise DataError(f"it holds several arrays: {described(candidates)}; choose one, such as array={likeliest}")
+    if len(arrays) > 1 and names_no_beam(candidates[0].split("/")[-1]):
+        raise DataError(
+            f"its only numeric matrix is {described(candidates)}, whose name suggests positions, times or labels: "
+            "save the measurements as a plain matrix, or name this one with the option array"
+        )
+    return candidates[0]
+
+
+def _in_memory(array: NDArray) -> Stored:
+    return Stored(array.shape, array.dtype.kind in "iufc", lambda: array)
 
 
 def _from_header(file: Any, read: Callable[[], Any]) -> Stored:
@@ -83,29 +100,79 @@ def _read_npz(path: Path, name: str) -> NDArray:
         return archive[name]
 
 
-def _read_mat(path: Path, name: str) -> NDArray:
-    return loadmat(path, variable_names=[name])[name]
+def _is_old_mat(path: Path) -> bool:
+    return path.suffix.lower() == ".mat" and not h5py.is_hdf5(path)
+
+
+def _load_mat(path: Path, names: list[str] | None = None) -> dict[str, Any]:
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Duplicate variable name")  # SciPy calls every object None
+        return {name: value for name, value in loadmat(file, variable_names=names).items() if name[:2] != "__"}
+
+
+def _flattened(value: Any) -> dict[str, NDArray]:
+    """The arrays within a MATLAB value, by the path to them. The like entries of a cell array are stacked."""
+    if isinstance(value, dict | np.void):
+        fields = value if isinstance(value, dict) else value.dtype.names or ()
+        return {f"/{field}{path}": array for field in fields for path, array in _flattened(value[field]).items()}
+    if not isinstance(value, np.ndarray) or isinstance(value, MatlabOpaque) or not value.size:
+        return {}
+    if value.dtype.kind not in "OV":
+        is_logical = value.dtype == np.uint8 and value.max() <= 1  # SciPy reads them as bytes
+        return {"": value.astype(bool) if is_logical else value}
+    if value.size == 1:
+        return _flattened(value.flat[0])
+    entries: dict[str, dict[int, NDArray]] = defaultdict(dict)
+    for index, entry in enumerate(value.flat):
+        for path, array in _flattened(entry).items():
+            entries[path][index] = array.squeeze()
+    found: dict[str, NDArray] = {}
+    for path, arrays in entries.items():
+        forms = {(array.shape, array.dtype.kind == "U") for array in arrays.values()}
+        if len(forms) > 1:
+            found |= {f"/{index + 1}{path}": array for index, array in arrays.items()}
+            continue
+        shape, is_text = forms.pop()
+        empty = np.full(shape, "" if is_text else np.nan)
+        stack = np.stack([arrays.get(index, empty) for index in range(value.size)])
+        found[path] = stack.reshape(value.squeeze().shape + shape)
+    return found
 
 
 def _list_hdf5(path: Path) -> dict[str, Stored]:
-    found = {}
+    found: dict[str, Stored] = {}
 
     def note(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.shape and not name.startswith("#"):
-            kind = np.bytes_(item.attrs.get("MATLAB_class", b"")).decode()
-            numeric = (item.dtype.kind in "iufc" or item.dtype.names == ("real", "imag")) and kind not in _NOT_NUMBERS
-            # MATLAB is column-major, so HDF5 shows its arrays transposed.
-            found[name] = Stored(
-                item.shape[::-1] if kind else item.shape, numeric, partial(_read_hdf5, path, name, bool(kind))
-            )
+        if not isinstance(item, h5py.Dataset) or not item.shape or name.startswith("#"):
+            return
+        kind = np.bytes_(item.attrs.get("MATLAB_class", b"")).decode()
+        if h5py.check_ref_dtype(item.dtype) and path.suffix.lower() == ".mat":
+            found.update({name + more: _in_memory(array) for more, array in _flattened(_from_hdf5(item)).items()})
+        else:
+            numeric = item.dtype.kind in "iufc" or item.dtype.names == ("real", "imag")
+            shape = item.shape[::-1] if kind else item.shape
+            found[name] = Stored(shape, numeric and kind not in ("char", "logical"), partial(_read_hdf5, path, name))
 
     with h5py.File(path, "r") as file:
         file.visititems(note)
     return found
 
 
-def _read_hdf5(path: Path, name: str, transposed: bool) -> NDArray:
+def _read_hdf5(path: Path, name: str) -> NDArray:
     with h5py.File(path, "r") as file:
-        values = file[name][()]
+        return _from_hdf5(file[name])
+
+
+def _from_hdf5(item: Any) -> Any:
+    """A dataset or group as `loadmat` would give it. MATLAB is column-major, so HDF5 shows its arrays transposed."""
+    if isinstance(item, h5py.Group):
+        return {field: _from_hdf5(member) for field, member in item.items()}
+    if item.attrs.get("MATLAB_empty"):
+        return np.empty(0)
+    values = Stored(item.shape, True, lambda: item[()]).load()
+    if h5py.check_ref_dtype(item.dtype):
+        return np.frompyfunc(lambda reference: _from_hdf5(item.file[reference]), 1, 1)(values).T
+    if np.bytes_(item.attrs.get("MATLAB_class", b"")) == b"char":
+        return np.array(["".join(map(chr, row)) for row in values.T])
     values = values["real"] + 1j * values["imag"] if values.dtype.names else values
-    return values.T if transposed else values
+    return values.T if "MATLAB_class" in item.attrs else values

@@ -1,17 +1,32 @@
-"""What an option such as `data` names: arrays, files or patterns."""
+"""What an option such as `data` names: arrays, files or patterns. And how a file is refused."""
 
 import glob
+import hashlib
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+_KINDS = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".log", ".csv.gz", ".tsv.gz", ".txt.gz"), "text"),
+    ".xlsx": "workbook",
+    ".parquet": "frame",
+    ".npy": "array",
+    **dict.fromkeys((".npz", ".mat", ".h5", ".hdf5"), "arrays"),
+}
+_NEEDS = {
+    "array": (("arrays", "workbook"), "files of several arrays or sheets"),
+    "header": (("text", "workbook"), "text files and workbooks"),
+    "decimal": (("text", "workbook"), "text files and workbooks"),
+    "delimiter": (("text",), "text files"),
+    "encoding": (("text",), "text files"),
+}
 
 
 class DataError(ValueError):
@@ -22,14 +37,15 @@ def sources_of(option: str, value: Any) -> list[Any]:
     """A list of paths, arrays and DataFrames. A pattern's files come in natural order: BS2 before BS10."""
     if isinstance(value, str | os.PathLike):
         path = Path(value).expanduser()
-        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))), key=_natural)  # noqa: PTH207
+        # Brackets in a name that exists are not a pattern.
+        known = next(each for each in (path, *path.parents) if each.exists())
+        pattern = Path(glob.escape(str(known))) / path.relative_to(known)
+        matches = [Path(name) for name in sorted(glob.glob(str(pattern)), key=natural)]  # noqa: PTH207
         if not matches:
-            raise ValueError(f"there is no file {value}: check the path in {option}")
+            raise ValueError(f"there is no file {printable(value)}: check the path in {option}")
         for match in matches:
-            if not match.is_file() or match.suffix.lower() not in ARRAY_SUFFIXES + TABLE_SUFFIXES:
-                raise ValueError(
-                    f"cannot read {match}: give a file that ends in {', '.join(ARRAY_SUFFIXES + TABLE_SUFFIXES)}"
-                )
+            if not match.is_file() or not kind_of(match):
+                raise ValueError(f"cannot read {printable(match)}: give a file that ends in {', '.join(_KINDS)}")
         return matches
     if (
         isinstance(value, list | tuple)
@@ -40,19 +56,46 @@ def sources_of(option: str, value: Any) -> list[Any]:
     if hasattr(value, "columns"):
         return [value]
     try:
-        return [np.asarray(value)]
+        return [np.asanyarray(value) if np.ma.is_masked(value) else np.asarray(value)]
     except ValueError as error:
         raise ValueError(f"the rows of {option} differ in length: give a rectangular array") from error
 
 
+def kind_of(source: Any) -> str | None:
+    if isinstance(source, Path):
+        return _KINDS.get(source.suffix.lower()) or _KINDS.get("".join(source.suffixes[-2:]).lower())
+    return "frame" if hasattr(source, "columns") else "array"
+
+
 def is_table(source: Any) -> bool:
-    return source.suffix.lower() in TABLE_SUFFIXES if isinstance(source, Path) else hasattr(source, "columns")
+    return kind_of(source) in ("text", "workbook", "frame")
+
+
+def refuse_idle_options(sources: Iterable[Any], **options: Any) -> None:
+    """An option that no source has a use for is a misunderstanding, and must not pass in silence."""
+    kinds = set(map(kind_of, sources))
+    for name, (needed, described) in _NEEDS.items():
+        if options.get(name) is not None and kinds.isdisjoint(needed):
+            raise ValueError(f"{name} is only for {described}, and you gave none: leave it out")
+
+
+def refuse_copies(parts: Iterable[tuple[str, NDArray]]) -> None:
+    """Two sources with the same values would put the same rows in training and in the test."""
+    seen: dict[bytes, str] = {}
+    for name, values in parts:
+        digest = hashlib.sha256(np.ascontiguousarray(values).data).digest()
+        if digest in seen:
+            raise ValueError(
+                f"{seen[digest]} and {name} hold the same values, which would be both trained and tested on: "
+                "leave one out"
+            )
+        seen[digest] = name
 
 
 @contextmanager
 def reading(source: Any) -> Iterator[str]:
     """Yields the source's name, and turns whatever a reading library raises into one line that names it."""
-    name = source.name if isinstance(source, Path) else "the given data"
+    name = printable(source.name) if isinstance(source, Path) else "the given data"
     try:
         if isinstance(source, Path):
             with source.open("rb") as file:
@@ -64,10 +107,11 @@ def reading(source: Any) -> Iterator[str]:
         yield name
     except DataError as error:
         raise ValueError(f"{name}: {error}") from error
+    except MemoryError as error:
+        raise ValueError(f"{name} is too large for this computer's memory: use fewer rows") from error
     except Exception as error:  # each library has its own family of errors
-        cause = str(error).strip().split("\n")[0][:300]
         raise ValueError(
-            f"{name} cannot be read; it may be truncated, or not of the kind that its name says ({cause})"
+            f"{name} cannot be read; it may be truncated, or not of the kind that its name says ({brief(error, 200)})"
         ) from error
 
 
@@ -80,5 +124,28 @@ def refusing() -> Iterator[None]:
         raise DataError(str(error)) from error
 
 
-def _natural(path: Path) -> list[str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+def printable(path: Any) -> str:
+    """A file's name need not be UTF-8, but a message must be."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def brief(text: object, most: int = 40) -> str:
+    """Something from a file, cut to fit in a one-line message."""
+    line = " ".join(str(text).split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def typed(value: Any) -> str:
+    """An option's value as the command line takes it."""
+    return (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=float)
+    )
+
+
+def listing(names: Sequence[str], most: int = 6) -> str:
+    shown = names if len(names) <= most else [*names[: most - 1], "…", names[-1]]
+    return ", ".join(brief(name, 60) or "(unnamed)" for name in shown)
+
+
+def natural(text: str) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", text)]

@@ -1,133 +1,205 @@
 """Reads one file, or array, of sweeps."""
 
 import math
-from dataclasses import dataclass
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.files.arrays import list_arrays, pick_array
-from beamgym.files.columns import chosen_columns, listing, named_beams, unnamed_beams
-from beamgym.files.sources import DataError, is_table, reading, refusing
-from beamgym.files.tabular import Table
+from beamgym.files.arrays import Stored, list_arrays, pick_array
+from beamgym.files.cells import Sample
+from beamgym.files.columns import chosen_columns, families, folded, names_no_beam, naming, unnamed_beams
+from beamgym.files.log_hints import FEW_BEAMS, refuse_log
+from beamgym.files.logs import read_log
+from beamgym.files.options import FileOptions
+from beamgym.files.sources import DataError, brief, is_table, listing, reading, refusing, typed
+from beamgym.files.tabular import Table, open_table
+
+_BEAM_LABEL = re.compile(r"(beam|ssb|sector)\D{0,9}\d+")
+_BEAM_HEADING = re.compile(r"(beam|ssb|sector)s?(_?(id|idx|index|no|number))?")
 
 
 class Sweeps(NamedTuple):
-    name: str
     values: NDArray  # (rows, beams) float32, in the file's own unit; ours to overwrite
     shape: tuple[int, ...]  # of the beam axes
-    columns: list[str] | None
-    groups: NDArray | None  # (rows,)
-    ignored: list[str]
+    beams: list[str] | None = None  # their names, where they have any
+    groups: NDArray | None = None  # (rows,)
+    chosen: str = ""  # the array and columns that were read, and those that were not
+    log_keys: list[Any] | None = None  # a log's names of its sweeps
+    name: str = ""
+
+    def describe(self) -> str:
+        rows, beams = self.values.shape
+        return f"{self.name}: {rows:,} rows × {beams:,} beams{self.chosen}"
 
 
-@dataclass(frozen=True, eq=False)
-class SweepReader:
-    array: str | None = None
-    columns: Any = None
-    beam_axes: Any = None
-    group: str | int | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    missing: float | str | None = None
+def read_sweeps(source: Any, options: FileOptions, one_of_many: bool = False) -> Sweeps:
+    """A source that is `one_of_many` may hold a single sweep, as a row or as a column."""
+    with reading(source) as name:
+        sweeps = (_from_table if is_table(source) else _from_array)(source, options, one_of_many)
+        if sweeps.shape == (1,) and one_of_many and not options.long and options.beam_axes is None:
+            if sweeps.groups is not None and len(set(sweeps.groups)) > 1:
+                raise DataError("it holds one sweep, within which group changes: choose another")
+            groups = None if sweeps.groups is None else sweeps.groups[:1]
+            sweeps = Sweeps(sweeps.values.T, (len(sweeps.values),), None, groups, sweeps.chosen)
+        rows, beams = sweeps.values.shape
+        _check_beams(beams, options)
+        if not rows or (beams < 2 and not (options.long and one_of_many)):
+            raise DataError(f"sweeps need rows of at least 2 beams, and this has the shape {rows, beams}")
+    return sweeps._replace(name=name)
 
-    def read(self, source: Any) -> Sweeps:
-        checks.one_of("header", self.header, (None, True, False))
-        checks.one_of("decimal", self.decimal, (None, ".", ","))
-        with reading(source) as name:
-            sweeps = self._table(name, source) if is_table(source) else self._array(name, source)
-            if sweeps.values.shape[1] < 2 or not len(sweeps.values):
-                raise DataError(f"sweeps need rows of at least 2 beams, and this has the shape {sweeps.values.shape}")
-        return sweeps
 
-    def _table(self, name: str, source: Any) -> Sweeps:
-        table = Table(source, self.header, self.decimal, self.missing if isinstance(self.missing, str) else None)
-        names = table.names
-        group = [] if self.group is None else chosen_columns(self.group, names, table.width, "group")
-        columns = [column for column in range(table.width) if column not in group]
-        if self.columns is not None:
-            columns = [column for column in chosen_columns(self.columns, names, table.width) if column not in group]
-        elif names is not None:
-            columns = named_beams(names, columns)
-        else:
-            numeric = [column for column in columns if table.holds_numbers(column)]
-            if not numeric or len(numeric) != len(
-                [column for column in columns if numeric[0] <= column <= numeric[-1]]
-            ):
-                raise DataError("this is not a table of sweeps: it has no header, and no one block of numeric columns")
-            # A separator at the end of each line makes a last column of nothing.
-            columns = (
-                numeric[:-1]
-                if numeric[-1] == table.width - 1 and not "".join(table.text(numeric[-1:])[:, 0])
-                else numeric
-            )
-        with refusing():
-            checks.table_size("the table", 1, len(columns))
-        values = table.numbers(columns).astype(np.float32, copy=False)
-        if self.columns is None and (names is None or names[columns[0]].isdigit()):
-            kept = unnamed_beams(values)
+def _from_table(source: Any, options: FileOptions, one_of_many: bool) -> Sweeps:
+    transposed = options.beam_axes is not None and options.beam_axes_of((2, 2)) == (0,)
+    table = open_table(source, options.dialect, options.array, transposed)
+    sweeps = _from_log(table, options) if options.long else _from_columns(table, options, one_of_many)
+    sheet = f" in the sheet {brief(table.sheet)}" if table.sheet else ""
+    titles = f"; passed over {table.title_lines} lines above the table" if table.title_lines else ""
+    return sweeps._replace(chosen=sheet + sweeps.chosen + titles)
+
+
+def _from_log(table: Table, options: FileOptions) -> Sweeps:
+    sample = table.sample
+    group = options.group_column(sample.names, sample.width)
+    log = read_log(table, options.long or (), group, options.missing_numbers)
+    sweep, beam, level = (listing([sample.label(column) for column in role], 2) for role in log.columns)
+    chosen = f" ({listing(log.beams, 2)}), from a log of {level} by {beam}" + (f" and {sweep}" if sweep else "")
+    chosen += _ignored(sample, [group, *(column for role in log.columns for column in role)])
+    return Sweeps(log.values, log.shape, log.beams, log.groups, chosen, log.sweeps)
+
+
+def _from_columns(table: Table, options: FileOptions, one_of_many: bool) -> Sweeps:
+    sample, names, given = table.sample, table.sample.names, options.columns is not None
+    group = options.group_column(names, sample.width)
+    free = chosen_columns(options.columns if given else ":", names, sample.width)
+    columns = [column for column in free if column != group]
+    if not given:
+        if options.beam_axes is None and _rows_are_beams(sample):
+            raise DataError("its first column names beams: set beam_axes=0 if each row is a beam")
+        columns = _likely_beams(sample, columns, one_of_many)
+    _check_beams(len(columns), options)
+    refuse_log(sample, columns, given, one_of_many)
+    if len(columns) == 1 and sample.holds_lists(columns[0]):
+        values, beams = _from_lists(*table.lists(columns[0])), None
+    else:
+        values = table.numbers(columns)
+        if not given and not names and not sample.rows[0][columns[-1]] and np.isnan(values[:, -1]).all():
+            values, columns = values[:, :-1], columns[:-1]  # a delimiter at the end of each line
+        if not given and (not names or names[columns[0]].isdigit()):
+            kept = unnamed_beams(values, columns, options.missing_numbers)
             values, columns = values[:, kept], columns[kept]
-        labels = names or [f"column {column}" for column in range(table.width)]
-        ignored = [labels[column] for column in sorted({*range(table.width)} - {*columns, *group})]
-        ignored += [f"{table.title_lines} lines above the table"] * bool(table.title_lines)
-        groups = table.text(group[:1])[:, 0] if group else None
-        return Sweeps(name, values, (len(columns),), names and [names[column] for column in columns], groups, ignored)
-
-    def _array(self, name: str, source: Any) -> Sweeps:
-        arrays = list_arrays(source)
-        stored = pick_array({each: s for each, s in arrays.items() if each != self.group}, self.array)
-        axes = self._beam_axes(stored.shape)
-        raw = stored.load(axes)
-        if raw.dtype.kind == "c":
-            raise DataError("it is complex, so these are channels and not sweeps: use the cell with channels=")
-        shape = tuple(raw.shape[axis] for axis in axes)
-        raw = np.moveaxis(raw, axes, range(-len(axes), 0))
-        row_shape, raw = raw.shape[: -len(axes)], raw.reshape(-1, math.prod(shape))
-        columns, groups = list(range(raw.shape[1])), None
-        if self.group in arrays:
-            groups = arrays[str(self.group)].load().reshape(-1)
-            if len(groups) not in (len(raw), row_shape[0]):
-                raise DataError(f"the group array has {len(groups)} entries for {len(raw)} rows")
-            groups = np.repeat(groups, len(raw) // len(groups))
-        elif self.group is not None:
-            groups = raw[:, columns.pop(chosen_columns(self.group, None, raw.shape[1], "group")[0])]
-        elif len(row_shape) > 1 and row_shape[0] >= 40:  # such as tracks × times: hold out whole tracks
-            groups = np.repeat(np.arange(row_shape[0]), len(raw) // row_shape[0])
-        if self.columns is not None:
-            free = set(columns)
-            columns = [column for column in chosen_columns(self.columns, None, raw.shape[1]) if column in free]
-        elif stored.shape == raw.shape:
-            columns = columns[unnamed_beams(raw[:5000, columns])]
-        whole = len(columns) == raw.shape[1] and columns == sorted(columns)
-        ignored = [f"column {column}" for column in sorted({*range(raw.shape[1])} - {*columns})]
-        values = np.array(raw if whole else raw[:, columns], np.float32, order="C")
-        if np.ma.is_masked(source):
-            values[np.ma.getmaskarray(source)[:, columns]] = np.nan
-        return Sweeps(name, values, shape if whole else (len(columns),), None, groups, ignored)
-
-    def _beam_axes(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        if self.beam_axes is None:
-            if len(shape) > 2:
-                raise DataError(
-                    f"the array has the shape {shape}: "
-                    "say which axes are beams, as beam_axes=-1 or, for APs × beams, beam_axes=[1,2]"
-                )
-            return (-1,)
-        with refusing():
-            axes = tuple(
-                checks.integer("beam_axes", axis, -len(shape), len(shape) - 1) % len(shape)
-                for axis in np.ravel(self.beam_axes).tolist()
-            )
-        if not 0 < len(set(axes)) == len(axes) < len(shape):
-            raise DataError(f"beam_axes must be distinct, and leave an axis of {shape} for the rows")
-        return axes
+        beams = [names[column] for column in columns] if names else None
+    groups = None if group is None else table.text(group)
+    return Sweeps(values, values.shape[1:], beams, groups, _chosen(sample, columns, group))
 
 
-def describe(sweeps: Sweeps) -> str:
-    rows, beams = sweeps.values.shape
-    text = f"{sweeps.name}: {rows:,} rows × {beams:,} beams" + (
-        f" ({listing(sweeps.columns, 2)})" if sweeps.columns else ""
+def _rows_are_beams(sample: Sample) -> bool:
+    labels = [folded(row[0]) for row in sample.rows]
+    is_named = _BEAM_HEADING.fullmatch(folded(sample.label(0))) or all(map(_BEAM_LABEL.fullmatch, labels))
+    return bool(is_named) and len(set(labels)) == len(labels) > 1 and sample.width > 4
+
+
+def _likely_beams(sample: Sample, free: list[int], one_of_many: bool) -> list[int]:
+    """The one set of columns that can be the beams."""
+    names = sample.names
+    numeric = [column for column in free if sample.holds_numbers(column)]
+    possible = [column for column in free if not (names and names_no_beam(names[column]))]
+    sets = [[column] for column in sorted({*possible} - {*numeric}) if sample.holds_lists(column)]
+    if names:
+        sets += [family for family in families(names, possible) if 2 * len({*family} & {*numeric}) >= len(family)]
+        if not sets and len(numeric) == 1 and one_of_many:
+            sets = [numeric]
+    elif numeric and numeric == [column for column in free if numeric[0] <= column <= numeric[-1]]:
+        sets.append(numeric)
+    if len(sets) == 1:
+        if names and len({folded(names[column]) for column in sets[0]}) < len(sets[0]):
+            raise DataError("two beam columns have the same name: rename one, or give columns their indexes")
+        return sets[0]
+    refuse_log(sample, None, False, one_of_many)
+    if sets:
+        choices = " or ".join(f"columns={typed(naming(each, names))}" for each in sets[:4])
+        raise DataError(f"several sets of columns could be the beams: set {choices}")
+    raise DataError(
+        f"this is not a table of sweeps: its columns ({listing(names or sample.rows[0])}) are not numbered beams. "
+        "Name the beams with the option columns, or, if each row is one measurement, set long to its columns "
+        "[SWEEP, BEAM, LEVEL]"
     )
-    return text + (f"; ignored {listing(sweeps.ignored)}" if sweeps.ignored else "")
+
+
+def _from_lists(levels: NDArray, lengths: NDArray) -> NDArray:
+    beams = int(lengths.max())
+    if (uneven := (lengths != beams) & (lengths > 0)).any():
+        row = uneven.argmax()
+        raise DataError(
+            f"row {row + 1:,} lists {lengths[row]:,} levels, and another {beams:,}: give each row every beam"
+        )
+    with refusing():
+        checks.table_size("the table", len(lengths), beams)
+    values = np.full((len(lengths), beams), np.nan, np.float32)
+    values[lengths > 0] = levels.reshape(-1, beams)
+    return values
+
+
+def _from_array(source: Any, options: FileOptions, one_of_many: bool) -> Sweeps:
+    arrays = list_arrays(source)
+    name = pick_array({each: arrays[each] for each in arrays if each != options.group}, options.array, one_of_many)
+    stored, chosen = arrays[name], f" in the array {brief(name)}" if name else ""
+    stored.check_size()
+    axes = options.beam_axes_of(stored.shape)
+    shape = tuple(stored.shape[axis] for axis in axes)
+    _check_beams(width := math.prod(shape), options)
+    raw = stored.load()
+    if raw.dtype.kind == "c":
+        raise DataError("it is complex, so these are channels and not sweeps: use the cell with channels=")
+    if np.ma.is_masked(raw):
+        raw = np.ma.filled(raw.astype(float), np.nan)
+    row_shape = [length for axis, length in enumerate(raw.shape) if axis not in axes and length != 1] or [1]
+    raw = np.moveaxis(raw, axes, range(-len(axes), 0)).reshape(-1, width)
+    if options.long:
+        log = _from_log(open_table(raw, options.dialect), options)
+        return log._replace(chosen=chosen + log.chosen)
+
+    given = options.columns is not None
+    group = None if isinstance(options.group, str) else options.group_column(None, width)
+    columns = [column for column in chosen_columns(options.columns if given else ":", None, width) if column != group]
+    is_matrix = len(axes) == len(row_shape) == 1
+    first_rows = raw[: 500 if is_matrix and width <= 2 * FEW_BEAMS else 1].tolist()
+    sample = Sample(None, [[f"{value:.15g}" for value in row] for row in first_rows] or [[""] * width])
+    refuse_log(sample, columns, given, one_of_many)
+    if is_matrix and not given:
+        columns = columns[unnamed_beams(raw[:5000, columns], columns, options.missing_numbers)]
+    whole = columns == list(range(width))
+    with np.errstate(over="ignore"):
+        values = np.array(raw if whole else raw[:, columns], np.float32, order="C")
+    groups = _array_groups(arrays, options.group, row_shape) if group is None else raw[:, group]
+    chosen += "" if whole else _chosen(sample, columns, group)
+    return Sweeps(values, shape if whole else (len(columns),), None, groups, chosen)
+
+
+def _array_groups(arrays: dict[str, Stored], name: Any, row_shape: list[int]) -> NDArray | None:
+    rows = math.prod(row_shape)
+    if name is None:  # of tracks × times, whole tracks are held out
+        return np.arange(rows) // (rows // row_shape[0]) if len(row_shape) > 1 and row_shape[0] >= 40 else None
+    if name not in arrays:
+        raise DataError(f"it has no array {name!r} for group: it holds {listing(list(arrays))}")
+    groups = arrays[name].load().reshape(-1)
+    if len(groups) not in (1, rows, row_shape[0]):
+        raise DataError(f"the group array has {len(groups)} entries for {rows} rows")
+    return np.repeat(groups, rows // len(groups))
+
+
+def _check_beams(beams: int, options: FileOptions) -> None:
+    if beams > checks.MAX_BEAMS:
+        advice = ": set beam_axes=0 if each row is a beam" if options.beam_axes is None else ""
+        raise DataError(f"it has {beams:,} beams, and the limit is {checks.MAX_BEAMS:,}{advice}")
+
+
+def _chosen(sample: Sample, columns: list[int], group: int | None) -> str:
+    return f" ({listing([sample.label(column) for column in columns], 2)})" + _ignored(sample, [*columns, group])
+
+
+def _ignored(sample: Sample, used: list[Any]) -> str:
+    others = [sample.label(column) for column in sorted({*range(sample.width)} - {*used})]
+    return f"; ignored {listing(others)}" if others else ""

@@ -1,157 +1,338 @@
-"""Tables in CSV, TSV and Parquet files, and DataFrames. DuckDB finds the dialect and does the reading."""
+"""Tables in text files, workbooks, Parquet files and DataFrames. Arrow reads them, and is left nothing to guess."""
 
+import io
 import re
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pyarrow import csv, parquet
 
 from beamgym import checks
-from beamgym.files.cells import BLANKS, find_start, has_decimal_commas, is_number
-from beamgym.files.sources import DataError, refusing
+from beamgym.files import text
+from beamgym.files.cells import BRACKETS, NotANumberError, Sample, has_decimal_commas, is_number, list_mark, to_numbers
+from beamgym.files.sources import DataError, brief, kind_of
+from beamgym.files.text import Dialect
 
-_SAMPLE_ROWS, _MAX_LINE_BYTES = 200, 4_000_000
-_SPARE_COLUMNS = 64  # beside the beams
-_NOT_A_NUMBER = "not a number: "
-_SUMMARY = "a summary row"
-_NO_SUMMARY = f"""CASE WHEN lower(trim(CAST(#1 AS VARCHAR), ' :')) IN ('total', 'grand total', 'sum', 'mean', 'average')
-    THEN error('{_SUMMARY}') ELSE true END"""
-_UNEVEN = (
-    "its lines do not form one table: is it cut short, or does it have a note below, a line of spaces, "
-    "mixed line ends, or an encoding other than UTF-8?"
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS, _BLOCK_CHARACTERS, _BLOCK_CELLS = 2000, 2**17, 2**21, 2**20
+_SUMMARIES = frozenset(
+    case(word) + end
+    for word in ("total", "grand total", "sum", "mean", "average")
+    for case in (str.lower, str.title, str.capitalize, str.upper)
+    for end in ("", ":")
 )
 
 
-class Table:
-    """`names` is None where there is no header. `sample` is the first rows of cells, as text."""
+def open_table(source: Any, dialect: Dialect, sheet: str | None = None, transposed: bool = False) -> "Table":
+    """`transposed` makes the source's rows the table's columns."""
+    table: Table
+    plain = dialect._replace(header=False) if transposed else dialect
+    if kind_of(source) == "text":
+        size = 0 if source.suffix.lower() == ".gz" else source.stat().st_size
+        table = _TextTable(partial(text.open_text, source, dialect.encoding), size, plain)
+    elif kind_of(source) == "workbook":
+        sheet, rows = text.read_sheet(source, sheet)
+        table = _from_rows(rows, plain)
+        table.sheet = sheet
+    else:
+        table = _TypedTable(source, dialect._replace(decimal=None))
+    if not transposed:
+        return table
+    table.check_size(table.sample.width)
+    turned = _from_rows(zip(*table.all_rows(), strict=True), dialect)
+    turned.sheet, turned.title_lines = table.sheet, table.title_lines
+    return turned
 
-    def __init__(
-        self, source: Any, header: bool | None = None, decimal: str | None = None, blank: str | None = None
-    ) -> None:
-        self._db = duckdb.connect(config={"autoinstall_known_extensions": False})
-        self._db.execute("SET enable_progress_bar = false")
-        self._decimal, self._blanks = decimal, (*BLANKS, (blank or "").strip().lower())
-        self._skipped, self.title_lines = 0, 0
-        if isinstance(source, Path) and source.suffix.lower() != ".parquet":
-            self._open_text(source, header)
-            return
-        self._decimal = None  # these hold numbers, not text
-        if isinstance(source, Path):
-            self._from = f"read_parquet({_literal(source)})"
-        else:
-            self._db.register("frame", source)
-            self._from = "frame"
-        self.names: list[str] | None = self._db.sql(f"FROM {self._from}").columns
-        rows = self._db.sql(f"SELECT count(*) FROM {self._from}").fetchall()[0][0]
-        with refusing():
-            checks.table_size("the table", rows, len(self.names), _SPARE_COLUMNS)
-        self.sample = self._first_rows()
 
-    @property
-    def width(self) -> int:
-        return len(self.sample[0])
+class Table(ABC):
+    """Rows that are read a block at a time, and a `sample` of the first, from which the columns are chosen."""
 
-    def holds_numbers(self, column: int) -> bool:
-        """Whether most of its first cells that are not blank are numbers."""
-        cells = [row[column] for row in self.sample if row[column].lower() not in self._blanks]
-        return 2 * sum(map(is_number, cells)) >= len(cells)
+    sample: Sample
+    sheet, title_lines = "", 0
+    _dialect: Dialect
+    _least_rows: int
 
-    def numbers(self, columns: list[int], kind: str = "FLOAT") -> NDArray:
-        """These columns as (rows, columns), with NaN for blanks. Any other text is refused."""
-        cell = self._cell_reader(columns, kind)
-        selected = ", ".join(f"{cell.format(f'#{column + 1}')} AS c{i}" for i, column in enumerate(columns))
-        values = np.empty((0, len(columns)), np.float32 if kind == "FLOAT" else float)
-        try:
-            result = self._db.execute(f"SELECT {selected} FROM ({self._rows()}) WHERE {_NO_SUMMARY}")
-            while len(part := result.fetch_df_chunk(max(256 // len(columns), 1))):
-                with refusing():
-                    checks.table_size("the table", len(values) + len(part), len(columns))
-                values.resize((len(values) + len(part), len(columns)), refcheck=False)  # in place, so never held twice
-                values[-len(part) :] = part.to_numpy()
-        except duckdb.Error as error:
-            if _SUMMARY in str(error):
-                raise DataError("it has a row of totals or means, which is not a measurement: remove it") from error
-            if _NOT_A_NUMBER not in str(error):
-                raise
-            text = str(error).split(_NOT_A_NUMBER)[-1].split("\n")[0]
+    def check_size(self, columns: int) -> None:
+        if self._least_rows * columns > checks.MAX_CELLS:
             raise DataError(
-                f"the cell {text!r} is not a number: correct it, or set missing if it means not heard"
-            ) from error
+                f"it has {self._least_rows:,} × {columns:,} cells or more, and the limit is 2³¹: use fewer rows"
+            )
+
+    def numbers(self, columns: Sequence[int], dtype: type = np.float32) -> NDArray:
+        """These columns as (rows, columns), with NaN for blanks. Any other text is refused."""
+        self.check_size(len(columns))
+        glance = [row[column] for row in self.sample.rows[:200] for column in columns]
+        convert = self._converter(glance, dtype)
+
+        def block_numbers(block: Any) -> NDArray:
+            cells = self._end_to_end(block, columns)
+            try:
+                return convert(cells).reshape(len(columns), -1).T
+            except NotANumberError as error:
+                index, cell = error.args
+                raise self._refusal(columns[index * len(columns) // len(cells)], cell) from None
+
+        values: NDArray = np.empty((0, len(columns)), dtype)
+        for part in self._map(block_numbers):
+            self._least_rows = max(self._least_rows, len(values) + len(part))  # a gzip file's size says little
+            self.check_size(len(columns))
+            values.resize((len(values) + len(part), len(columns)), refcheck=False)  # in place, so never held twice
+            values[len(values) - len(part) :] = part
         return values
 
-    def text(self, columns: list[int]) -> NDArray:
-        selected = ", ".join(
-            f"trim(coalesce(CAST(#{column + 1} AS VARCHAR), '')) AS c{i}" for i, column in enumerate(columns)
+    def cells(self, columns: Sequence[int]) -> list[pa.ChunkedArray]:
+        """These columns as they are."""
+        blocks = list(self._map(lambda block: self._columns(block, columns)))
+        return [pa.chunked_array(parts) for parts in zip(*blocks, strict=True)]
+
+    def text(self, column: int) -> NDArray:
+        return trimmed(self.cells([column])[0]).to_numpy().astype(str)
+
+    def lists(self, column: int) -> tuple[NDArray, NDArray]:
+        """The numbers in a column of lists, end to end, and how many each row has."""
+        glance = self.sample.filled(column)
+        mark = list_mark("".join(glance))
+        convert = self._converter([entry.strip() for cell in glance for entry in cell.split(mark)], np.float32)
+
+        def block_lists(block: Any) -> tuple[NDArray, NDArray]:
+            (cells,) = self._columns(block, [column])
+            if not pa.types.is_nested(cells.type):
+                cells = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, BRACKETS, " "))
+                cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array([*self.sample.blanks, "nan"])), None, cells)
+                cells = pc.split_pattern(cells, mark) if mark else pc.utf8_split_whitespace(cells)
+            try:
+                return convert(pc.list_flatten(cells)), pc.list_value_length(cells).fill_null(0).to_numpy()
+            except NotANumberError as error:
+                raise self._refusal(column, error.args[1]) from None
+
+        values, lengths = zip(*self._map(block_lists), strict=True)
+        return np.concatenate(values), np.concatenate(lengths)
+
+    @abstractmethod
+    def all_rows(self) -> list[Sequence[Any]]: ...
+
+    @abstractmethod
+    def _map(self, work: Callable[[Any], Any]) -> Iterable[Any]:
+        """`work` on each block, in order."""
+
+    @abstractmethod
+    def _columns(self, block: Any, columns: Sequence[int]) -> list[pa.Array]: ...
+
+    def _end_to_end(self, block: Any, columns: Sequence[int]) -> Any:
+        """The block's cells in these columns, one column after another."""
+        first, *parts = self._columns(block, [0, *columns])
+        is_text = first.type in (pa.string(), pa.large_string())
+        if is_text and pc.any(pc.is_in(pc.ascii_trim_whitespace(first), pa.array(list(_SUMMARIES)))).as_py():
+            raise DataError("it has a row of totals or means, which is not a measurement: remove it")
+        numeric = all(pa.types.is_floating(part.type) or pa.types.is_integer(part.type) for part in parts)
+        return pa.chunked_array([part.cast(pa.float64() if numeric else pa.string(), safe=False) for part in parts])
+
+    def _converter(self, glance: list[str], dtype: type) -> Callable[[Any], NDArray]:
+        decimal = self._dialect.decimal
+        commas = not decimal and has_decimal_commas(glance)
+        return partial(
+            to_numbers, kind=pa.from_numpy_dtype(dtype), blanks=self.sample.blanks, decimal=decimal, commas=commas
         )
-        return self._db.sql(f"SELECT {selected} FROM ({self._rows()})").df().to_numpy(str)
 
-    def _cell_reader(self, columns: list[int], kind: str) -> str:
-        """SQL for the number in the cell {0}. Only a cell that a plain cast fails on is tidied first."""
-        tidy = "replace(trim(cell, ' \t\u00a0'), '−', '-')"
-        if self._decimal:
-            thousands = "," if self._decimal == "." else "."
-            tidy = rf"regexp_replace({tidy}, '[{thousands}](\d\d\d)\b', '\1', 'g')"
-        if self._decimal == "," or (
-            not self._decimal and has_decimal_commas([row[c] for row in self.sample for c in columns])
-        ):
-            tidy = f"replace({tidy}, ',', '.')"
-        blank = f"lower(trim(coalesce(cell, ''))) IN ({', '.join(map(_literal, self._blanks))})"
-        number = f"coalesce(try_cast({tidy} AS {kind}), error('{_NOT_A_NUMBER}' || cell))"
-        self._db.execute(f"CREATE MACRO odd(cell) AS CASE WHEN {blank} THEN 'nan'::{kind} ELSE {number} END")
-        odd = "odd(CAST({0} AS VARCHAR))"
-        return odd if self._decimal == "," else f"coalesce(try_cast({{0}} AS {kind}), {odd})"
+    def _line_of(self, column: int, cell: str) -> str:
+        return ""
 
-    def _rows(self) -> str:
-        return f"FROM {self._from}" + (f" OFFSET {self._skipped}" if self._skipped else "")
+    def _refusal(self, column: int, cell: str) -> DataError:
+        advice = ""
+        if "," in cell and is_number(cell) and isinstance(self, _TextTable):
+            advice = ", or set decimal=, if the comma marks decimals"
+        elif self._dialect.of_sweeps and not self.sample.names and self.sample.rows[0][column] == cell:
+            advice = (
+                f", or set header=true if this row names the columns, or missing={brief(cell)} if it means not heard"
+            )
+        elif self._dialect.of_sweeps and not re.search(r"\d", cell) and brief(cell) == cell:
+            advice = f", or set missing={cell} if it means not heard"
+        place = self._line_of(column, cell) + brief(self.sample.label(column))
+        return DataError(f"the cell {brief(cell)!r} is not a number ({place}): correct it{advice}")
 
-    def _first_rows(self) -> list[list[str]]:
-        try:
-            rows = self._db.sql(f"FROM {self._from} LIMIT {_SAMPLE_ROWS}").fetchall()
-        except duckdb.InvalidInputException as error:
-            raise DataError(_UNEVEN) from error
-        if not rows:
-            raise DataError("the table has no rows")
-        return [["" if cell is None else str(cell).strip() for cell in row] for row in rows]
 
-    def _open_text(self, path: Path, header: bool | None) -> None:
-        _check_size(path)
-        # Cells are read as text, because DuckDB takes a header of numbers for data, and decimal commas for words.
-        settings = f"{_literal(path)}, all_varchar = true, comment = '', quote = '\"', escape = '\"'"
-        settings += f", sample_size = 2048, max_line_size = {_MAX_LINE_BYTES}"
-        self._from = f"read_csv({settings}, header = false)"
-        self.sample = self._first_rows()
-        # It also prefers commas to semicolons and tabs, and gives up on spaces and ragged rows by reading one column.
-        cells = [
-            cell for cell in self.sample[len(self.sample) // 2] if self.width == 1 or not re.search("[A-Za-z]{2}", cell)
-        ]
-        for mark in ";\t" if self.width > 1 else ";\t, ":
-            if any(mark in cell for cell in cells):
-                self._from = f"read_csv({settings}, header = false, delim = {_literal(mark)})"
-                self.sample = self._first_rows()
-                break
-        sniffed = self._db.sql(f"SELECT Delimiter, SkipRows FROM sniff{self._from.removeprefix('read')}")
-        separator, skipped_lines = sniffed.fetchall()[0]
-        titles, header = find_start(self.sample, self._blanks, header)
-        self.names = [name.removeprefix("# ") for name in self.sample[titles]] if header else None
-        self.title_lines, self._skipped = skipped_lines + titles, titles + header
-        self.sample = self.sample[self._skipped :]
-        if not any(map(any, self.sample)):
+def trimmed(cells: Any) -> Any:
+    return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
+
+
+class _TextTable(Table):
+    """A block is some whole lines, or the rows of a file that the sample already holds."""
+
+    def __init__(self, opened: Callable[[], AbstractContextManager[IO[str]]], size: int, dialect: Dialect) -> None:
+        self._opened, self._dialect = opened, dialect
+        with opened() as file:
+            head = text.next_lines(file, _SAMPLE_CHARACTERS)
+            while (more := text.next_lines(file, _SAMPLE_CHARACTERS)) and head.count("\n") < 12:
+                head += more
+        if "\0" in head:
+            order = "be" if head[0] == "\0" else "le"
+            raise DataError(f"it is not plain text: set encoding=utf-16-{order} if it is UTF-16")
+        self._least_rows = int(0.8 * size * head.count("\n") / (len(head.encode(dialect.encoding or "utf-8")) + 1))
+        head = re.sub(r"(?m)^[#%] +", "", head) if head[:1] in "#%" else head  # NumPy writes a header as a comment
+        self._delimiter = dialect.delimiter or text.find_delimiter(head, dialect.decimal)
+        numbered = list(islice(text.split_rows(head, self._delimiter), _SAMPLE_ROWS))
+        filled = [(line, row) for line, row in numbered if any(row)]
+        rows = [row for _, row in filled]
+        self.title_lines, header = text.find_start(rows, dialect) if rows else (0, False)
+        start = self.title_lines + header
+        if not rows[start:]:
             raise DataError("the table has no rows of data")
-        if self._skipped == 1:  # OFFSET would halve the speed
-            self._from = f"read_csv({settings}, header = true, delim = {_literal(separator)}, skip = {skipped_lines})"
-            self._skipped = 0
+        # Without a header, rows of blanks at the top are sweeps in which nothing was heard.
+        self._skipped_lines = filled[start - 1][0] if start else 0
+        self._width = Counter(map(len, rows[start:])).most_common(1)[0][0]
+        body = self._even(row for line, row in numbered if line > self._skipped_lines)
+        self._small = body if not more and len(numbered) < _SAMPLE_ROWS else None
+        names = (rows[start - 1] + [""] * self._width)[: self._width] if header else None
+        self.sample = Sample(names, rows[start:], dialect.blanks)
+        if (
+            dialect.delimiter
+            and self._width == 1
+            and (found := text.find_delimiter(head, dialect.decimal)) in rows[-1][0]
+        ):
+            spelled = {"\t": "tab", text.SPACES: "space"}.get(found, found)
+            raise DataError(f"the delimiter {self._delimiter!r} does not part its lines: set delimiter={spelled}")
+
+    def all_rows(self) -> list[Sequence[Any]]:
+        rows = self._even(row for _, row in self._numbered_rows())
+        filled = [index for index, row in enumerate(rows) if any(row)]
+        return [*rows[filled[0] : filled[-1] + 1]]
+
+    def _even(self, rows: Iterable[list[str]]) -> list[list[str]]:
+        kept = [row for row in rows if len(row) == self._width or any(row)]
+        if any(len(row) != self._width for row in kept):
+            raise self._uneven()
+        return kept
+
+    def _blocks(self) -> Iterator[str]:
+        with self._opened() as file:
+            for _ in range(self._skipped_lines):
+                file.readline()
+            yield from iter(partial(text.next_lines, file, _BLOCK_CHARACTERS), "")
+
+    def _map(self, work: Callable[[Any], Any]) -> Iterable[Any]:
+        if self._small:  # starting Arrow's parser costs more than a file of one sweep does
+            yield work(self._small)
+            return
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            running: deque[Future] = deque()
+            for block in self._blocks():
+                running.append(pool.submit(work, block))
+                if len(running) > pa.cpu_count():
+                    yield running.popleft().result()
+            yield from (each.result() for each in running)
+
+    def _columns(self, block: Any, columns: Sequence[int]) -> list[pa.Array]:
+        if self._small:
+            return [pa.array([row[column] for row in block], pa.string()) for column in columns]
+        content = (text.single_spaced(block) if self._delimiter == text.SPACES else block).encode() + b"\n"
+        names = [str(column) for column in range(self._width)]
+        wanted = {names[column]: pa.string() for column in columns}
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(content),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content)),
+                csv.ParseOptions(
+                    delimiter=self._delimiter, newlines_in_values=b'"' in content, invalid_row_handler=self._skip_empty
+                ),
+                csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=wanted,
+                    include_columns=list(wanted),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            raise self._uneven() from None
+        parts = [table[names[column]] for column in columns]
+        return [part.chunk(0) if part.num_chunks == 1 else part.combine_chunks() for part in parts]
+
+    def _end_to_end(self, block: Any, columns: Sequence[int]) -> Any:
+        if self._small and _SUMMARIES.isdisjoint(row[0] for row in block):
+            return pa.array([row[column] for column in columns for row in block], pa.string())
+        return super()._end_to_end(block, columns)
+
+    def _skip_empty(self, row: csv.InvalidRow) -> str:
+        return "error" if row.text.replace(self._delimiter, "").strip() else "skip"
+
+    def _numbered_rows(self) -> Iterator[tuple[int, list[str]]]:
+        before = self._skipped_lines
+        for block in self._blocks():
+            yield from ((before + line, row) for line, row in text.split_rows(block, self._delimiter))
+            before += block.count("\n")
+
+    def _line_of(self, column: int, cell: str) -> str:
+        return next(
+            (f"line {line:,}, " for line, row in self._numbered_rows() if cell in "".join(row[column : column + 1])), ""
+        )
+
+    def _uneven(self) -> DataError:
+        line, row = next((line, row) for line, row in self._numbered_rows() if any(row) and len(row) != self._width)
+        return DataError(
+            f"line {line:,} ({brief(self._delimiter.join(row))}) has {len(row):,} cells, and the others have "
+            f"{self._width:,}: complete or remove it, if it was cut short or is a note"
+        )
 
 
-def _check_size(path: Path) -> None:
-    """Refuse a huge text table from its first lines, before DuckDB spends minutes on it."""
-    with path.open("rb") as file:
-        longest = max((file.readline(_MAX_LINE_BYTES) for _ in range(20)), key=len)
-    cells = longest.count(b";") or longest.count(b"\t") or longest.count(b",")
-    with refusing():
-        checks.table_size("the table", int(0.9 * path.stat().st_size / len(longest)), cells + 1, _SPARE_COLUMNS)
+def _from_rows(rows: Iterable[Iterable[Any]], dialect: Dialect) -> _TextTable:
+    return _TextTable(partial(io.StringIO, text.as_text(rows, dialect.decimal)), 0, dialect._replace(delimiter="\t"))
 
 
-def _literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
+class _TypedTable(Table):
+    """A Parquet file, a DataFrame or a matrix. A block is an Arrow batch."""
+
+    def __init__(self, source: Any, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._source = source if isinstance(source, Path) else _to_arrow(source)
+        first = next(self._batches(_SAMPLE_ROWS), None)
+        if not first:
+            raise DataError("the table has no rows")
+        first = first[: max(2**17 // first.num_columns, 12)]
+        rows = zip(*(column.to_pylist() for column in first.columns), strict=True)
+        cells = [["" if cell is None else str(cell).strip() for cell in row] for row in rows]
+        names = None if isinstance(source, np.ndarray) else [name.strip() for name in first.schema.names]
+        self.sample = Sample(names, [row for row in cells if any(row)] or cells, dialect.blanks)
+
+    def all_rows(self) -> list[Sequence[Any]]:
+        blocks = self._map(lambda block: zip(*(column.to_pylist() for column in block.columns), strict=True))
+        return [self.sample.names or [], *(row for block in blocks for row in block)]
+
+    def _batches(self, rows: int) -> Iterator[pa.RecordBatch]:
+        if isinstance(self._source, Path):
+            with self._source.open("rb") as file:
+                opened = parquet.ParquetFile(file, pre_buffer=False)
+                self._least_rows = opened.metadata.num_rows
+                yield from opened.iter_batches(rows)
+        else:
+            self._least_rows = len(self._source)
+            yield from self._source.to_batches(rows)
+
+    def _map(self, work: Callable[[Any], Any]) -> Iterable[Any]:
+        return map(work, self._batches(max(_BLOCK_CELLS // self.sample.width, 1000)))
+
+    def _columns(self, block: Any, columns: Sequence[int]) -> list[pa.Array]:
+        return [block.column(column) for column in columns]
+
+
+def _to_arrow(source: Any) -> pa.Table:
+    def converted(column: Any) -> pa.Array:
+        try:
+            return pa.array(column, from_pandas=True)
+        except pa.ArrowException:  # complex numbers, or numbers among words
+            return pa.array(column.astype(str), from_pandas=True)
+
+    if isinstance(source, np.ndarray):
+        return pa.table({str(index): column for index, column in enumerate(source.T)})
+    if hasattr(source, "iloc"):  # pandas, which allows columns that Arrow does not
+        return pa.table([converted(column) for _, column in source.items()], names=list(map(str, source.columns)))
+    return pa.table(source)

@@ -1,47 +1,56 @@
 """The user's own sweeps."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from numbers import Real
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.compiled import chunks, kernel
-from beamgym.files.sources import sources_of
-from beamgym.files.sweeps import SweepReader, Sweeps, describe
+from beamgym.compiled import chunks
+from beamgym.files.arrays import has_array
+from beamgym.files.cells import is_number
+from beamgym.files.joining import side_by_side, stacked
+from beamgym.files.levels import to_levels_db
+from beamgym.files.options import FileOptions
+from beamgym.files.sources import brief, is_table, printable, reading, refuse_copies, refuse_idle_options, sources_of
+from beamgym.files.sweeps import Sweeps, read_sweeps
 from beamgym.options import option
 from beamgym.radio.layout import BeamLayout
-from beamgym.scenarios.export import is_export, read_export
+from beamgym.scenarios.export import read_export
 from beamgym.scenarios.table import SPLIT_SHARES, SPLITS, SweepTable, contiguous_blocks, split_blocks
+from beamgym.storage import HEADER
 
-_SENTINEL_GAP_DB = 30.0
+_NOTED_FILES = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Measured(SweepReader):
-    """A row of your own table of sweeps. Its values are taken as the truth.
+class Measured(FileOptions):
+    """A user is a row of your own sweeps: the level of every beam at one time and place.
 
-    data: an array, a DataFrame, a file, a pattern or a list of files: CSV, TSV, Parquet, .npy, .npz, .mat or HDF5.
-    test_data: the same, for the test split; by default a fifth of `data`.
-    unit: "db" or "linear" power. It must be given if no value is negative.
-    missing: the number or text that means not heard, beside NaN, blanks and −inf.
-    join: several files are more "rows", or one for each of the "aps".
-    array: which array of a file to read.
-    beam_axes: which axes of that array are beams; with several, the first is the AP.
-    columns: which columns are beams: names, a pattern, indexes from 0, or a range such as 3:67.
-    group: the column or array whose rows are held out together; by default 40 contiguous blocks.
-    header: whether a text table has one, where that is unclear.
-    decimal: "." or ",", likewise.
+    The values are taken as the truth, so by default reports have no error. Cells that are blank, NaN, −inf or
+    `missing` sit at the floor. Rows are held out in 40 contiguous blocks, or by `group`. A file is read if it is
+    unambiguous; otherwise the error names the option that settles it. The table's `notes` say what was read.
+
+    Example:
+        >>> import numpy as np
+        >>> sweeps_db = np.random.default_rng(0).normal(-80, 6, (200, 16))
+        >>> Measured(data=sweeps_db).table(split_seed=0).notes[0]
+        'the given data: 200 rows × 16 beams'
     """
 
-    data: Any = None
-    test_data: Any = None
-    unit: str | None = None
-    join: str | None = None
+    data: Any = option(
+        None, "An array, a DataFrame, a file, a pattern or a list: text, .xlsx, Parquet, .npy, .npz, .mat or HDF5."
+    )
+    test_data: Any = option(None, "The same, for the test split; by default a fifth of `data`.")
+    unit: str | None = option(
+        None, '"db" or "linear" power. It must be given if no value is negative.', checks.one_of, ("db", "linear")
+    )
+    join: str | None = option(
+        None, 'Several files are more "rows", or one for each of the "aps".', checks.one_of, ("rows", "aps")
+    )
     floor_db: float | None = option(
         None, "The weakest level, at which unheard beams sit; by default the weakest heard in training.", checks.number
     )
@@ -49,56 +58,64 @@ class Measured(SweepReader):
     defaults: ClassVar = {"noise_db": 0.0, "step_db": 0.0}
 
     def table(self, split_seed: int) -> SweepTable:
-        floor_db = self.floor_db
         if self.data is None:
             raise ValueError("this environment needs your sweeps: set data to a file or an array")
-        checks.one_of("unit", self.unit, (None, "db", "linear"))
-        checks.one_of("join", self.join, (None, "rows", "aps"))
-        if is_export(self.data):
-            if split_seed or any(
-                value is not None for name, value in vars(self).items() if name not in ("data", "floor_db")
-            ):
-                raise ValueError(f"{self.data} is an exported table, with splits and units of its own: set only data")
-            table = read_export(self.data)
-            return table if floor_db is None else replace(table, floor_db=floor_db)
+        sources = sources_of("data", self.data)
+        if len(sources) == 1 and _is_export(sources[0]):
+            return self._export(sources[0], split_seed)
+        test_sources = [] if self.test_data is None else sources_of("test_data", self.test_data)
+        self._check_options(sources, test_sources)
 
         notes: list[str] = []
-        sweeps = self._heard("data", self.data, notes)
-        blocks = self._blocks(sweeps)
-        splits = split_blocks(blocks, split_seed, SPLIT_SHARES if self.test_data is None else SPLIT_SHARES[:2])
-        values_db = sweeps.values
-        if self.test_data is not None:
-            if both := _files("data", self.data) & _files("test_data", self.test_data):
-                raise ValueError(f"{min(both)} is in both data and test_data: leave it out of one")
-            test = self._heard("test_data", self.test_data, notes)
-            values_db = _stacked([sweeps, test]).values
-            blocks = np.r_[blocks, blocks.max() + 1 + self._blocks(test)]
+        sweeps = self._heard("data", sources, notes)
+        blocks = _blocks(sweeps)
+        splits = split_blocks(blocks, split_seed, SPLIT_SHARES[:2] if test_sources else SPLIT_SHARES)
+        if test_sources:
+            test = self._heard("test_data", test_sources, notes)
+            sweeps = stacked([sweeps, test])
+            blocks = np.r_[blocks, blocks.max() + 1 + _blocks(test)]
             splits = np.r_[splits, np.full(len(test.values), SPLITS.index("test"), np.int8)]
-        floor_db = (
-            float(np.fmin.reduce(values_db, None, where=(splits == 0)[:, None], initial=np.inf))
-            if floor_db is None
-            else floor_db
-        )
+        values_db, floor_db = sweeps.values, self.floor_db
+        if floor_db is None:
+            floor_db = float(np.fmin.reduce(values_db, None, where=(splits == 0)[:, None], initial=np.inf))
         for part in chunks(len(values_db), 2**18 // values_db.shape[1]):
             np.copyto(values_db[part], floor_db, where=np.isnan(values_db[part]))
-        notes.append(
-            f"floor {floor_db:g} dB; rows for "
-            + ", ".join(f"{s} {n:,}" for s, n in zip(SPLITS, np.bincount(splits), strict=True))
-        )
+        sizes = ", ".join(f"{split} {rows:,}" for split, rows in zip(SPLITS, np.bincount(splits), strict=True))
+        notes.append(f"floor {floor_db:g} dB; rows for {sizes}")
         layout = BeamLayout(sweeps.shape if len(sweeps.shape) > 1 else (1, *sweeps.shape))
         return SweepTable(values_db, floor_db, layout, splits, blocks, notes=tuple(notes))
 
-    def _heard(self, option: str, value: Any, notes: list[str]) -> Sweeps:
+    def _export(self, path: Path, split_seed: int) -> SweepTable:
+        others = (getattr(self, each.name) for each in fields(self) if each.name not in ("data", "floor_db"))
+        if split_seed or any(value is not None for value in others):
+            raise ValueError(f"{printable(path)} is an exported table, with splits and units of its own: set only data")
+        table = read_export(path)
+        return table if self.floor_db is None else replace(table, floor_db=self.floor_db)
+
+    def _check_options(self, sources: list[Any], test_sources: list[Any]) -> None:
+        everything = sources + test_sources
+        refuse_idle_options(everything, **vars(self))
+        if self.long and self.columns is not None:
+            raise ValueError("long names all the columns of a log that are read: leave columns out")
+        if self.join == "aps" and len(sources) == 1:
+            raise ValueError("join=aps needs a file for each AP, and data is one: leave join out")
+        words = [mark for mark in self.missing_marks if isinstance(mark, str) and not is_number(mark.strip())]
+        if words and not any(map(is_table, everything)):
+            raise ValueError(f"an array holds no text such as {words[0]!r}: set missing to a number, or leave it out")
+        if test_sources and (both := _files(sources) & _files(test_sources)):
+            raise ValueError(f"{printable(min(both))} is in both data and test_data: leave it out of one")
+
+    def _heard(self, option: str, sources: list[Any], notes: list[str]) -> Sweeps:
         """The option's sweeps in dB, with NaN for not heard, and without the rows in which nothing was."""
-        parts = [self.read(source) for source in sources_of(option, value)]
-        notes += map(describe, parts)
-        if self.join is None and len(parts) > 1 and len({len(part.values) for part in parts}) == 1:
-            raise ValueError(
-                f"the files of {option} have equally many rows: set join=aps if each is one AP, or join=rows"
-            )
-        sweeps = _side_by_side(parts) if self.join == "aps" else _stacked(parts)
+        parts = [read_sweeps(source, self, len(sources) > 1) for source in sources]
+        if len(parts) <= _NOTED_FILES:
+            notes += [part.describe() for part in parts]
+        else:
+            notes += [parts[0].describe(), f"… and {len(parts) - 2:,} more files, up to", parts[-1].describe()]
+        sweeps = self._joined(option, parts)
         values = np.ascontiguousarray(sweeps.values)
-        levels = self._convert(option, values)
+        place = partial(_place, parts, sweeps)
+        levels = to_levels_db(option, values, self.unit, self.missing_marks, self.floor_db is not None, place)
         keep = levels.heard > 0
         notes.append(
             f"{option}: {keep.sum():,} sweeps of {values.shape[1]:,} beams, from {levels.lowest:.1f} to "
@@ -109,108 +126,50 @@ class Measured(SweepReader):
             return sweeps._replace(values=values)
         return sweeps._replace(values=values[keep], groups=None if sweeps.groups is None else sweeps.groups[keep])
 
-    def _convert(self, option: str, values: NDArray) -> "_Levels":
-        """Turn `values` into dB, in place."""
-        if not isinstance(self.missing, str | Real | None):
-            raise ValueError(f"missing must be one number or one text, not {self.missing!r}")
-        missing = np.float32(np.nan)
-        with suppress(ValueError):  # text was dealt with while reading
-            missing = np.float32(self.missing)
-        levels = _blank_out(values, missing)
-        if not levels.heard.any():
-            raise ValueError(f"nothing is heard in {option}: every cell is missing")
-        if levels.highest == np.inf:
-            raise ValueError(f"{option} holds +inf, which is no level: set missing=Infinity if it means not heard")
-        if self.unit is None and levels.lowest >= 0:
-            raise ValueError(
-                f"no value of {option} is negative, so it could be dB or linear power: set unit=db or unit=linear"
-            )
-        if self.unit == "linear":
-            if levels.lowest < 0 or levels.highest == 0:
+    def _joined(self, option: str, parts: list[Sweeps]) -> Sweeps:
+        if self.join == "aps":
+            return side_by_side(parts)
+        if len(parts) > 1:
+            refuse_copies((part.name, part.values) for part in parts if not _may_repeat(part.values))
+            rows = {len(part.values) for part in parts}
+            if self.join is None and rows == {1}:
+                raise ValueError(f"each file of {option} has one row or column: set join=rows if each is one sweep")
+            if self.join is None and len(rows) == 1:
                 raise ValueError(
-                    f"{option} runs from {levels.lowest:g} to {levels.highest:g}, "
-                    "and linear power is positive: set unit=db or missing"
+                    f"the files of {option} have equally many rows: set join=aps if each is one AP, or join=rows"
                 )
-            with np.errstate(divide="ignore"):
-                np.log10(values, out=values)
-            values *= 10
-            return _blank_out(values, np.float32(np.nan))
-        top = levels.highest
-        isolated = top % 1 == 0 and top - levels.next_highest > (15 if top == 0 else _SENTINEL_GAP_DB)
-        if self.missing is None and isolated and len(np.unique(values[:100])) > 10:
-            raise ValueError(
-                f"{top:g} is far above every other level in {option}: "
-                f"set missing={top:g} if it means not heard, or missing=nan if it is a level"
-            )
-        return levels
-
-    @staticmethod
-    def _blocks(sweeps: Sweeps) -> NDArray:
-        return (
-            contiguous_blocks(len(sweeps.values))
-            if sweeps.groups is None
-            else np.unique(sweeps.groups, return_inverse=True)[1]
-        )
+        return stacked(parts)
 
 
-class _Levels(NamedTuple):
-    heard: NDArray  # cells in each row
-    lowest: float
-    highest: float
-    next_highest: float
+def _is_export(source: Any) -> bool:
+    if not isinstance(source, Path) or source.suffix not in (".npz", ".mat"):
+        return False
+    with reading(source):
+        return has_array(source, HEADER)
 
 
-@kernel
-def _blank_out(values: NDArray, missing: float) -> _Levels:
-    """Replace `missing` and −inf with NaN, and sum up the rest, in one pass and without a copy."""
-    heard, lowest, highest, next_highest = np.zeros(len(values), np.int64), np.inf, -np.inf, -np.inf
-    for row in range(len(values)):
-        for beam in range(values.shape[1]):
-            value = np.float64(values[row, beam])
-            if value == missing or not value > -np.inf:
-                values[row, beam] = np.nan
-                continue
-            heard[row] += 1
-            if value < lowest:
-                lowest = value
-            if value > next_highest and value != highest:
-                highest, next_highest = max(highest, value), min(highest, value)
-    return _Levels(heard, lowest, highest, next_highest)
+def _may_repeat(values: NDArray) -> bool:
+    """One sweep in steps of 0.5 dB or more can equal another by chance."""
+    return len(values) == 1 and not (values[np.isfinite(values)] % 0.5).any()
 
 
-def _files(option: str, value: Any) -> set[Path]:
-    return {source.resolve() for source in sources_of(option, value) if isinstance(source, Path)}
+def _blocks(sweeps: Sweeps) -> NDArray:
+    if sweeps.groups is None:
+        return contiguous_blocks(len(sweeps.values))
+    return np.unique(sweeps.groups, return_inverse=True)[1]
 
 
-def _stacked(parts: list[Sweeps]) -> Sweeps:
-    first, values = parts[0], []
-    for part in parts:
-        if part.shape != first.shape:
-            raise ValueError(f"{part.name} has {part.shape} beams and {first.name} has {first.shape}: they must match")
-        if not (first.columns and part.columns) or part.columns == first.columns:
-            values.append(part.values)
-        elif sorted(part.columns) == sorted(first.columns):
-            values.append(part.values[:, np.argsort(part.columns)[np.argsort(np.argsort(first.columns))]])
-        else:
-            raise ValueError(f"{part.name} and {first.name} name their beams differently: rename them to match")
-    if len(parts) == 1:
-        return first
-    checks.table_size("the files together", sum(map(len, values)), first.values.shape[1])
-    groups = [part.groups for part in parts if part.groups is not None]
-    return first._replace(
-        values=np.concatenate(values), groups=np.concatenate(groups) if len(groups) == len(parts) else None
-    )
+def _files(sources: list[Any]) -> set[Path]:
+    return {source.resolve() for source in sources if isinstance(source, Path)}
 
 
-def _side_by_side(parts: list[Sweeps]) -> Sweeps:
-    first = parts[0]
-    for part in parts:
-        if part.values.shape != first.values.shape:
-            raise ValueError(
-                "join=aps needs the same rows and beams in each file: "
-                f"{part.name} has {part.values.shape}, {first.name} {first.values.shape}"
-            )
-    checks.table_size("the files together", len(first.values), len(parts) * first.values.shape[1])
-    return first._replace(
-        values=np.hstack([part.values for part in parts]), shape=(len(parts), *first.shape), columns=None
-    )
+def _place(parts: list[Sweeps], joined: Sweeps, row: int, beam: int) -> str:
+    """Where a cell of the joined table came from."""
+    if len(joined.shape) > len(parts[0].shape):
+        index, beam = divmod(beam, joined.values.shape[1] // len(parts))
+    else:
+        starts = np.cumsum([0, *(len(part.values) for part in parts)])
+        index = int(starts.searchsorted(row, "right")) - 1
+        row -= starts[index]
+    label = brief(joined.beams[beam]) if joined.beams else f"{beam} (from 0)"
+    return f"row {row + 1:,} of the sweeps in {parts[index].name}, at the beam {label}"
