@@ -1,7 +1,10 @@
 """A site with panels on its APs: the options that the scenarios on sites share."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +12,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
+from beamgym.compiled import chunks
 from beamgym.options import Options, option
 from beamgym.radio import panel as panels
 from beamgym.radio.blockage import edge_table
+from beamgym.radio.decibels import to_db
 from beamgym.radio.layout import BeamLayout
-from beamgym.sites.links import NOISE_DBM, Links
-from beamgym.sites.site import Site, bundled_sites, read_site
+from beamgym.sites.links import NOISE_DBM, Links, static_power_mw
+from beamgym.sites.site import Paths, Site, bundled_sites, read_site
 from beamgym.storage import FilePath
+
+_LINKS_AT_ONCE = 2**14
+
+
+def _distinct_numbers(name: str, value: Any) -> tuple[int, ...]:
+    numbers = checks.integers(name, [value] if isinstance(value, Integral) else value, low=0)
+    if len(set(numbers)) < len(numbers):
+        raise ValueError(f"{name} has a number twice: give each once")
+    return numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,68 +47,113 @@ class Deployment(Options):
     ap_azimuth_deg: ArrayLike | None = option(
         None, "Where the panels face, as one angle or one for each AP; by default as the site says."
     )
-    ap_downtilt_deg: ArrayLike = option(0.0, "The panels' mechanical tilt, as one angle or one for each AP.")
+    ap_downtilt_deg: ArrayLike | None = option(
+        None, "The panels' mechanical tilt, as one angle or one for each AP; by default as the site says, or level."
+    )
     power_dbm: float = option(1.0, "The transmit power in one resource element.", checks.number, -100, 100)
     blockage: bool = option(
         False, "TR 38.901 model A, with a body and four blockers around the user.", checks.one_of, (False, True)
     )
     floor_db: float | None = option(None, "The weakest level in dBm; by default the noise power.", checks.number)
+    transmitters: tuple[int, ...] | None = option(
+        None, "DeepMIMO: which transmitters are APs, counted from 0; by default all.", _distinct_numbers
+    )
+    user_sets: tuple[int, ...] | None = option(
+        None, "DeepMIMO: the ids of the sets of users, as in its files' names; by default all.", _distinct_numbers
+    )
+    user_share: float | None = option(
+        None, "DeepMIMO: the share of each set's users to take at random; by default all.", checks.number, 0, 1
+    )
 
     @property
     def floor_dbm(self) -> float:
         return NOISE_DBM if self.floor_db is None else self.floor_db
 
     def build(self) -> tuple[Site, Links, BeamLayout]:
-        (rows, columns), grid = self.panel, self.beam_grid or self.panel
-        site = open_site(self.site)
+        site, layout = self.placed()
+        return site, self.links(site, site.paths), layout
+
+    def placed(self) -> tuple[Site, BeamLayout]:
+        """The site with its panels turned as the options say, and the layout of their beams."""
+        grid = self.beam_grid or self.panel
+        site = open_site(self.site, self.transmitters, self.user_sets, self.user_share)
         points, aps = site.paths.counts.shape
-        checks.table_size("this site's sweep table", points, max(aps * math.prod(grid), rows * columns))
+        checks.table_size("this site's sweep table", points, max(aps * math.prod(grid), math.prod(self.panel)))
         if self.ap_azimuth_deg is not None:
             site = replace(site, ap_azimuths_rad=_per_ap_rad("ap_azimuth_deg", self.ap_azimuth_deg, aps))
-        downtilts_rad = _per_ap_rad("ap_downtilt_deg", self.ap_downtilt_deg, aps)
+        if self.ap_downtilt_deg is not None:
+            site = replace(site, ap_downtilts_rad=_per_ap_rad("ap_downtilt_deg", self.ap_downtilt_deg, aps))
+        azimuth_deg, zenith_deg = panels.beam_angles_deg(*grid)
+        return site, BeamLayout((aps, *grid), np.tile(azimuth_deg, aps), np.tile(zenith_deg, aps))
 
-        paths = site.paths
-        ap = np.repeat(np.tile(np.arange(aps, dtype=np.int32), points), paths.counts.ravel())
+    def static_sweeps(self, site: Site, device_keys: NDArray) -> tuple[NDArray, NDArray]:
+        """Each point's levels in dBm, as (points, beams), and whether it has a line of sight.
+
+        Links take twice the memory of their paths, so they are made for a few points at a time.
+        """
+        points, aps = site.paths.counts.shape
+        beams = aps * math.prod(self.beam_grid or self.panel)
+        sweeps_db, in_sight = np.empty((points, beams), np.float32), np.empty(points, bool)
+        first_path = np.r_[0, site.paths.counts.sum(axis=1, dtype=np.int64).cumsum()]
+        for part in chunks(points, max(_LINKS_AT_ONCE // aps, 1)):
+            within = slice(first_path[part.start], first_path[part.stop])
+            paths = Paths(site.paths.counts[part], *(column[within] for column in site.paths[1:]))
+            links = self.links(site, paths)
+            sweeps_db[part] = to_db(static_power_mw(links, device_keys[part], beams))
+            in_sight[part] = np.diff(np.r_[0, paths.line_of_sight.cumsum()][links.first_path]) > 0
+        return sweeps_db, in_sight
+
+    def links(self, site: Site, paths: Paths) -> Links:
+        """These paths of the site, as its panels send them."""
+        (rows, columns), counts = self.panel, paths.counts.astype(np.int64)
+        points, aps = counts.shape
+        ap = np.repeat(np.tile(np.arange(aps, dtype=np.int32), points), counts.ravel())
+        downtilts_rad = np.zeros(aps) if site.ap_downtilts_rad is None else site.ap_downtilts_rad
+        single = partial(np.asarray, dtype=np.float32)
         x, u, v = panels.to_panel_frame(
-            paths.departure_azimuth_rad,
-            paths.departure_zenith_rad,
-            site.ap_azimuths_rad.astype(np.float32)[ap],
-            downtilts_rad.astype(np.float32)[ap],
+            single(paths.departure_azimuth_rad),
+            single(paths.departure_zenith_rad),
+            single(site.ap_azimuths_rad)[ap],
+            single(downtilts_rad)[ap],
         )
-        gain_db = self.power_dbm + paths.gain_db + panels.element_gain_db(x, u, v)
-        beam_v, beam_u = panels.beam_cosines(*grid)
+        gain_db = self.power_dbm + single(paths.gain_db) + panels.element_gain_db(x, u, v)
+        beam_v, beam_u = panels.beam_cosines(*(self.beam_grid or self.panel))
         zenith_mw = panels.line_gain(v, beam_v, rows)
         zenith_mw *= np.exp(gain_db * (math.log(10) / 10))[:, None]
-        links = Links(
-            first_path=np.r_[0, paths.counts.sum(axis=1).cumsum()],
+        return Links(
+            first_path=np.r_[0, counts.sum(axis=1).cumsum()],
             ap=ap,
             zenith_mw=zenith_mw,
             azimuth_gain=panels.line_gain(u, beam_u, columns),
-            arrival_azimuth_rad=paths.arrival_azimuth_rad,
-            arrival_zenith_rad=paths.arrival_zenith_rad,
+            arrival_azimuth_rad=single(paths.arrival_azimuth_rad),
+            arrival_zenith_rad=single(paths.arrival_zenith_rad),
             edges=edge_table(299_792_458 / site.frequency_hz),
             directional=self.ue_antenna == "directional",
             blockage=self.blockage,
         )
-        azimuth_deg, zenith_deg = panels.beam_angles_deg(*grid)
-        return site, links, BeamLayout((aps, *grid), np.tile(azimuth_deg, aps), np.tile(zenith_deg, aps))
 
 
-def open_site(site: Any) -> Site:
-    """A `Site`, the name of a bundled one, a site file or a DeepMIMO folder."""
-    if isinstance(site, Site):
-        return site
+def open_site(
+    site: Any,
+    transmitters: Sequence[int] | None = None,
+    user_sets: Sequence[int] | None = None,
+    user_share: float | None = None,
+) -> Site:
+    """A `Site`, the name of a bundled one, a site file, or a DeepMIMO folder, of which the rest choose a part."""
     bundled = bundled_sites()
-    path = bundled.get(str(site), Path(str(site)).expanduser())
-    if not path.exists():
+    path = None if isinstance(site, Site) else bundled.get(str(site), Path(str(site)).expanduser())
+    if path and not path.exists():
         raise ValueError(
             f"there is no site {site!r}: give one of {', '.join(bundled)}, a site file or a DeepMIMO folder"
         )
-    if path.is_dir():
+    if path and path.is_dir():
         from beamgym.sites.deepmimo import read_deepmimo
 
-        return read_deepmimo(path)
-    return read_site(path)
+        return read_deepmimo(path, transmitters, user_sets, user_share)
+    for name, value in {"transmitters": transmitters, "user_sets": user_sets, "user_share": user_share}.items():
+        if value is not None:
+            raise ValueError(f"{name} chooses a part of a DeepMIMO folder, and this site is not one: leave it out")
+    return read_site(path) if path else site
 
 
 def _per_ap_rad(name: str, degrees: Any, aps: int) -> NDArray:

@@ -1,68 +1,186 @@
-"""Reads a DeepMIMO v4 scenario folder as a site."""
+"""Reads a DeepMIMO v4 scenario folder as a site. Its matrices are padded, so they are read and packed one by one."""
 
 import json
+import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.files.arrays import list_arrays, pick_array
-from beamgym.files.sources import DataError, reading
-from beamgym.sites.site import Site, paths_from_padded
+from beamgym import keys
+from beamgym.files.arrays import list_arrays
+from beamgym.files.sources import DataError, listing, natural, printable, reading
+from beamgym.sites.site import Paths, Site
 
-_ANGLES = ("phase", "aod_az", "aod_el", "aoa_az", "aoa_el")  # in degrees; "el" is the zenith angle
+# In the order of `Paths`. Angles are in degrees, and "el" is the zenith angle. Half precision is good to 0.06°, which
+# is plenty for all that does not pass through the panel.
+_MATRICES = {
+    "power": np.float32,
+    "phase": np.float16,
+    "aod_az": np.float32,
+    "aod_el": np.float32,
+    "aoa_az": np.float16,
+    "aoa_el": np.float16,
+    "inter": np.bool_,
+}
 
 
-def read_deepmimo(folder: Path) -> Site:
-    """Every transmitter is an AP, and the points of every set that only receives are users."""
-    if not (folder / "params.json").is_file():
-        raise ValueError(f"{folder} is not a DeepMIMO v4 folder: it has no params.json")
-    with reading(folder / "params.json"):
-        parameters = json.loads((folder / "params.json").read_bytes())
-        sets = sorted(parameters["txrx_sets"].values(), key=lambda each: each["id"])
-        aps = [(each["id"], index) for each in sets if each["is_tx"] for index in range(each["num_points"])]
-        user_sets = [each["id"] for each in sets if each["is_rx"] and not each["is_tx"]]
-        frequency_hz = float(parameters["rt_params"]["frequency"])
-        if not aps or not user_sets:
+class _Transmitter(NamedTuple):
+    number: int
+    set_id: int
+    point: int
+    orientation_deg: tuple[float, float] | None  # its azimuth and downtilt
+
+
+class _Users(NamedTuple):
+    set_id: int
+    total: int
+    rows: NDArray  # those that are taken
+    points: slice  # where they go in the site
+
+
+def read_deepmimo(
+    folder: Path,
+    transmitters: Sequence[int] | None = None,
+    user_sets: Sequence[int] | None = None,
+    user_share: float | None = None,
+) -> Site:
+    """By default every transmitter is an AP, and the points of every set that only receives are users."""
+    aps, set_ids, frequency_hz = _read_parameters(folder, transmitters, user_sets)
+    sets, points_m = _choose_users(folder, aps, set_ids, user_share)
+    aps_m = np.array([_matrix(folder, "tx_pos", ap, set_ids[0]).reshape(3) for ap in aps])
+    paths = _read_paths(folder, aps, sets)
+    if aps[0].orientation_deg:
+        azimuths_rad, downtilts_rad = np.radians([ap.orientation_deg or (0, 0) for ap in aps]).T
+    else:  # each panel faces the mean direction of the users that it reaches
+        offsets_m = (points_m[paths.counts[:, ap] > 0] - aps_m[ap] for ap in range(len(aps)))
+        azimuths_rad = np.angle([np.exp(1j * np.arctan2(each[:, 1], each[:, 0])).sum() for each in offsets_m])
+        downtilts_rad = None
+    no_street = np.zeros((0, 0), bool), np.zeros(4)
+    return Site(paths, points_m, aps_m, azimuths_rad, frequency_hz, *no_street, ap_downtilts_rad=downtilts_rad)
+
+
+def _read_parameters(
+    folder: Path, transmitters: Sequence[int] | None, user_sets: Sequence[int] | None
+) -> tuple[list[_Transmitter], list[int], float]:
+    """The chosen transmitters, the ids of the chosen sets of users, and the frequency in Hz."""
+    if not _has_paths(folder) and (scenes := sorted(map(str, filter(_has_paths, folder.iterdir())), key=natural)):
+        raise ValueError(
+            f"{printable(folder)} is a dynamic scenario of {len(scenes):,} scenes, and a site is one scene: "
+            f"set site={printable(scenes[0])}"
+        )
+    # The scenes of a dynamic scenario may share their parent's file.
+    places = [folder, folder.resolve().parent] if _has_paths(folder) else [folder]
+    path = next((path for place in places if (path := place / "params.json").is_file()), None)
+    if path is None:
+        raise ValueError(f"{printable(folder)} is not a DeepMIMO v4 folder: it has no params.json")
+    with reading(path):
+        parameters = json.loads(path.read_bytes())
+        tracer = parameters["rt_params"]
+        sets = {each["id"]: each for each in sorted(parameters["txrx_sets"].values(), key=lambda each: each["id"])}
+        points = [(i, point) for i, each in sets.items() if each["is_tx"] for point in range(each["num_points"])]
+        receivers = [i for i, each in sets.items() if each["is_rx"] and not each["is_tx"]]
+        if not points or not receivers:
             raise DataError("it lists no transmitter, or no set of users")
-        if any(each.get("num_ant", 1) > 1 for each in sets):
+        if max(transmitters or [0]) >= len(points):
+            named = listing([f"{number} is {sets[i].get('name', f'set {i}')}" for number, (i, _) in enumerate(points)])
+            raise DataError(f"transmitters must be from 0 to {len(points) - 1}: {named}")
+        if not set(user_sets or ()) <= set(receivers):
+            named = listing([f"{i} has {sets[i]['num_points']:,} users" for i in receivers])
+            raise DataError(f"user_sets must be ids of its sets of users: {named}")
+
+        orientations = {i: _orientation_deg(sets[i].get("array_orientation"), tracer) for i, _ in points}
+        is_given = any(map(any, orientations.values()))  # converters write zeros where nothing was set
+        aps = [
+            _Transmitter(number, *points[number], orientations[points[number][0]] if is_given else None)
+            for number in transmitters or range(len(points))
+        ]
+        set_ids = list(user_sets or receivers)
+        if any(sets[i].get("num_ant", 1) > 1 for i in (*set_ids, *(ap.set_id for ap in aps))):
             raise DataError(
                 "its paths are for several antennas, and beamgym applies its own panel: convert with one antenna"
             )
-
-    def matrices(key: str, ap: tuple[int, int]) -> list[NDArray]:
-        return [_matrix(folder, key, f"{key}_t{ap[0]:03}_tx{ap[1]:03}_r{users:03}") for users in user_sets]
-
-    def padded(key: str) -> NDArray:
-        """(points, aps, slots). The number of slots differs between files."""
-        parts = [matrices(key, ap) for ap in aps]
-        slots = max(part.shape[1] for each in parts for part in each)
-        return np.stack(
-            [
-                np.vstack([np.pad(p, ((0, 0), (0, slots - p.shape[1])), constant_values=np.nan) for p in each])
-                for each in parts
-            ],
-            axis=1,
-        )
-
-    points_m = np.vstack(matrices("rx_pos", aps[0]))
-    aps_m = np.array([matrices("tx_pos", ap)[0].reshape(3) for ap in aps])
-    gain_db = padded("power")
-    angles_rad = [np.radians(padded(key)) for key in _ANGLES]
-    if len(points_m) != len(gain_db) or any(
-        a.shape != gain_db.shape or np.isnan(a[np.isfinite(gain_db)]).any() for a in angles_rad
-    ):
-        raise ValueError(f"the matrices in {folder} do not match each other: convert or download the scenario again")
-    paths = paths_from_padded([gain_db, *angles_rad, padded("inter") == 0])
-    # The folder does not say where panels face, so each faces the mean direction of the users that it reaches.
-    offsets_m = (points_m[:, None, 0] - aps_m[:, 0]) + 1j * (points_m[:, None, 1] - aps_m[:, 1])
-    azimuths_rad = np.angle((np.exp(1j * np.angle(offsets_m)) * (paths.counts > 0)).sum(axis=0))
-    return Site(paths, points_m, aps_m, azimuths_rad, frequency_hz, np.zeros((0, 0), bool), np.zeros(4))
+        return aps, set_ids, float(tracer["frequency"])
 
 
-def _matrix(folder: Path, key: str, stem: str) -> NDArray:
+def _orientation_deg(angles: list[float] | None, tracer: dict) -> tuple[float, float]:
+    azimuth_deg, tilt_deg = map(float, (angles or [0, 0])[:2])
+    # From Wireless InSite 4 the second angle is the boresight's zenith; from the other tracers it is the tilt.
+    is_zenith = "insite" in tracer.get("raytracer_name", "").lower() and str(tracer.get("raytracer_version"))[0] == "4"
+    return azimuth_deg, tilt_deg - 90 * (is_zenith and tilt_deg != 0)
+
+
+def _has_paths(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.glob("power_t*"))
+
+
+def _choose_users(
+    folder: Path, aps: list[_Transmitter], set_ids: list[int], share: float | None
+) -> tuple[list[_Users], NDArray]:
+    sets, positions_m, start = [], [], 0
+    for set_id in set_ids:
+        first_m = _matrix(folder, "rx_pos", aps[0], set_id)
+        others_m = (_matrix(folder, "rx_pos", ap, set_id) for ap in aps[1:])
+        same = [True, *(each.shape == first_m.shape and np.allclose(each, first_m, 0, 0.01, True) for each in others_m)]
+        if not all(same):
+            alike = ",".join(str(ap.number) for ap, is_same in zip(aps, same, strict=True) if is_same)
+            raise ValueError(
+                f"in {printable(folder)}, transmitters {aps[0].number} and {aps[same.index(False)].number} have "
+                f"different users in set {set_id}, so their beams form no sweep: set transmitters=[{alike}]"
+            )
+        # The draw depends on the set alone, so a smaller share is a part of a larger one.
+        order = keys.key_sequence(set_id, keys.USER, len(first_m)).argsort()
+        rows = np.sort(order[: math.ceil(round((1 if share is None else share) * len(order), 6))])
+        sets.append(_Users(set_id, len(first_m), rows, slice(start, start := start + len(rows))))
+        positions_m.append(first_m[rows])
+    if not start:
+        raise ValueError("no user is chosen: raise user_share")
+    return sets, np.vstack(positions_m)
+
+
+def _read_paths(folder: Path, aps: list[_Transmitter], sets: list[_Users]) -> Paths:
+    def taken(key: str, ap: _Transmitter, users: _Users, slots: int | None = None) -> NDArray:
+        matrix = _matrix(folder, key, ap, users.set_id)
+        if matrix.ndim != 2 or len(matrix) != users.total or slots not in (None, matrix.shape[1]):
+            raise mismatch
+        return matrix[users.rows]
+
+    mismatch = ValueError(f"the matrices in {printable(folder)} do not match each other: convert or download it again")
+    links = [(index, ap, users) for index, ap in enumerate(aps) for users in sets]
+    counts = np.zeros((sets[-1].points.stop, len(aps)), np.int32)
+    for index, ap, users in links:
+        counts[users.points, index] = np.isfinite(taken("power", ap, users)).sum(axis=1)
+    first_path = counts.cumsum().reshape(counts.shape) - counts
+    columns: dict[str, NDArray] = {key: np.empty(counts.sum(), kind) for key, kind in _MATRICES.items()}
+    for index, ap, users in links:
+        power_db = taken("power", ap, users)
+        present = np.isfinite(power_db)
+        places = (first_path[users.points, index, None] + present.cumsum(axis=1) - 1)[present]
+        columns["power"][places] = power_db[present]
+        columns["inter"][places] = taken("inter", ap, users, present.shape[1])[present] == 0
+        for key in ("phase", "aod_az", "aod_el", "aoa_az", "aoa_el"):
+            degrees = taken(key, ap, users, present.shape[1])[present]
+            if not np.isfinite(degrees).all():
+                raise mismatch
+            if key.endswith("el") and (np.abs(degrees - 90) > 90.01).any():
+                raise ValueError(
+                    f"in {printable(folder)}, {key} of transmitter {ap.number} runs from {degrees.min():.1f}° to "
+                    f"{degrees.max():.1f}°, and a zenith is from 0° to 180°: correct the conversion, which may have "
+                    "written elevations or azimuths"
+                )
+            columns[key][places] = np.radians(degrees - 360 * np.rint(degrees / 360) * (not key.endswith("el")))
+    return Paths(counts, *columns.values())
+
+
+def _matrix(folder: Path, key: str, ap: _Transmitter, set_id: int) -> NDArray:
+    stem = f"{key}_t{ap.set_id:03}_tx{ap.point:03}_r{set_id:03}"
     path = next((path for suffix in (".npz", ".mat") if (path := folder / f"{stem}{suffix}").is_file()), None)
     if path is None:
-        raise ValueError(f"{folder} lacks {stem}.npz (or .mat): the DeepMIMO folder is incomplete")
+        raise ValueError(f"{printable(folder)} lacks {stem}.npz (or .mat): the DeepMIMO folder is incomplete")
     with reading(path):
-        return np.atleast_2d(pick_array(list_arrays(path), key).load().astype(np.float32))
+        arrays = list_arrays(path)
+        if key not in arrays:
+            raise DataError(f"it has no array {key!r}")
+        return np.atleast_2d(arrays[key].load().astype(np.float32, copy=False))

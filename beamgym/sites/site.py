@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym import checks
 from beamgym.storage import FilePath, read_archive, write_archive
 
 BUNDLED_FOLDER = Path(__file__).with_name("bundled")
@@ -19,6 +20,12 @@ _STEPS = {  # files hold whole multiples of these steps, as int16
     "arrival_azimuth_rad": _ANGLE_STEP_RAD,
     "arrival_zenith_rad": _ANGLE_STEP_RAD,
 }
+_RANGES = {  # wide enough for rounding, and narrow enough to catch degrees
+    "gain_db": (-np.inf, 100),
+    **dict.fromkeys(("departure_azimuth_rad", "arrival_azimuth_rad"), (-13, 13)),
+    **dict.fromkeys(("departure_zenith_rad", "arrival_zenith_rad"), (-0.01, 3.15)),
+}
+_PLACES = ("points_m", "ap_positions_m", "ap_azimuths_rad", "street", "street_extent_m")
 
 
 class Paths(NamedTuple):
@@ -39,36 +46,109 @@ class Paths(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Site:
+    """The paths from each AP to each point, and where those are. Give one as the `site` of a scenario.
+
+    The arrays are checked here, because compiled code trusts them. Do not change them afterwards.
+
+    Args:
+        paths: The paths of every link, with `counts` of the shape (points, aps). Gains are in dB.
+        points_m: (points, 3), the x, y and z of each point in metres, of those without coverage too.
+        ap_positions_m: (aps, 3), likewise.
+        ap_azimuths_rad: (aps,), where each panel faces, from +x towards +y.
+        frequency_hz: The carrier frequency.
+        street: (y, x) bool, a raster of open ground for drawing; of the shape (0, 0) where the map is unknown.
+        street_extent_m: (4,), the raster's left, right, bottom and top edges.
+        settings: How the site was traced, as JSON values.
+        credit: Who made the map.
+        ap_downtilts_rad: (aps,), how far each panel is tilted down; None for level panels.
+
+    Raises:
+        ValueError: If the arrays do not fit each other, or hold NaN or infinity.
+    """
+
     paths: Paths
-    points_m: NDArray  # (points, 3), those without coverage too
-    ap_positions_m: NDArray  # (aps, 3)
-    ap_azimuths_rad: NDArray  # (aps,): where each panel faces
+    points_m: NDArray
+    ap_positions_m: NDArray
+    ap_azimuths_rad: NDArray
     frequency_hz: float
-    street: NDArray  # (y, x) bool raster; empty where the map is unknown
-    street_extent_m: NDArray  # the raster's left, right, bottom and top edges
-    settings: dict[str, Any] = field(default_factory=dict)  # how it was traced
+    street: NDArray
+    street_extent_m: NDArray
+    settings: dict[str, Any] = field(default_factory=dict)
     credit: str = ""
+    ap_downtilts_rad: NDArray | None = None
+
+    def __post_init__(self) -> None:
+        points, aps = _check_paths(self.paths)
+        checks.stored_array("points_m", self.points_m, (points, 3), "fi")
+        checks.stored_array("ap_positions_m", self.ap_positions_m, (aps, 3), "fi")
+        checks.stored_array("ap_azimuths_rad", self.ap_azimuths_rad, (aps,), "fi")
+        if self.ap_downtilts_rad is not None:
+            checks.stored_array("ap_downtilts_rad", self.ap_downtilts_rad, (aps,), "fi")
+        checks.stored_array("street", self.street, (None, None), "b")
+        checks.stored_array("street_extent_m", self.street_extent_m, (4,), "fi")
+        checks.number("frequency_hz", self.frequency_hz, 10**6, 10**13)
+        if not isinstance(self.settings, dict) or not isinstance(self.credit, str):
+            raise ValueError("settings must be a dict, and credit a text")
 
     def save(self, path: FilePath) -> None:
+        """Write the site as .npz or .mat, with gains in steps of 0.02 dB and directions in steps of 0.05°."""
         arrays = self.paths._asdict()
         for name, step in _STEPS.items():
-            arrays[name] = np.rint(arrays[name] / step).clip(-32767, 32767).astype(np.int16)
-        for name in ("points_m", "ap_positions_m", "ap_azimuths_rad", "street", "street_extent_m"):
-            arrays[name] = getattr(self, name)
+            arrays[name] = np.rint(arrays[name] / np.float32(step)).clip(-32767, 32767).astype(np.int16)
+        arrays |= {name: getattr(self, name) for name in _PLACES}
+        if self.ap_downtilts_rad is not None:
+            arrays["ap_downtilts_rad"] = self.ap_downtilts_rad
         header = {"frequency_hz": self.frequency_hz, "settings": self.settings, "credit": self.credit, "steps": _STEPS}
         write_archive(path, "site", header, arrays)
 
 
 def read_site(path: FilePath) -> Site:
+    """Read a site file.
+
+    Args:
+        path: A .npz or .mat file that `beamgym trace` or `Site.save` wrote.
+
+    Returns:
+        The site, with gains in dB, angles in radians and positions in metres.
+
+    Raises:
+        ValueError: If the file is not a site, or is damaged.
+    """
     header, arrays = read_archive(path, "site")
-    for name, step in header["steps"].items():
-        arrays[name] = arrays[name] * np.float32(step)
-    paths = Paths(*(arrays.pop(name) for name in Paths._fields))
-    if paths.counts.min() < 0 or any(len(column) != paths.counts.sum() for column in paths[1:]):
-        raise ValueError(f"{path} is damaged: its path counts do not match its paths")
-    return Site(
-        paths, frequency_hz=header["frequency_hz"], settings=header["settings"], credit=header["credit"], **arrays
-    )
+    try:
+        for name in _STEPS:
+            step = checks.number(f"the step of {name}", header["steps"][name], 1e-9, 1)
+            arrays[name] = checks.stored_array(name, arrays[name], (None,), "i") * np.float32(step)
+        places: dict[str, Any] = {name: arrays[name] for name in _PLACES}
+        return Site(
+            Paths(*(arrays[name] for name in Paths._fields)),
+            frequency_hz=header["frequency_hz"],
+            settings=header["settings"],
+            credit=header["credit"],
+            ap_downtilts_rad=arrays.get("ap_downtilts_rad"),
+            **places,
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        fault = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged ({fault}): trace or copy it again") from error
+
+
+def _check_paths(paths: Paths) -> tuple[int, int]:
+    """How many points and APs there are."""
+    if not isinstance(paths, Paths):
+        raise ValueError(f"paths must be a Paths, not {type(paths).__name__}")
+    total = len(checks.stored_array("line_of_sight", paths.line_of_sight, (None,), "b"))
+    counts = checks.stored_array("counts", paths.counts, (None, None), "iu", below=total + 1)
+    if not counts.size:
+        raise ValueError("a site needs at least one point and one AP")
+    if counts.sum() != total:
+        raise ValueError(f"counts add up to {counts.sum():,} paths, and there are {total:,}")
+    checks.stored_array("phase_rad", paths.phase_rad, (total,))
+    for name, (low, high) in _RANGES.items():
+        values = checks.stored_array(name, getattr(paths, name), (total,))
+        if total and not low <= values.min() <= values.max() <= high:
+            raise ValueError(f"{name} runs from {values.min():g} to {values.max():g}, outside {low:g} to {high:g}")
+    return counts.shape
 
 
 def bundled_sites() -> dict[str, Path]:
