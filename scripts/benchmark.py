@@ -2,6 +2,7 @@
 # ruff: noqa: B023  (each lambda is used before its loop moves on)
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -247,6 +248,51 @@ def readers() -> None:
             "DuckDB's own time",
             ours_s / seconds(lambda: duckdb.read_csv(big).fetchnumpy(), 2),
         )
+
+        log = f"{folder}/log.csv"
+        duckdb.sql(
+            "COPY (SELECT TIMESTAMP '2026-01-01' + INTERVAL (i // 64) SECOND AS time, i % 64 AS beam, "
+            f"round(-60 - 40 * random(), 2) AS rsrp FROM range(10_000_000) AS rows(i)) TO '{log}'"
+        )
+        ours_s = seconds(lambda: gym.make("beamgym/Measured-v0", data=log, long=["time", "beam", "rsrp"]), 1)
+        duckdb_s = seconds(lambda: duckdb.read_csv(log).fetchnumpy(), 1)
+        show("make from a log of 10 million rows", ours_s, "s", "DuckDB's time to read it", ours_s / duckdb_s)
+
+        for layout, shape in (("column", (64, 1)), ("row", (1, 64))):
+            for index in range(10_000):
+                np.savetxt(f"{folder}/{layout}_{index}.txt", sweeps_db[index].reshape(shape), "%.2f", ",")
+            ours_s = seconds(lambda: gym.make("beamgym/Measured-v0", data=f"{folder}/{layout}_*.txt", join="rows"), 1)
+            show(f"make from 10,000 files of one {layout}", ours_s, "s")
+
+        write_deepmimo(city := Path(folder) / "city", transmitters=18, users=120_000, paths=10)
+        for part, options in {
+            "all": {},
+            "3 APs": {"transmitters": [0, 1, 2]},
+            "a tenth": {"user_share": 0.1},
+            "12 users": {"user_share": 1e-4},
+        }.items():
+            code = f"import gymnasium as gym, beamgym; gym.make('beamgym/DMIMO-v0', site='{city}', **{options})"
+            status = subprocess.check_output([sys.executable, "-c", code + "; print(open('/proc/self/status').read())"])
+            show(
+                f"DeepMIMO, 18 APs × 120,000 users: {part}", int(status.split(b"VmHWM:")[1].split()[0]) * 1.024e-3, "MB"
+            )
+
+
+def write_deepmimo(folder: Path, transmitters: int, users: int, paths: int) -> None:
+    """A scenario in which every link has all its paths."""
+    folder.mkdir()
+    sets = {
+        i: {"id": i, "is_tx": i > 0, "is_rx": True, "num_points": 1 if i else users} for i in range(transmitters + 1)
+    }
+    (folder / "params.json").write_text(json.dumps({"txrx_sets": sets, "rt_params": {"frequency": 28e9}}))
+    ranges = {"power": (-140, -90), "inter": (0, 1), "aod_el": (90, 130), "aoa_el": (50, 90)}
+    ranges |= dict.fromkeys(("phase", "aod_az", "aoa_az"), (-180, 180))
+    rng = np.random.default_rng(0)
+    matrices = {key: rng.uniform(*span, (users, paths)) for key, span in ranges.items()}
+    matrices |= {"rx_pos": rng.uniform(0, 500, (users, 3)), "tx_pos": np.zeros((1, 3))}
+    for transmitter in range(1, transmitters + 1):
+        for key, matrix in matrices.items():
+            scipy.io.savemat(folder / f"{key}_t{transmitter:03}_tx000_r000.mat", {key: matrix.astype(np.float32)})
 
 
 SECTIONS = {section.__name__: section for section in (stepping, commands, learners, forests, autograd, readers)}

@@ -15,11 +15,10 @@ from beamgym.files.sources import DataError, brief
 
 BLANKS = frozenset(("", "na", "n/a", "#n/a", "null", "none", "-", "--"))
 COMPLEX = re.compile(r"\(?[-+]?[\d.][-+\d.eE ]*[ij]\)?")
-BRACKETS = r"[\[\](){}]"
 _PLAIN = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)"
 _NUMBER = re.compile(r"[-+−]?((\d+([.,]\d{3})*[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_GLANCE_ROWS = 50
+GLANCE_ROWS = 50
 
 
 class NotANumberError(Exception):
@@ -36,18 +35,20 @@ def list_mark(cell: str) -> str | None:
 
 
 def list_entries(cell: str) -> list[str]:
-    return [entry.strip() for entry in re.sub(BRACKETS, " ", cell).split(list_mark(cell))]
+    return [entry.strip() for entry in re.sub(r"[][(){}]", " ", cell).split(list_mark(cell))]
 
 
 def is_list(cell: str) -> bool:
-    if is_number(cell):
+    if is_number(cell) or (cell[:1].isalpha() and cell[:3].lower() != "nan"):
         return False
     entries = list_entries(cell[:200])
     return sum(map(is_number, entries)) > max(len(entries) // 2, 0 if cell.startswith("[") else 2)
 
 
 def is_word(cell: str, blanks: Collection[str]) -> bool:
-    return not (is_number(cell) or cell.lower() in blanks or COMPLEX.fullmatch(cell) or is_list(cell))
+    if is_number(cell) or cell.lower() in blanks:
+        return False
+    return not (COMPLEX.fullmatch(cell) or is_list(cell))
 
 
 def number_or_nan(cell: str) -> float:
@@ -73,20 +74,20 @@ class Sample:
         return self.names[column] if self.names else f"column {column}"
 
     def filled(self, column: int) -> list[str]:
-        return [row[column] for row in self.rows[:_GLANCE_ROWS] if row[column].lower() not in self.blanks]
+        return [row[column] for row in self.rows[:GLANCE_ROWS] if row[column].lower() not in self.blanks]
 
     def holds_numbers(self, column: int) -> bool:
         """True of a column of blanks too: its beam may not have been heard yet."""
-        cells = self.filled(column)
+        cells = self.filled(column)[:15]
         return 2 * sum(map(is_number, cells)) >= len(cells)
 
     def holds_lists(self, column: int) -> bool:
-        cells = self.filled(column)[:5]
+        cells = self.filled(column)[:3]
         return 2 * sum(map(is_list, cells)) > len(cells)
 
     def numbers(self, columns: Sequence[int]) -> NDArray:
         """A glance at these columns, or at the lists in one, with NaN for all that is not a number."""
-        rows = [[row[column] for column in columns] for row in self.rows[:_GLANCE_ROWS]]
+        rows = [[row[column] for column in columns] for row in self.rows[:GLANCE_ROWS]]
         if len(columns) == 1 and self.holds_lists(columns[0]):
             rows = [list_entries(row[0]) for row in rows]
         width = max(map(len, rows))

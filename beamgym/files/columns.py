@@ -108,7 +108,7 @@ def unnamed_beams(values: NDArray, columns: list[int], missing: NDArray) -> slic
     `columns` are the numbers that the file gives to the columns of `values`.
     """
     start, stop = 0, values.shape[1]
-    if len(values) < 4:
+    if len(values) < 4 or stop < 2:
         return slice(start, stop)
     sample = np.asarray(values[:_SAMPLE_ROWS], float)
     sample = np.where(np.isfinite(sample), sample, np.nan)[np.isfinite(sample).any(axis=1)]
@@ -156,9 +156,11 @@ def _foreign(sample: NDArray) -> NDArray:
     foreign = np.zeros(width, bool)
     if np.isnan(sample).all():
         return foreign
+    if width > 4 and np.isnan(sample[:, 1::2]).all():  # cells that two tabs part
+        return np.arange(width) % 2 == 1
     # A highest value that columns share with levels is a mark for not heard, which is asked about later.
     marked = sample == np.nanmax(sample)
-    sample = np.where(marked & ~marked.all(axis=0), np.nan, sample)
+    sample = np.where(marked & marked[:, ~marked.all(axis=0)].any(), np.nan, sample)
     heard = [column[~np.isnan(column)] for column in sample.T]
     known = [index for index in range(width) if len(heard[index]) >= 8]
     in_dbm = [index for index in known if np.median(heard[index]) < -30]

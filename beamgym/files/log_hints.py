@@ -2,12 +2,13 @@
 
 import re
 from itertools import combinations, pairwise, product
+from string import ascii_letters
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.files.cells import Sample, is_number, number_or_nan
+from beamgym.files.cells import GLANCE_ROWS, Sample, number_or_nan
 from beamgym.files.columns import families, folded, naming
 from beamgym.files.sources import DataError, typed
 
@@ -37,12 +38,23 @@ def refuse_log(sample: Sample, columns: list[int] | None, given: bool, one_of_ma
     if not (hint := plain_log(sample, columns[0] if columns and given else None, one_of_many)):
         return
     of_sweep, of_beam, (level,) = hint.roles
-    if columns and len(columns) == 1:
-        if not of_sweep and (np.diff([number_or_nan(row[of_beam[0]]) for row in sample.rows]) == 1).all():
-            return  # one sweep, in order
-    elif columns and (level in columns if sample.names else {*of_sweep, *of_beam}.isdisjoint(columns)):
+    if (
+        columns
+        and len(columns) == 1
+        and not of_sweep
+        and (np.diff([number_or_nan(row[of_beam[0]]) for row in sample.rows]) == 1).all()
+    ):
+        return  # one sweep, in order
+    if (
+        columns
+        and len(columns) > 1
+        and (level in columns if sample.names else {*of_sweep, *of_beam}.isdisjoint(columns))
+    ):
         return  # the columns beside the beams merely count the rows
-    raise DataError(f"it looks like a log with a row for each measurement, not a table of sweeps: set {hint.option}")
+    raise DataError(
+        "it looks like a log with a row for each measurement, not a table of sweeps: "
+        f"set {hint.option} if those are its sweep, beam and level"
+    )
 
 
 def rounds_of(beams: NDArray) -> NDArray | None:
@@ -73,9 +85,18 @@ def plain_log(sample: Sample, level: int | None = None, one_sweep: bool = False)
     def distinct(columns: list[int]) -> int:
         return len(set(zip(*(cells[column] for column in columns), strict=True)))
 
-    others = [c for c in cells if c != level and changes[c] and (c not in negative or _NUMBER.search(names[c]))]
-    beams = [c for c in others if _NUMBER.search(names[c]) or c in whole or not is_number(cells[c][0])]
-    beams.sort(key=lambda c: (not _BEAM.search(names[c]), not _NUMBER.search(names[c]), c not in whole, -changes[c]))
+    others = [column for column in cells if column != level and changes[column]]
+    ids = [c for c in others if _NUMBER.search(names[c]) or c in whole or c not in numeric]
+    beams = others.copy()  # angles may name them too
+    beams.sort(
+        key=lambda c: (
+            not _BEAM.search(names[c]),
+            not _NUMBER.search(names[c]),
+            c not in whole,
+            c in negative,
+            -changes[c],
+        )
+    )
     sweeps = sorted(others, key=lambda c: (not _SWEEP.search(names[c]), changes[c]))[:8]
     stations = [column for column in others if _STATION.search(names[column])]
     for of_sweep, of_beam in [
@@ -88,10 +109,11 @@ def plain_log(sample: Sample, level: int | None = None, one_sweep: bool = False)
         # The levels of a table can differ in pairs by chance too, but not in runs, or so that they fill the grid.
         counts = distinct(of_sweep), distinct(of_beam)
         in_runs = len(of_sweep) == 1 and changes[of_sweep[0]] + 1 == counts[0]
-        is_telling = in_runs or rows > 0.7 * counts[0] * counts[1] or _BEAM.search(names[of_beam[-1]])
+        is_dense = rows > 0.7 * counts[0] * counts[1]
+        is_telling = is_dense or (in_runs and of_beam[-1] in ids) or _BEAM.search(names[of_beam[-1]])
         if is_telling and rows >= 1.5 * max(counts):
             return _hint(sample, [of_sweep, of_beam, [level]])
-    for beam in beams[:3]:
+    for beam in [column for column in beams[:3] if column in ids]:
         is_numbering = _NUMBER.search(names[beam]) or (beam in whole and level in negative) or sample.width == 2
         rounds = rounds_of(np.unique(np.char.zfill(cells[beam], 20), return_inverse=True)[1])
         if is_numbering and rounds is not None and (rounds[-1] or one_sweep):
@@ -124,9 +146,14 @@ def ranked_log(sample: Sample, chosen: list[int] | None = None) -> Hint | None:
 
 def _are_ranks(sample: Sample, beams: list[int], levels: list[int]) -> bool:
     """Whether `beams` hold whole numbers that differ within a row, and are named so or stand by falling levels."""
+    if len(levels) == 1 and not sample.holds_lists(levels[0]):
+        return False
     if len(beams) != len(levels) or not set(beams + levels) <= set(range(sample.width)) or set(beams) & set(levels):
         return False
-    numbers, levels_db = sample.numbers(beams), sample.numbers(levels)
+    bare = [
+        [row[column].lstrip(ascii_letters + "_# ") for column in beams] for row in sample.rows[:GLANCE_ROWS]
+    ]  # SSB_3 is 3
+    numbers, levels_db = Sample(None, bare).numbers(range(len(beams))), sample.numbers(levels)
     if numbers.shape != levels_db.shape or numbers.shape[1] < 2:
         return False
     used = (numbers >= 0) & (numbers < 2**16 - 1) & (np.abs(levels_db) < 250)

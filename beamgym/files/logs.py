@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,6 +94,7 @@ def read_log(table: Table, long: Sequence[Any], group: int | None, missing: NDAr
     return Log(values, beams, shape, [each.take(row_of_sweep) for each in sweep_cells], groups, roles)
 
 
+@lru_cache(maxsize=4096)  # a folder's logs repeat the same beams
 def beam_order(label: str) -> list[tuple[float, list[str]]]:
     return [(number_or_nan(part), []) if is_number(part) else (math.inf, natural(part)) for part in label.split("/")]
 
@@ -130,11 +132,17 @@ def _renumbered(keys: Any, by_value: bool = False) -> tuple[NDArray, Any]:
     return order.argsort()[codes], distinct.take(order).to_numpy(zero_copy_only=False)
 
 
+@lru_cache(maxsize=4096)
+def _beam_label(cell: str) -> str:
+    """3, 03 and 3.0 are one beam."""
+    return f"{number_or_nan(cell):.15g}" if is_number(cell) else cell
+
+
 def _beam_codes(cells: Any, blanks: Any) -> tuple[NDArray, list[str]]:
-    """Each cell's place among the beams' labels, or −1 for a blank. 3, 03 and 3.0 are one beam."""
+    """Each cell's place among the beams' labels, or −1 for a blank."""
     codes, distinct = _renumbered(trimmed(cells))
-    labels = [f"{number_or_nan(cell):.15g}" if is_number(cell) else cell for cell in distinct.to_pylist()]
-    known = sorted({label for label in labels if label.lower() not in (*blanks, "nan")}, key=beam_order)
+    labels = list(map(_beam_label, distinct.to_pylist()))
+    known = sorted({label for label in labels if label.lower() not in blanks} - {"nan"}, key=beam_order)
     place = {label: index for index, label in enumerate(known)}
     return np.array([place.get(label, -1) for label in labels])[codes], known
 

@@ -54,6 +54,13 @@ class FileOptions(Options):
         blanks = BLANKS | {mark.strip().lower() for mark in self.missing_marks if isinstance(mark, str)}
         return Dialect(self.delimiter, self.encoding, self.decimal, self.header, blanks)
 
+    def beam_columns(self, names: list[str] | None, width: int, group: int | None) -> list[int]:
+        """The columns that were chosen, or else all, but not the group's."""
+        chosen = range(width) if self.columns is None else chosen_columns(self.columns, names, width)
+        if not (columns := [column for column in chosen if column != group]):
+            raise DataError("no column is left for the beams")
+        return columns
+
     def group_column(self, names: list[str] | None, width: int) -> int | None:
         if self.group is None:
             return None

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.files.arrays import Stored, list_arrays, pick_array
 from beamgym.files.cells import Sample
-from beamgym.files.columns import chosen_columns, families, folded, names_no_beam, naming, unnamed_beams
+from beamgym.files.columns import families, folded, names_no_beam, naming, unnamed_beams
 from beamgym.files.log_hints import FEW_BEAMS, refuse_log
 from beamgym.files.logs import read_log
 from beamgym.files.options import FileOptions
@@ -45,9 +45,9 @@ def read_sweeps(source: Any, options: FileOptions, one_of_many: bool = False) ->
             groups = None if sweeps.groups is None else sweeps.groups[:1]
             sweeps = Sweeps(sweeps.values.T, (len(sweeps.values),), None, groups, sweeps.chosen)
         rows, beams = sweeps.values.shape
-        _check_beams(beams, options)
         if not rows or (beams < 2 and not (options.long and one_of_many)):
             raise DataError(f"sweeps need rows of at least 2 beams, and this has the shape {rows, beams}")
+        _check_beams(beams, options)
     return sweeps._replace(name=name)
 
 
@@ -73,8 +73,7 @@ def _from_log(table: Table, options: FileOptions) -> Sweeps:
 def _from_columns(table: Table, options: FileOptions, one_of_many: bool) -> Sweeps:
     sample, names, given = table.sample, table.sample.names, options.columns is not None
     group = options.group_column(names, sample.width)
-    free = chosen_columns(options.columns if given else ":", names, sample.width)
-    columns = [column for column in free if column != group]
+    columns = options.beam_columns(names, sample.width, group)
     if not given:
         if options.beam_axes is None and _rows_are_beams(sample):
             raise DataError("its first column names beams: set beam_axes=0 if each row is a beam")
@@ -96,7 +95,7 @@ def _from_columns(table: Table, options: FileOptions, one_of_many: bool) -> Swee
 
 
 def _rows_are_beams(sample: Sample) -> bool:
-    labels = [folded(row[0]) for row in sample.rows]
+    labels = [row[0].lower() for row in sample.rows]
     is_named = _BEAM_HEADING.fullmatch(folded(sample.label(0))) or all(map(_BEAM_LABEL.fullmatch, labels))
     return bool(is_named) and len(set(labels)) == len(labels) > 1 and sample.width > 4
 
@@ -107,11 +106,12 @@ def _likely_beams(sample: Sample, free: list[int], one_of_many: bool) -> list[in
     numeric = [column for column in free if sample.holds_numbers(column)]
     possible = [column for column in free if not (names and names_no_beam(names[column]))]
     sets = [[column] for column in sorted({*possible} - {*numeric}) if sample.holds_lists(column)]
+    numbered = families(names, possible) if names else []
     if names:
-        sets += [family for family in families(names, possible) if 2 * len({*family} & {*numeric}) >= len(family)]
+        sets += [family for family in numbered if 2 * len({*family} & {*numeric}) >= len(family)]
         if not sets and len(numeric) == 1 and one_of_many:
             sets = [numeric]
-    elif numeric and numeric == [column for column in free if numeric[0] <= column <= numeric[-1]]:
+    elif len(numeric) > bool(sets) and numeric == [column for column in free if numeric[0] <= column <= numeric[-1]]:
         sets.append(numeric)
     if len(sets) == 1:
         if names and len({folded(names[column]) for column in sets[0]}) < len(sets[0]):
@@ -121,10 +121,15 @@ def _likely_beams(sample: Sample, free: list[int], one_of_many: bool) -> list[in
     if sets:
         choices = " or ".join(f"columns={typed(naming(each, names))}" for each in sets[:4])
         raise DataError(f"several sets of columns could be the beams: set {choices}")
+    if len(numbered) == 1 and len(numbered[0]) > 3:
+        return numbered[0]  # reading them names the cell that is not a number
+    in_dbm = [column for column in numeric if np.mean(sample.numbers([column]) < -30) > 0.5]
+    example = f", such as columns={typed(naming(in_dbm, names))}" if len(in_dbm) > 2 else ""
     raise DataError(
-        f"this is not a table of sweeps: its columns ({listing(names or sample.rows[0])}) are not numbered beams. "
-        "Name the beams with the option columns, or, if each row is one measurement, set long to its columns "
-        "[SWEEP, BEAM, LEVEL]"
+        f"this is not a table of sweeps: no numbered beams or block of numbers is among "
+        f"{listing(names or sample.rows[0])}. "
+        f"Name the beams with the option columns{example}, or, if each row is one measurement, set long to its "
+        "columns [SWEEP, BEAM, LEVEL]"
     )
 
 
@@ -163,12 +168,12 @@ def _from_array(source: Any, options: FileOptions, one_of_many: bool) -> Sweeps:
 
     given = options.columns is not None
     group = None if isinstance(options.group, str) else options.group_column(None, width)
-    columns = [column for column in chosen_columns(options.columns if given else ":", None, width) if column != group]
+    columns = options.beam_columns(None, width, group)
     is_matrix = len(axes) == len(row_shape) == 1
-    first_rows = raw[: 500 if is_matrix and width <= 2 * FEW_BEAMS else 1].tolist()
+    first_rows = raw[: 500 if is_matrix and width <= 2 * FEW_BEAMS else 0].tolist()
     sample = Sample(None, [[f"{value:.15g}" for value in row] for row in first_rows] or [[""] * width])
     refuse_log(sample, columns, given, one_of_many)
-    if is_matrix and not given:
+    if is_matrix and not given and len(raw) > 1:
         columns = columns[unnamed_beams(raw[:5000, columns], columns, options.missing_numbers)]
     whole = columns == list(range(width))
     with np.errstate(over="ignore"):

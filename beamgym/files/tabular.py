@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,11 +21,12 @@ from pyarrow import csv, parquet
 
 from beamgym import checks
 from beamgym.files import text
-from beamgym.files.cells import BRACKETS, NotANumberError, Sample, has_decimal_commas, is_number, list_mark, to_numbers
+from beamgym.files.cells import NotANumberError, Sample, has_decimal_commas, is_number, list_mark, to_numbers
 from beamgym.files.sources import DataError, brief, kind_of
 from beamgym.files.text import Dialect
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS, _BLOCK_CHARACTERS, _BLOCK_CELLS = 2000, 2**17, 2**21, 2**20
+_THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _SUMMARIES = frozenset(
     case(word) + end
     for word in ("total", "grand total", "sum", "mean", "average")
@@ -107,7 +109,7 @@ class Table(ABC):
         def block_lists(block: Any) -> tuple[NDArray, NDArray]:
             (cells,) = self._columns(block, [column])
             if not pa.types.is_nested(cells.type):
-                cells = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, BRACKETS, " "))
+                cells = pc.utf8_trim(cells, "[](){} \t\n")
                 cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array([*self.sample.blanks, "nan"])), None, cells)
                 cells = pc.split_pattern(cells, mark) if mark else pc.utf8_split_whitespace(cells)
             try:
@@ -151,11 +153,7 @@ class Table(ABC):
         advice = ""
         if "," in cell and is_number(cell) and isinstance(self, _TextTable):
             advice = ", or set decimal=, if the comma marks decimals"
-        elif self._dialect.of_sweeps and not self.sample.names and self.sample.rows[0][column] == cell:
-            advice = (
-                f", or set header=true if this row names the columns, or missing={brief(cell)} if it means not heard"
-            )
-        elif self._dialect.of_sweeps and not re.search(r"\d", cell) and brief(cell) == cell:
+        elif self._dialect.of_sweeps and brief(cell) == cell and re.fullmatch(r"#.*|\D*", cell):
             advice = f", or set missing={cell} if it means not heard"
         place = self._line_of(column, cell) + brief(self.sample.label(column))
         return DataError(f"the cell {brief(cell)!r} is not a number ({place}): correct it{advice}")
@@ -174,7 +172,7 @@ class _TextTable(Table):
             head = text.next_lines(file, _SAMPLE_CHARACTERS)
             while (more := text.next_lines(file, _SAMPLE_CHARACTERS)) and head.count("\n") < 12:
                 head += more
-        if "\0" in head:
+        if head[:100].count("\0") > 9:
             order = "be" if head[0] == "\0" else "le"
             raise DataError(f"it is not plain text: set encoding=utf-16-{order} if it is UTF-16")
         self._least_rows = int(0.8 * size * head.count("\n") / (len(head.encode(dialect.encoding or "utf-8")) + 1))
@@ -223,11 +221,11 @@ class _TextTable(Table):
         if self._small:  # starting Arrow's parser costs more than a file of one sweep does
             yield work(self._small)
             return
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        with ThreadPoolExecutor(_THREADS) as pool:
             running: deque[Future] = deque()
             for block in self._blocks():
                 running.append(pool.submit(work, block))
-                if len(running) > pa.cpu_count():
+                if len(running) > _THREADS:
                     yield running.popleft().result()
             yield from (each.result() for each in running)
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from python_calamine import CalamineWorkbook
 
-from beamgym.files.cells import BLANKS, COMPLEX, Sample, is_number, is_word, number_or_nan
+from beamgym.files.cells import BLANKS, COMPLEX, is_number, is_word, number_or_nan
 from beamgym.files.sources import DataError, brief, listing
 
 SPACES = " "  # as a delimiter, any run of spaces and tabs
@@ -94,7 +94,8 @@ def read_sheet(path: Path, name: str | None) -> tuple[str, list[list[Any]]]:
 
 def find_delimiter(text: str, decimal: str | None) -> str:
     """The usual mark that parts all lines alike, or else that sets the most numbers apart; failing those, spaces."""
-    lines = [re.sub(r'"[^"]*"|\[[^][]*\]', "0", line) for line in text.split("\n", 50)[:50] if line.strip()]
+    head = "\n".join(text.split("\n", 50)[:50])
+    lines = [line for line in re.sub(r'"[^"]*"|\[[^][\n]*\]', "0", head).split("\n") if line.strip()]
     middle = [line[:2000] for line in lines[len(lines) // 2 :][:3]]  # clear of titles and notes
 
     def merit(mark: str) -> tuple[bool, int, int]:
@@ -113,19 +114,25 @@ def find_delimiter(text: str, decimal: str | None) -> str:
 
 def find_start(rows: list[list[str]], dialect: Dialect) -> tuple[int, bool]:
     """How many rows are titles, and whether the next is a header."""
-    width = Counter(len(row) for row in reversed(rows[:200])).most_common(1)[0][0]
-    used = max(len(_unpadded(row)) for row in rows[:200] if len(row) == width)
-    fullest = max(sum(map(bool, row)) for row in rows[:200] if len(row) == width)
+    width = Counter(map(len, reversed(rows[:200]))).most_common(1)[0][0]
+    even = [row for row in rows[:200] if len(row) == width]
+    even = even[:4] + even[-4:]
+    used, fullest = max(len(_unpadded(row)) for row in even), max(sum(map(bool, row)) for row in even)
 
     def is_title(row: list[str]) -> bool:
         filled = [cell for cell in row if cell]
-        if not any(is_word(cell, dialect.blanks) for cell in filled):
+        if (len(row) == width and 2 * len(filled) > fullest) or not any(
+            is_word(cell, dialect.blanks) for cell in filled
+        ):
             return False
         if len(row) != width:
             return len(_unpadded(row)) != used and 2 * sum(map(is_number, filled)) <= max(len(filled), 4)
-        return 2 * len(filled) <= fullest and 2 * sum(is_word(cell, dialect.blanks) for cell in filled) > len(filled)
+        return 2 * sum(is_word(cell, dialect.blanks) for cell in filled) > len(filled)
 
     titles = next((index for index, row in enumerate(rows) if not is_title(row)), 0)
+    top, *below = rows[titles : titles + 2]
+    if below and "" in top[1:] and len({cell for cell in below[0] if is_word(cell, dialect.blanks)}) == width:
+        titles += not any(map(is_number, top))  # names of groups of columns, above the columns' own
     if dialect.header is not None:
         return titles, dialect.header
     header = _is_header(rows[titles], [row for row in rows[titles + 1 : titles + 51] if len(row) == width], dialect)
@@ -139,7 +146,7 @@ def find_start(rows: list[list[str]], dialect: Dialect) -> tuple[int, bool]:
 
 
 def _unpadded(row: list[str]) -> list[str]:
-    return row[: max(index for index, cell in enumerate(row) if cell) + 1]
+    return row[: next(end for end in range(len(row), 0, -1) if row[end - 1])]
 
 
 def _is_header(first: list[str], rest: list[list[str]], dialect: Dialect) -> bool:
@@ -148,9 +155,10 @@ def _is_header(first: list[str], rest: list[list[str]], dialect: Dialect) -> boo
     if not rest:
         return 2 * sum(words) > len(words)
     if any(words):
-        below = Sample(None, rest[:9], dialect.blanks)
-        columns = [column for column, cell in enumerate(first[: below.width]) if cell]
-        valued = [c for c in columns if not all(is_word(cell, ()) for cell in below.filled(c) or [""])] or columns
+        columns = [column for column, cell in enumerate(first[: len(rest[0])]) if cell]
+        valued = [
+            c for c in columns if any(row[c] and not is_word(row[c], dialect.blanks) for row in rest[:9])
+        ] or columns
         if 2 * sum(words[column] for column in valued) > len(valued):
             return True
     if dialect.of_sweeps:

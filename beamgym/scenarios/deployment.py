@@ -22,7 +22,7 @@ from beamgym.sites.links import NOISE_DBM, Links, static_power_mw
 from beamgym.sites.site import Paths, Site, bundled_sites, read_site
 from beamgym.storage import FilePath
 
-_LINKS_AT_ONCE = 2**14
+_LINKS_AT_ONCE = 2**12
 
 
 def _distinct_numbers(name: str, value: Any) -> tuple[int, ...]:
@@ -90,22 +90,29 @@ class Deployment(Options):
         azimuth_deg, zenith_deg = panels.beam_angles_deg(*grid)
         return site, BeamLayout((aps, *grid), np.tile(azimuth_deg, aps), np.tile(zenith_deg, aps))
 
-    def static_sweeps(self, site: Site, device_keys: NDArray) -> tuple[NDArray, NDArray]:
-        """Each point's levels in dBm, as (points, beams), and whether it has a line of sight.
+    def covered_sweeps(self, site: Site, device_keys: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """The points that hear a beam above the floor, their levels in dBm, and whether each has a line of sight.
 
         Links take twice the memory of their paths, so they are made for a few points at a time.
         """
         points, aps = site.paths.counts.shape
         beams = aps * math.prod(self.beam_grid or self.panel)
-        sweeps_db, in_sight = np.empty((points, beams), np.float32), np.empty(points, bool)
+        sweeps_db, filled = np.empty((points, beams), np.float32), 0
+        is_covered, in_sight = np.empty(points, bool), np.empty(points, bool)
         first_path = np.r_[0, site.paths.counts.sum(axis=1, dtype=np.int64).cumsum()]
         for part in chunks(points, max(_LINKS_AT_ONCE // aps, 1)):
             within = slice(first_path[part.start], first_path[part.stop])
             paths = Paths(site.paths.counts[part], *(column[within] for column in site.paths[1:]))
             links = self.links(site, paths)
-            sweeps_db[part] = to_db(static_power_mw(links, device_keys[part], beams))
             in_sight[part] = np.diff(np.r_[0, paths.line_of_sight.cumsum()][links.first_path]) > 0
-        return sweeps_db, in_sight
+            part_db = to_db(static_power_mw(links, device_keys[part], beams))
+            is_covered[part] = part_db.max(axis=1) > self.floor_dbm
+            part_db = part_db[is_covered[part]]
+            sweeps_db[filled : filled + len(part_db)] = part_db
+            filled += len(part_db)
+        if not filled:
+            raise ValueError(f"no point hears a beam above {self.floor_dbm} dBm: lower floor_db or raise power_dbm")
+        return np.flatnonzero(is_covered), sweeps_db[:filled], in_sight[is_covered]
 
     def links(self, site: Site, paths: Paths) -> Links:
         """These paths of the site, as its panels send them."""

@@ -1,6 +1,5 @@
 """Users standing on the streets of a site, served by distributed access points."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -9,12 +8,11 @@ from numpy.typing import NDArray
 
 from beamgym import checks, keys
 from beamgym.options import option
-from beamgym.radio.decibels import to_db
 from beamgym.scenarios.deployment import Deployment
 from beamgym.scenarios.identity import place_identities
 from beamgym.scenarios.protocol import SEARCHERS
 from beamgym.scenarios.table import SweepTable, split_blocks
-from beamgym.sites.links import NOISE_DBM, static_power_mw
+from beamgym.sites.links import NOISE_DBM
 
 _BLOCK_M = 20.0
 _RARE_SHARE = 0.05
@@ -43,33 +41,27 @@ class DMIMO(Deployment):
     lineup: ClassVar = ((SEARCHERS, (16, 16)), (("bayes",), 8))
 
     def table(self, split_seed: int) -> SweepTable:
-        site, links, layout = self.build()
+        site, layout = self.placed()
         points = len(site.points_m)
         blocks = np.arange(points)
         if self.holdout == "blocks":
             _, blocks = np.unique(site.points_m[:, :2] // _BLOCK_M, axis=0, return_inverse=True)
             blocks = blocks.ravel()  # NumPy 2.0.0 keeps the axis
-        device_keys = keys.key_sequence(split_seed, keys.DEVICE, points)
-        sweeps_db = to_db(static_power_mw(links, device_keys, math.prod(layout.shape)))
-        sight_lines = np.diff(np.r_[0, site.paths.line_of_sight.cumsum()][links.first_path])
+        covered, sweeps_db, in_sight = self.covered_sweeps(site, keys.key_sequence(split_seed, keys.DEVICE, points))
         table = SweepTable(
             sweeps_db,
             floor_db=self.floor_dbm,
             layout=layout,
             # Splitting before points are dropped keeps each point in one split, whatever the antenna or blockage.
-            splits=split_blocks(blocks, split_seed),
-            blocks=blocks,
-            groups={"los": sight_lines > 0, "nlos": sight_lines == 0},
+            splits=split_blocks(blocks, split_seed)[covered],
+            blocks=blocks[covered],
+            groups={"los": in_sight, "nlos": ~in_sight},
             noise_power_db=NOISE_DBM,
-            positions_m=site.points_m,
-            identities=place_identities(site.points_m, site.ap_positions_m)[:, None],
+            positions_m=site.points_m[covered],
+            identities=place_identities(site.points_m, site.ap_positions_m)[covered, None],
             site=site,
         )
-        covered = table.best_db > table.floor_db
-        if not covered.any():
-            raise ValueError(f"no point hears a beam above {table.floor_db} dBm: lower floor_db or raise power_dbm")
-        table = table.subset(covered)
-        note = f"{len(site.ap_positions_m)} APs, {table.beams} beams, {covered.sum():,} of {points:,} points covered"
+        note = f"{len(site.ap_positions_m)} APs, {table.beams} beams, {len(covered):,} of {points:,} points covered"
         return replace(table, groups={**table.groups, "rare-beam": _has_rare_beam(table.best_beam)}, notes=(note,))
 
 

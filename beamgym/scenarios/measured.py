@@ -12,6 +12,7 @@ from beamgym import checks
 from beamgym.compiled import chunks
 from beamgym.files.arrays import has_array
 from beamgym.files.cells import is_number
+from beamgym.files.columns import unnamed_beams
 from beamgym.files.joining import side_by_side, stacked
 from beamgym.files.levels import to_levels_db
 from beamgym.files.options import FileOptions
@@ -112,7 +113,7 @@ class Measured(FileOptions):
             notes += [part.describe() for part in parts]
         else:
             notes += [parts[0].describe(), f"… and {len(parts) - 2:,} more files, up to", parts[-1].describe()]
-        sweeps = self._joined(option, parts)
+        sweeps = self._joined(option, parts, notes)
         values = np.ascontiguousarray(sweeps.values)
         place = partial(_place, parts, sweeps)
         levels = to_levels_db(option, values, self.unit, self.missing_marks, self.floor_db is not None, place)
@@ -126,19 +127,28 @@ class Measured(FileOptions):
             return sweeps._replace(values=values)
         return sweeps._replace(values=values[keep], groups=None if sweeps.groups is None else sweeps.groups[keep])
 
-    def _joined(self, option: str, parts: list[Sweeps]) -> Sweeps:
+    def _joined(self, option: str, parts: list[Sweeps], notes: list[str]) -> Sweeps:
         if self.join == "aps":
             return side_by_side(parts)
-        if len(parts) > 1:
-            refuse_copies((part.name, part.values) for part in parts if not _may_repeat(part.values))
-            rows = {len(part.values) for part in parts}
-            if self.join is None and rows == {1}:
-                raise ValueError(f"each file of {option} has one row or column: set join=rows if each is one sweep")
-            if self.join is None and len(rows) == 1:
-                raise ValueError(
-                    f"the files of {option} have equally many rows: set join=aps if each is one AP, or join=rows"
-                )
-        return stacked(parts)
+        if len(parts) == 1:
+            return parts[0]
+        refuse_copies((part.name, part.values) for part in parts if not _may_repeat(part.values))
+        rows = {len(part.values) for part in parts}
+        if self.join is None and rows == {1}:
+            raise ValueError(f"each file of {option} has one row or column: set join=rows if each is one sweep")
+        if self.join is None and len(rows) == 1:
+            raise ValueError(
+                f"the files of {option} have equally many rows: set join=aps if each is one AP, or join=rows"
+            )
+        sweeps = stacked(parts)
+        if rows == {1} and self.columns is None and sweeps.beams is None and len(sweeps.shape) == 1:
+            # One row cannot show that a column is a counter or a position, but all of them together can.
+            columns = list(range(sweeps.shape[0]))
+            kept = unnamed_beams(sweeps.values, columns, self.missing_numbers)
+            if columns[kept] != columns:
+                notes.append(f"the beams are the numbers {kept.start} to {kept.stop - 1} (from 0) of each file")
+                return sweeps._replace(values=sweeps.values[:, kept], shape=(kept.stop - kept.start,))
+        return sweeps
 
 
 def _is_export(source: Any) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.storage import FilePath, read_archive, write_archive
+from beamgym.storage import FilePath, read_archive, undamaged, write_archive
 
 BUNDLED_FOLDER = Path(__file__).with_name("bundled")
 _ANGLE_STEP_RAD = np.pi / 3600  # 0.05°, under 1% of a beam's width
@@ -115,7 +115,7 @@ def read_site(path: FilePath) -> Site:
         ValueError: If the file is not a site, or is damaged.
     """
     header, arrays = read_archive(path, "site")
-    try:
+    with undamaged(path):
         for name in _STEPS:
             step = checks.number(f"the step of {name}", header["steps"][name], 1e-9, 1)
             arrays[name] = checks.stored_array(name, arrays[name], (None,), "i") * np.float32(step)
@@ -128,9 +128,6 @@ def read_site(path: FilePath) -> Site:
             ap_downtilts_rad=arrays.get("ap_downtilts_rad"),
             **places,
         )
-    except (KeyError, TypeError, ValueError) as error:
-        fault = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is damaged ({fault}): trace or copy it again") from error
 
 
 def _check_paths(paths: Paths) -> tuple[int, int]:

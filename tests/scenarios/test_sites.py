@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -131,9 +134,146 @@ def test_a_deepmimo_folder_is_a_site(tmp_path, suffix):
         ({"panel": 8}, "panel"),
         ({"beam_grid": [100, 100]}, "limit is 16,384"),
         ({"ap_azimuth_deg": [1, 2]}, "each of the 10 APs"),
+        ({"transmitters": [0]}, "not one: leave it out"),
+        ({"user_share": 1}, "not one: leave it out"),
         ({"floor_db": 0}, "no point hears"),
     ],
 )
 def test_bad_sites_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         load_setting("dmimo", **options)
+
+
+def write_city(folder, orientations=None, change=lambda key, station, matrix: matrix, tracer=None):
+    """Three stations (sets 2 to 4), and users in sets 0 and 1 with up to four paths each. Returns the matrices."""
+    folder.mkdir(parents=True)
+    rng, users, written = np.random.default_rng(0), {0: 40, 1: 20}, {}
+    sets = {i: {"id": i, "is_tx": i > 1, "is_rx": True, "num_points": users.get(i, 1)} for i in range(5)}
+    for station, angles in enumerate(orientations or [], 2):
+        sets[station]["array_orientation"] = angles
+    (folder / "params.json").write_text(
+        json.dumps({"txrx_sets": sets, "rt_params": {"frequency": 28e9, **(tracer or {})}})
+    )
+    ranges = {"power": (-110, -90), "phase": (-180, 180), "aod_az": (0, 360), "aod_el": (90, 130)}
+    ranges |= {"aoa_az": (-180, 180), "aoa_el": (0, 180), "inter": (0, 2)}
+    for user_set, count in users.items():
+        points_m = rng.uniform(0, 99, (count, 3))
+        for station in (2, 3, 4):
+            absent = rng.random((count, station)) < 0.3
+            matrices = {
+                key: np.where(absent, np.nan, rng.uniform(*span, absent.shape) // 1) for key, span in ranges.items()
+            }
+            for key, matrix in (matrices | {"rx_pos": points_m, "tx_pos": np.full((1, 3), station)}).items():
+                written[key, station, user_set] = matrix
+                np.savez(folder / f"{key}_t{station:03}_tx000_r{user_set:03}", **{key: change(key, station, matrix)})
+    return written
+
+
+def test_a_part_of_a_deepmimo_folder_is_that_part_of_the_whole(tmp_path):
+    matrices = write_city(tmp_path / "city")
+    whole, part = open_site(tmp_path / "city"), open_site(tmp_path / "city", [2, 0], [1], 0.5)
+    assert (whole.paths.counts.shape, part.paths.counts.shape) == ((60, 3), (10, 2))
+    np.testing.assert_array_equal(part.ap_positions_m[:, 0], [4, 2])
+    rows = [np.abs(matrices["rx_pos", 2, 1] - point_m).sum(axis=1).argmin() for point_m in part.points_m]
+    keys = ("power", "phase", "aod_az", "aod_el", "aoa_az", "aoa_el", "inter")
+    expected = {key: np.hstack([matrices[key, 4, 1], matrices[key, 2, 1]])[rows] for key in keys}
+    present = np.isfinite(expected["power"])
+    np.testing.assert_array_equal(part.paths.gain_db, expected["power"][present])
+    np.testing.assert_array_equal(part.paths.line_of_sight, expected["inter"][present] == 0)
+    for key, found_rad in zip(keys[1:-1], part.paths[2:-1], strict=True):
+        np.testing.assert_allclose(np.exp(1j * found_rad), np.exp(1j * np.radians(expected[key][present])), atol=2e-3)
+    assert load_setting("dmimo", site=tmp_path / "city", transmitters=1, user_sets=[0], floor_db=-200).table.beams == 32
+    (tmp_path / "city" / "power_t003_tx000_r000.npz").unlink()  # what is not chosen is not read
+    assert len(open_site(tmp_path / "city", user_sets=[1]).points_m) == 20
+
+
+@pytest.mark.parametrize(
+    ("orientations", "tracer"),
+    [
+        ([[0, 0, 0], [120, 10, 0], [240, 5, 45]], None),
+        ([[0, 90, 0], [120, 100, 0], [240, 95, 0]], {"raytracer_name": "Wireless Insite", "raytracer_version": "4.0"}),
+    ],
+)
+def test_panels_face_as_the_folder_says(tmp_path, orientations, tracer):
+    write_city(tmp_path / "given", orientations, tracer=tracer)
+    write_city(tmp_path / "zeros", [[0, 0, 0]] * 3)
+    open_site(tmp_path / "given").save(tmp_path / "site.npz")
+    expected = load_setting("dmimo", site=tmp_path / "zeros", ap_azimuth_deg=[0, 120, 240], ap_downtilt_deg=[0, 10, 5])
+    np.testing.assert_allclose(load_setting("dmimo", site=tmp_path / "given").table.sweeps_db, expected.table.sweeps_db)
+    np.testing.assert_allclose(np.degrees(read_site(tmp_path / "site.npz").ap_downtilts_rad), [0, 10, 5])
+    np.testing.assert_allclose(np.degrees(open_site(tmp_path / "zeros").ap_azimuths_rad), 45, atol=10)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda key, station, m: m - 100 * (key == "aod_el"), {}, "zenith is from 0° to 180°"),
+        (lambda key, station, m: m + 90 * (key == "aoa_el"), {}, "zenith is from 0° to 180°"),
+        (lambda key, station, m: m[::-1] if (key, station) == ("rx_pos", 3) else m, {}, r"transmitters=\[0,2\]"),
+        (lambda key, station, m: m[1:] if station == 4 else m, {}, r"transmitters=\[0,1\]"),
+        (lambda key, station, m: m[:, :1] if key == "phase" else m, {}, "do not match"),
+        (lambda key, station, m: m, {"transmitters": [3]}, "from 0 to 2"),
+        (lambda key, station, m: m, {"transmitters": [1, 1]}, "twice"),
+        (lambda key, station, m: m, {"user_sets": [2]}, "0 has 40 users, 1 has 20 users"),
+        (lambda key, station, m: m, {"user_share": 0}, "raise user_share"),
+    ],
+)
+def test_unsound_deepmimo_folders_and_choices_are_refused(tmp_path, change, options, message):
+    write_city(tmp_path / "city", change=change)
+    with pytest.raises(ValueError, match=message) as caught:
+        load_setting("dmimo", site=tmp_path / "city", **options)
+    if advice := str(caught.value).partition("set transmitters=")[2]:
+        assert load_setting("dmimo", site=tmp_path / "city", transmitters=json.loads(advice)).table.beams == 64
+
+
+@pytest.mark.parametrize("shared_parameters", [False, True])
+def test_a_dynamic_scenario_is_taken_a_scene_at_a_time(tmp_path, shared_parameters):
+    for scene in (10, 2):
+        write_city(tmp_path / f"scene_{scene}")
+        if shared_parameters:
+            (tmp_path / f"scene_{scene}" / "params.json").replace(tmp_path / "params.json")
+    with pytest.raises(ValueError, match=r"dynamic scenario of 2 scenes.*scene_2$") as caught:
+        open_site(tmp_path)
+    assert len(open_site(str(caught.value).split("site=")[1]).points_m) == 60
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("points_m", lambda a: np.r_[a, a], "points_m has the shape"),
+        ("points_m", lambda a: a * np.nan, "NaN"),
+        ("ap_azimuths_rad", lambda a: a[:0], "ap_azimuths_rad"),
+        ("counts", lambda a: a + 1, "add up"),
+        ("counts", lambda a: a * 1.0, "right type"),
+        ("counts", lambda a: a.astype(np.int64) * 2**62, "outside"),
+        ("arrival_zenith_rad", lambda a: a * np.nan, "arrival_zenith_rad"),
+        ("gain_db", lambda a: a[1:], "gain_db has the shape"),
+        ("street", None, "has no 'street'"),
+        ("beamgym_header", lambda a: str(a).replace("28000000000.0", "0"), "frequency_hz"),
+        ("beamgym_header", lambda a: str(a).replace(": 0.02,", ": NaN,"), "step of gain_db"),
+        ("beamgym_header", lambda a: str(a).replace("steps", "stops"), "has no 'steps'"),
+    ],
+)
+def test_a_damaged_site_file_is_refused(tmp_path, name, change, message):
+    one_path_site(100, 110, points=9).save(path := tmp_path / "site.npz")
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    before = arrays.pop(name)
+    np.savez(path, **arrays, **({name: change(before)} if change else {}))
+    with pytest.raises(ValueError, match=f"damaged.*{message}"):
+        read_site(path)
+
+
+def test_a_site_that_is_built_by_hand_is_checked_too():
+    site = one_path_site(100, 110, points=9)
+    with pytest.raises(ValueError, match="points_m has the shape"):
+        replace(site, points_m=np.zeros((10, 3)))
+    with pytest.raises(ValueError, match="departure_zenith_rad runs from 110"):
+        replace(site, paths=site.paths._replace(departure_zenith_rad=np.full(9, 110.0)))
+
+
+def test_a_deepmimo_folder_needs_no_table_library(tmp_path):
+    write_city(tmp_path / "city")
+    code = "import sys, beamgym, gymnasium as gym; gym.make('beamgym/DMIMO-v0', site=sys.argv[1]); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code, tmp_path / "city"], text=True).split()
+    assert {"pandas", "pyarrow", "torch"}.isdisjoint(imported)
