@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym.compiled import kernel
 from beamgym.envs.observation import ObservationLayout, View
-from beamgym.envs.setting import Game
+from beamgym.envs.game import Game
 from beamgym.keys import derive_each, uniform
 from beamgym.options import Options
 from beamgym.task import FitRecord, Task

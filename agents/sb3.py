@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.envs.observation import PENDING, PROBES_PER_UNIT
-from beamgym.envs.setting import Game, Setting
+from beamgym.envs.game import Game
+from beamgym.envs.setting import Setting
 from beamgym.options import Options, option
 from beamgym.task import FitRecord, Task
 

@@ -28,7 +28,7 @@ from beamgym.version import __version__ as __version__
 if _TYPE_CHECKING:
     from beamgym.agents.saving import load_agent, save_agent
     from beamgym.envs.sb3 import make_sb3_env
-    from beamgym.envs.setting import Game
+    from beamgym.envs.game import Game
     from beamgym.envs.single import FullInfo
     from beamgym.evaluation.api import check_agent, compare, evaluate
     from beamgym.evaluation.fitting import fit
@@ -43,7 +43,7 @@ if _TYPE_CHECKING:
 _HOMES = {
     "agents.saving": ("load_agent", "save_agent"),
     "envs.sb3": ("make_sb3_env",),
-    "envs.setting": ("Game",),
+    "envs.game": ("Game",),
     "envs.single": ("FullInfo",),
     "evaluation.api": ("check_agent", "compare", "evaluate"),
     "evaluation.fitting": ("fit",),

@@ -52,6 +52,12 @@ def inlined(function: Callable[..., Any]) -> Any:
     return lean_kernel(function, forceinline=True)
 
 
+@functools.cache  # numba recognises a dtype quickly only if it is the same object
+def record(*fields: tuple[str, str]) -> np.dtype:
+    """The dtype of a record with these names and types, whose fields kernels read as attributes."""
+    return np.dtype((np.record, np.dtype(list(fields), align=True)))
+
+
 def threaded(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
     """`work` on each item, on as many threads as numba may use (`NUMBA_NUM_THREADS`)."""
     items = list(items)

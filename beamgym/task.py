@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from beamgym import checks, keys
 from beamgym.envs.rules import Rules, sweep_reports_db
-from beamgym.envs.setting import Game, load_setting
+from beamgym.envs.game import Game
+from beamgym.envs.setting import load_setting
 from beamgym.envs.single import BeamEnv
 from beamgym.envs.vector import BeamVectorEnv
 from beamgym.radio import ula

@@ -12,7 +12,7 @@ from beamgym.agents.base import BuiltIn, mean_gap_db
 from beamgym.agents.networks import Network, seeded_torch
 from beamgym.agents.ppo.features import Features
 from beamgym.envs.observation import ObservationLayout
-from beamgym.envs.setting import Game
+from beamgym.envs.game import Game
 from beamgym.options import option
 from beamgym.task import Task
 

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from beamgym import checks, keys
 from beamgym.compiled import inlined, kernel, lean_kernel
-from beamgym.envs.observation import ObservationLayout
-from beamgym.envs.rules import GAME, HISTORY, OVER, Rules, begin, play, show
+from beamgym.envs.observation import COUNTERS, METRES_PER_UNIT, ObservationLayout
+from beamgym.envs.reports import HISTORY, told_positions_m
+from beamgym.envs.rules import Rules
+from beamgym.envs.search import GAME, OVER, begin, play, show
 from beamgym.keys import EPISODE, USER, derive, uniform
 from beamgym.scenarios.table import SweepTable
 
@@ -37,14 +39,18 @@ class Games:
         `Discrete(beams)`: the beam to probe. Probing a beam again draws a fresh error, and its reports are averaged.
         With `serve="chosen"`, one more step names the serving beam; otherwise the strongest report serves, and a tie
         goes to the beam probed first. `info["action_mask"]` and `action_masks()` mark the unprobed beams, as advice.
+        Probe-only beams are numbered after the serving ones. With `stop`, one more action, the last, ends the search.
+        An episode that ends without a serving beam is scored at the floor.
 
     Observations:
-        One value a beam: 0 if unprobed, −0.25 while it awaits its first report, and then 0.25 + (report − floor)/32 dB.
-        Then the probes left in this round and in all, over 16, and 1 on the naming step. `decode` gives these in dB.
+        One value a beam: 0 if unprobed, −0.25 while it awaits its first report, −0.125 if the report left it out, and
+        else 0.25 + (report − floor)/32 dB. Then the probes left in this round and in all, over 16, and 1 on the naming
+        step. With `position_error_m`, then x and y over 100 m. `decode` gives these in dB and metres.
 
     Rewards:
         The gap is the true RSRP of the best beam minus that of the serving one, both clipped at the floor. Each round,
-        and the naming step, earns the change in −gap/10, so the return is −gap/10. It uses the truth.
+        and the naming step, earns the change in −gap/10, and each probe and round pays its price over 10. So the return
+        is −(gap + costs)/10. It uses the truth.
 
     End:
         `terminated` on the last step, whose info has `gap_db`, `served_beam` and `best_beam`.
@@ -56,16 +62,26 @@ class Games:
     scores_rankings: ClassVar[bool] = True
     usual_episodes: ClassVar[int] = 2000
     slots = 1  # the games of an episode
+    horizon = 0  # the slots between naming a beam and scoring it
+
+    @classmethod
+    def layout_of(cls, table: SweepTable, rules: Rules) -> ObservationLayout:
+        told = rules.position_error_m is not None
+        return ObservationLayout(table.beams, table.serving_beams, table.floor_db, cls.has_memory, told, rules.stop)
+
+    @classmethod
+    def check(cls, table: SweepTable, rules: Rules) -> None:
+        """Refuse rules that have no meaning in this kind of game."""
 
     def __init__(self, table: SweepTable, rules: Rules, count: int) -> None:
         self.table, self.rules, self.count, self.beams = table, rules, count, table.beams
-        self.layout = ObservationLayout(table.beams, table.serving_beams, table.floor_db, self.has_memory)
-        self.features = self.layout.features
+        self.layout = self.layout_of(table, rules)
+        self.features, self.actions = self.layout.features, self.layout.actions
         self.packed, self.schedule = rules.packed(table, self.pays_each_round), rules.schedule
         self.sweeps_db = table.sweeps_db
         self.state = np.zeros(count, GAME)
         self.history = np.zeros((count, sum(rules.rounds)), HISTORY)
-        self.memory = np.zeros((count, self.features - self.layout.one_shot.features), np.float32)
+        self.context = np.zeros((count, self.features - self.beams - COUNTERS), np.float32)  # position and memory
         self.everyone, self.nobody = np.ones(count, bool), np.zeros(count, bool)
         self._pool = table.users(rules.split)
         shares = np.empty(0) if table.weights is None else table.weights_of(self._pool).cumsum()
@@ -78,6 +94,8 @@ class Games:
     def start(self, which: NDArray, episode_keys: NDArray = DRAWN, users: NDArray = DRAWN) -> None:
         """Start new episodes where `which` is true. Without keys, each game takes the next of its own sequence."""
         _start(self.state, which, episode_keys, users, *self._draw)
+        if self.layout.position:
+            self._tell_positions(which)
 
     def replay(self, which: NDArray, options: dict[str, Any]) -> None:
         """Start the episodes that reset options ask for. Other tools' options are left alone."""
@@ -102,7 +120,7 @@ class Games:
             )
         beams = np.ascontiguousarray(beams, np.int64)
         results = *self._blank(), np.empty(self.count), np.empty(self.count, bool)
-        state = self.packed, self.schedule, self.state, self.history, self.memory
+        state = self.packed, self.schedule, self.state, self.history, self.context
         ended = _play_all(*state, self.sweeps_db, beams, idle, *results)
         if ended < 0:
             raise self.bad_action(beams[-1 - ended].item())
@@ -120,9 +138,9 @@ class Games:
 
     def step_one(self, beam: int) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
         """`step` for a batch of one and a valid beam, in Gymnasium's form, at a third of the cost."""
-        observation, mask = np.empty(self.features, np.float32), np.empty(self.beams, np.int8)
+        observation, mask = np.empty(self.features, np.float32), np.empty(self.actions, np.int8)
         reward, over = _play_one(
-            self.packed, self.schedule, self.state, self.history, self.memory, self.sweeps_db, beam, observation, mask
+            self.packed, self.schedule, self.state, self.history, self.context, self.sweeps_db, beam, observation, mask
         )
         info = {"action_mask": mask}
         if over:
@@ -132,11 +150,12 @@ class Games:
     def observe(self) -> tuple[NDArray, NDArray]:
         """The observations and the masks."""
         shown = self._blank()
-        _show_all(self.packed, self.schedule, self.state, self.history, self.memory, *shown)
+        _show_all(self.packed, self.schedule, self.state, self.history, self.context, *shown)
         return shown
 
-    def true_sweeps_db(self) -> NDArray:
-        return np.maximum(self.sweeps_db[self.state["row"]], self.table.floor_db)
+    def true_sweeps_db(self, row: str = "row") -> NDArray:
+        """The levels that are probed or, with "scored_row", those that are scored."""
+        return np.maximum(self.sweeps_db[self.state[row]], self.table.floor_db)
 
     def positions_m(self) -> NDArray | None:
         return None if self.table.positions_m is None else self.table.positions_m[self.state["row"]]
@@ -168,10 +187,18 @@ class Games:
         return pool[drawn], weights * (shares / np.bincount(stratum[drawn], weights))[stratum[drawn]]
 
     def bad_action(self, action: Any) -> ValueError:
-        return ValueError(f"an action must be an integer, a beam index from 0 to {self.beams - 1}, not {action!r}")
+        or_stop = f" or {self.beams} to stop" * self.rules.stop
+        return ValueError(
+            f"an action must be an integer, a beam index from 0 to {self.beams - 1}{or_stop}, not {action!r}"
+        )
+
+    def _tell_positions(self, which: NDArray) -> None:
+        true_m: Any = self.positions_m()
+        told_m = told_positions_m(self.packed, true_m[which], self.state["report_key"][which])
+        self.context[which, :2] = told_m / METRES_PER_UNIT
 
     def _blank(self) -> tuple[NDArray, NDArray]:
-        return np.empty((self.count, self.features), np.float32), np.empty((self.count, self.beams), np.int8)
+        return np.empty((self.count, self.features), np.float32), np.empty((self.count, self.actions), np.int8)
 
 
 @inlined
@@ -201,7 +228,7 @@ def _start(
             draw = uniform(games[i].key, USER)
             drawn = pool[np.searchsorted(shares, draw, side="right") if len(shares) else int(draw * len(pool))]
             user = users[i] if len(users) else drawn
-            begin(games[i], 0, user, best_db[user], best_beam[user])
+            begin(games[i], 0, user, user, best_db[user], best_beam[user])
 
 
 @lean_kernel
@@ -210,15 +237,15 @@ def _play_one(
     schedule: NDArray,
     games: NDArray,
     history: NDArray,
-    memory: NDArray,
+    context: NDArray,
     sweeps_db: NDArray,
     beam: int,
     observation: NDArray,
     mask: NDArray,
 ) -> tuple[float, bool]:
     game = games[0]
-    reward = play(packed[0], schedule, sweeps_db[game.row], game, history[0], beam)
-    show(packed[0], schedule, game, history[0], memory[0], observation, mask)
+    reward = play(packed[0], schedule, sweeps_db, game, history[0], beam)
+    show(packed[0], schedule, game, history[0], context[0], observation, mask)
     return reward, game.phase == OVER
 
 
@@ -228,7 +255,7 @@ def _play_all(
     schedule: NDArray,
     games: NDArray,
     history: NDArray,
-    memory: NDArray,
+    context: NDArray,
     sweeps_db: NDArray,
     beams: NDArray,
     idle: NDArray,
@@ -242,16 +269,16 @@ def _play_all(
     for i in range(len(games)):
         if 0 <= beams[i] < sweeps_db.shape[1]:
             rewards[i] = sweeps_db[games[i].row, beams[i]]
-        elif not (idle[i] or games[i].phase == OVER):
+        elif not (idle[i] or games[i].phase == OVER or 0 <= beams[i] < masks.shape[1]):
             return -1 - i
     ended = 0
     for i in range(len(games)):
         game = games[i]
         moves = not (idle[i] or game.phase == OVER)
-        rewards[i] = play(packed[0], schedule, sweeps_db[game.row], game, history[i], beams[i]) if moves else 0.0
+        rewards[i] = play(packed[0], schedule, sweeps_db, game, history[i], beams[i]) if moves else 0.0
         over[i] = moves and game.phase == OVER
         ended += over[i]
-        show(packed[0], schedule, game, history[i], memory[i], observations[i], masks[i])
+        show(packed[0], schedule, game, history[i], context[i], observations[i], masks[i])
     return ended
 
 
@@ -261,9 +288,9 @@ def _show_all(
     schedule: NDArray,
     games: NDArray,
     history: NDArray,
-    memory: NDArray,
+    context: NDArray,
     observations: NDArray,
     masks: NDArray,
 ) -> None:
     for i in range(len(games)):
-        show(packed[0], schedule, games[i], history[i], memory[i], observations[i], masks[i])
+        show(packed[0], schedule, games[i], history[i], context[i], observations[i], masks[i])

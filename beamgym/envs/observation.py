@@ -1,7 +1,8 @@
 """How an observation is laid out, and how to read it back in dB.
 
-    [one value a beam | probes left in this round, probes left in all, naming step | memory]
+    [one value a beam | probes left in this round, probes left in all, naming step | position | memory]
 
+The position, in games that tell one, is x and y in units of 100 m.
 The memory, in games that have one, is each beam's last report from an earlier slot, and then 1/age of that report.
 The scale is fixed, so that it means the same on every split and under every schedule.
 """
@@ -13,11 +14,13 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
-UNPROBED, PENDING, AT_FLOOR = 0.0, -0.25, 0.25
+UNPROBED, PENDING, UNREPORTED, AT_FLOOR = 0.0, -0.25, -0.125, 0.25
 DB_PER_UNIT = 32.0  # a report shows as AT_FLOOR + (report − floor)/DB_PER_UNIT
 MAX_SPAN_DB = 400.0  # the strongest report, over the floor
 PROBES_PER_UNIT = 16.0
 COUNTERS = 3
+METRES_PER_UNIT = 100.0
+MAX_POSITION_M = 1e8
 
 
 class View(NamedTuple):
@@ -31,13 +34,21 @@ class View(NamedTuple):
     naming: NDArray
     last_db: NDArray | None = None  # the last report of an earlier slot, or NaN
     age: NDArray | None = None  # that report's age in slots, or infinity
+    unreported: NDArray | None = None  # probed, and left out of its round's report
+    position_m: NDArray | None = None  # (..., 2): x and y, with their error
+
+    def only(self, beams: int) -> "View":
+        """The view of the first `beams` beams."""
+        parts = {name: getattr(self, name) for name in ("reports_db", "probed", "pending", "last_db", "age", "unreported")}
+        return self._replace(**{name: part[..., :beams] for name, part in parts.items() if part is not None})
 
 
 class Parts(NamedTuple):
-    """The parts of an observation, or of a batch, on its own scale. The last two are empty without a memory."""
+    """The parts of an observation, or of a batch, on its own scale. Those that the game lacks are empty."""
 
     values: NDArray
     counters: NDArray
+    position: NDArray
     last: NDArray
     recency: NDArray
 
@@ -50,10 +61,16 @@ class ObservationLayout:
     serving_beams: int
     floor_db: float
     memory: bool = False
+    position: bool = False
+    stop: bool = False
 
     @property
     def features(self) -> int:
-        return self.beams + COUNTERS + 2 * self.beams * self.memory
+        return self.beams + COUNTERS + 2 * self.position + 2 * self.beams * self.memory
+
+    @property
+    def actions(self) -> int:
+        return self.beams + self.stop
 
     @property
     def one_shot(self) -> Self:
@@ -62,28 +79,39 @@ class ObservationLayout:
 
     def space(self, probes: int) -> Box:
         low, high = np.zeros((2, self.features), np.float32)
-        self.split(low).values[:] = PENDING
-        values, counters, last, recency = self.split(high)
+        values, counters, position, last, recency = self.split(high)
         values[:] = last[:] = AT_FLOOR + MAX_SPAN_DB / DB_PER_UNIT
         counters[:], recency[:] = (probes / PROBES_PER_UNIT, probes / PROBES_PER_UNIT, 1), 1
+        position[:] = MAX_POSITION_M / METRES_PER_UNIT
+        self.split(low).values[:], self.split(low).position[:] = PENDING, -position
         return Box(low, high)
 
     def split(self, observation: NDArray) -> Parts:
         """Views of the parts. A memory that the layout lacks does no harm."""
         observation, beams = np.asarray(observation), self.beams
-        end = beams + COUNTERS
+        end = beams + COUNTERS + 2 * self.position
         if observation.shape[-1:] not in ((end,), (end + 2 * beams,)):
-            raise ValueError(f"observations of shape {observation.shape} are not those of a game with {beams} beams")
+            raise ValueError(
+                f"observations of shape {observation.shape} are not those of a game with {beams} beams"
+                f"{' and a position' * self.position}: give an agent its game, with reset(keys, env.unwrapped.game)"
+            )
         if self.memory and observation.shape[-1] == end:
             raise ValueError("the agent was fitted for tracking, whose observation this game lacks: fit a new one")
-        edges = (0, beams, end, end + beams, None)
-        return Parts(*(observation[..., edges[part] : edges[part + 1]] for part in range(4)))
+        edges = (0, beams, beams + COUNTERS, end, end + beams, None)
+        return Parts(*(observation[..., edges[part] : edges[part + 1]] for part in range(5)))
 
     def decode(self, observation: NDArray) -> View:
-        values, counters, last, recency = self.split(observation)
+        values, counters, position, last, recency = self.split(observation)
         left = np.rint(counters[..., :2] * PROBES_PER_UNIT).astype(int)
         view = View(
-            self._to_db(values), values != UNPROBED, values < 0, left[..., 0], left[..., 1], counters[..., 2] > 0
+            self._to_db(values),
+            probed=values != UNPROBED,
+            pending=values == PENDING,
+            left_in_round=left[..., 0],
+            left=left[..., 1],
+            naming=counters[..., 2] > 0,
+            unreported=values == UNREPORTED,
+            position_m=position.astype(float) * METRES_PER_UNIT if self.position else None,
         )
         if not self.memory:
             return view
@@ -95,7 +123,9 @@ class ObservationLayout:
         values, counters, *_ = self.split(observation)
         unprobed = values == UNPROBED
         while_probing = unprobed | ~unprobed.any(axis=-1, keepdims=True)
-        return np.where(counters[..., 2:] > 0, np.arange(self.beams) < self.serving_beams, while_probing)
+        if self.stop:
+            while_probing = np.insert(while_probing, self.beams, True, axis=-1)
+        return np.where(counters[..., 2:] > 0, np.arange(self.actions) < self.serving_beams, while_probing)
 
     def _to_db(self, values: NDArray) -> NDArray:
         return np.where(values > 0, (values - AT_FLOOR) * DB_PER_UNIT + self.floor_db, np.nan)

@@ -1,7 +1,4 @@
-"""The rules of one search: their options, and the compiled game that every environment and the evaluator run.
-
-A game's state is its short history of probes, which is scattered into a fresh observation at each step.
-"""
+"""The options of every environment."""
 
 from dataclasses import dataclass, fields
 from typing import Any
@@ -10,16 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.compiled import inlined, kernel
-from beamgym.envs.observation import AT_FLOOR, COUNTERS, DB_PER_UNIT, MAX_SPAN_DB, PENDING, PROBES_PER_UNIT
-from beamgym.keys import REPORT, derive, normal
+from beamgym.compiled import record
 from beamgym.options import Options, option
 from beamgym.scenarios.table import SPLITS, SweepTable
 
 MAX_PROBES = 65_536
-STRONGEST, CHOSEN = range(2)
-PROBING, NAMING, OVER = range(3)
-NO_BEAM = -1
+_SSB_SAMPLES = 127  # the resource elements of a synchronisation signal
 
 
 def checked_probes(name: str, probes: Any) -> int | tuple[int, ...]:
@@ -28,6 +21,12 @@ def checked_probes(name: str, probes: Any) -> int | tuple[int, ...]:
     rounds = checks.integers(name, probes)
     checks.integer(f"the sum of {name}", sum(rounds), 1, MAX_PROBES)
     return rounds
+
+
+def _checked_samples(name: str, samples: Any) -> Any:
+    if isinstance(samples, str) and samples == "auto":
+        return samples
+    return checks.integer(f'{name} (or "auto" or None)', samples, 1, 10**7)
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,46 @@ class Rules(Options):
     floor_db: float | None = option(
         None, "The weakest level that can be reported; by default the scenario's.", checks.number
     )
+    samples: int | str | None = option(
+        "auto",
+        "The resource elements over which a receiver averages signal plus noise, or None for no receiver noise. "
+        '"auto" is 127 where the noise power is known, unless noise_db and step_db are both 0.',
+        _checked_samples,
+    )
+    bias_db: float = option(
+        0.0, "The deviation of an error that stays with a beam for the whole episode.", checks.number, 0, 100
+    )
+    reports: str = option(
+        "full",
+        'A round reports each beam in "full", or as "nr" does: the strongest in steps of 1 dB, and the others as '
+        "differences to it in steps of 2 dB, as far as 30 dB.",
+        checks.one_of,
+        ("full", "nr"),
+    )
+    reported: int | None = option(
+        None, "A round reports only this many of its strongest beams; by default all.", checks.integer, 1, MAX_PROBES
+    )
+    probing_beams: Any = option(
+        None,
+        'Beams that can be probed and cannot serve: "wide", "random", an array of probes × APs × antennas, or a file.',
+    )
+    stop: bool = option(
+        False, "One more action, the last, ends the search, and probes is the cap.", checks.one_of, (False, True)
+    )
+    probe_cost_db: float = option(0.0, "The price of a probe, which is added to the gap.", checks.number, 0, 100)
+    round_cost_db: float = option(0.0, "The price of a round of reports.", checks.number, 0, 100)
+    position_error_m: float | None = option(
+        None,
+        "Observations and surveys carry a position with this Gaussian error on each axis; by default they have none.",
+        checks.number,
+        0,
+        1e6,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reports == "nr" and self.step_db not in (0, 1):
+            raise ValueError('reports="nr" has steps of its own: leave step_db out')
 
     @property
     def rounds(self) -> tuple[int, ...]:
@@ -63,153 +102,29 @@ class Rules(Options):
         """For each number of probes made, how many are left in that round."""
         return np.array([*(left for size in self.rounds for left in range(size, 0, -1)), 0], np.int32)
 
+    def samples_on(self, table: SweepTable) -> int | None:
+        """The samples that a report averages on this table, or None if it has no receiver noise."""
+        if not isinstance(self.samples, str):
+            return self.samples
+        is_ideal = not self.noise_db and not self.step_db
+        return None if is_ideal or table.noise_power_db is None else _SSB_SAMPLES
+
     def packed(self, table: SweepTable, pays_each_round: bool = True) -> NDArray:
         """One record, from which kernels read each option by name. None is 0, and a choice is its number."""
-        values: dict[str, Any] = {"serving_beams": table.serving_beams, "pays_each_round": pays_each_round}
+        values: dict[str, Any] = {}
         for each in fields(self):
             value, check = getattr(self, each.name), each.metadata["check"]
             if check is checks.one_of:
                 values[each.name] = each.metadata["limits"][0].index(value)
             elif check in (checks.number, checks.integer):
                 values[each.name] = (float if check is checks.number else int)(value or 0)
-        values["floor_db"] = float(np.float32(table.floor_db))
-        names = tuple((name, "f8" if isinstance(value, float) else "i8") for name, value in values.items())
-        return np.array([tuple(values.values())], _RECORDS.setdefault(names, _record(*names)))
-
-
-def _record(*names: tuple[str, str]) -> np.dtype:
-    return np.dtype((np.record, np.dtype(list(names), align=True)))
-
-
-_RECORDS: dict[Any, np.dtype] = {}  # numba recognises a dtype quickly only if it is the same object
-GAME = _record(
-    ("seed", "i8"),  # with `episodes`, gives the next key
-    ("episodes", "i8"),
-    ("key", "i8"),
-    ("report_key", "i8"),
-    ("slot", "i8"),
-    ("row", "i8"),  # of the true sweeps
-    ("gap_db", "f8"),  # of the beam that would serve now
-    ("best_db", "f4"),
-    ("best_beam", "i4"),
-    ("served_beam", "i4"),
-    ("phase", "i4"),
-    ("probes", "i4"),
-    ("distinct", "i4"),  # beams in the history
-    ("settled", "i4"),  # of them, how many are shown as they stand, and counted in `strongest_db`
-    ("strongest_db", "f4"),
-)
-# One entry for each distinct beam, in the order of first probing.
-HISTORY = _record(("beam", "u4"), ("count", "u4"), ("mean_db", "f4"), ("shown", "f4"))
-
-
-@inlined
-def report_db(rules: Any, true_db: float, report_key: int, beam: int, repeat: int) -> np.float32:
-    level_db = np.float64(true_db)
-    if rules.noise_db:
-        level_db += rules.noise_db * normal(report_key, (np.int64(repeat) << 32) + np.int64(beam))
-    if rules.step_db:
-        level_db = np.rint(level_db / rules.step_db) * rules.step_db
-    return np.float32(min(max(level_db, rules.floor_db), rules.floor_db + MAX_SPAN_DB))
-
-
-@kernel
-def sweep_reports_db(packed: NDArray, sweeps_db: NDArray, rows: NDArray, report_keys: NDArray) -> NDArray:
-    """The first report of every beam, exactly as probing it would give."""
-    reports_db = np.empty((len(rows), sweeps_db.shape[1]), np.float32)
-    for i in range(len(rows)):
-        for beam in range(sweeps_db.shape[1]):
-            reports_db[i, beam] = report_db(packed[0], sweeps_db[rows[i], beam], report_keys[i], beam, 0)
-    return reports_db
-
-
-@inlined
-def begin(game: Any, slot: int, row: int, best_db: float, best_beam: int) -> None:
-    game.report_key = derive(derive(game.key, REPORT), slot)
-    game.slot, game.row, game.best_db, game.best_beam = slot, row, best_db, best_beam
-    game.gap_db, game.served_beam, game.phase, game.probes, game.distinct = 0.0, NO_BEAM, PROBING, 0, 0
-    game.settled, game.strongest_db = 0, -np.inf
-
-
-@inlined
-def play(rules: Any, schedule: NDArray, true_db: NDArray, game: Any, history: NDArray, beam: int) -> float:
-    """Probe or name `beam`. `true_db` is the user's sweep. Returns the reward."""
-    before_db = game.gap_db
-    if game.phase == NAMING:
-        game.phase = OVER
-        _serve(rules, true_db, game, beam if beam < rules.serving_beams else NO_BEAM)
-    else:
-        round_ends = schedule[game.probes] == 1
-        _probe(rules, true_db, game, history, beam)
-        if round_ends:
-            _serve(rules, true_db, game, _report(rules, game, history))
-        if not schedule[game.probes]:
-            game.phase = NAMING if rules.serve == CHOSEN else OVER
-    if rules.pays_each_round:
-        return (before_db - game.gap_db) / 10
-    return -game.gap_db / 10 if game.phase == OVER else 0.0
-
-
-@inlined
-def _probe(rules: Any, true_db: NDArray, game: Any, history: NDArray, beam: int) -> None:
-    at = np.uint32(0)
-    while at < game.distinct and history[at].beam != beam:
-        at += np.uint32(1)
-    entry = history[at]
-    if at == game.distinct:
-        game.distinct += 1
-        entry.beam, entry.count, entry.shown = beam, 1, PENDING
-        entry.mean_db = report_db(rules, true_db[beam], game.report_key, beam, 0)
-    else:
-        heard_db = report_db(rules, true_db[beam], game.report_key, beam, entry.count)
-        entry.mean_db = (np.float64(entry.mean_db) * entry.count + heard_db) / (entry.count + 1)
-        entry.count += 1
-        game.settled, game.strongest_db = 0, -np.inf
-    game.probes += 1
-
-
-@inlined
-def _report(rules: Any, game: Any, history: NDArray) -> int:
-    """Show what the round has heard. Returns the serving beam with the strongest report so far."""
-    strongest = game.served_beam
-    for due in range(np.uint32(game.settled), np.uint32(game.distinct)):
-        entry = history[due]
-        entry.shown = AT_FLOOR + (entry.mean_db - rules.floor_db) / DB_PER_UNIT
-        if entry.mean_db > game.strongest_db and entry.beam < rules.serving_beams:
-            strongest, game.strongest_db = np.int32(entry.beam), entry.mean_db
-    game.settled = game.distinct
-    return strongest
-
-
-@inlined
-def _serve(rules: Any, true_db: NDArray, game: Any, beam: int) -> None:
-    if beam == NO_BEAM:
-        game.gap_db = game.best_db - rules.floor_db
-    elif beam != game.served_beam:
-        game.gap_db = game.best_db - max(np.float64(true_db[beam]), rules.floor_db)
-    game.served_beam = beam
-
-
-@inlined
-def show(
-    rules: Any, schedule: NDArray, game: Any, history: NDArray, memory: NDArray, observation: NDArray, mask: NDArray
-) -> None:
-    """Write the game's observation and its mask."""
-    beams, naming = len(mask), game.phase == NAMING
-    for beam in range(beams):
-        observation[beam] = 0
-    for beam in range(beams):
-        mask[beam] = 1
-    any_beam = naming or game.distinct == beams
-    for at in range(np.uint32(game.distinct)):
-        entry = history[at]
-        observation[entry.beam] = entry.shown
-        mask[entry.beam] = any_beam
-    if naming:
-        mask[rules.serving_beams :] = 0
-    observation[beams] = schedule[game.probes] / PROBES_PER_UNIT
-    observation[beams + 1] = (len(history) - game.probes) / PROBES_PER_UNIT
-    observation[beams + 2] = naming
-    rest = observation[beams + COUNTERS :]
-    for at in range(len(memory)):
-        rest[at] = memory[at]
+        values |= {
+            "beams": table.beams,
+            "serving_beams": table.serving_beams,
+            "pays_each_round": pays_each_round,
+            "floor_db": float(np.float32(table.floor_db)),
+            "samples": self.samples_on(table) or 0,
+            "noise_power_db": float(table.noise_power_db or 0),
+        }
+        names = ((name, "f8" if isinstance(value, float) else "i8") for name, value in values.items())
+        return np.array([tuple(values.values())], record(*names))

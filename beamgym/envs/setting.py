@@ -1,19 +1,18 @@
 """Turns a scenario and options into a checked, loaded `Setting`."""
 
-import copy
 import inspect
+import os
 from collections import OrderedDict
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.describing import assignments, describe, printable
 from beamgym.envs.games import Games
-from beamgym.envs.observation import COUNTERS, MAX_SPAN_DB, ObservationLayout, View
+from beamgym.envs.observation import MAX_POSITION_M, MAX_SPAN_DB
 from beamgym.envs.rules import Rules
 from beamgym.envs.slots import SlotGames
 from beamgym.registry import ENV_IDS, opened_scenario
@@ -21,6 +20,7 @@ from beamgym.scenarios.protocol import option_defaults, with_options
 from beamgym.scenarios.table import SweepTable
 
 _KINDS = (SlotGames, Games)  # the first that plays a table does
+_NAMED_PROBES = ("wide", "random")
 _CACHED_TABLES = 4
 _tables: OrderedDict[Any, SweepTable] = OrderedDict()
 forget_tables = _tables.clear
@@ -49,6 +49,13 @@ class Setting:
                 f"no user of the {self.rules.split} split hears a beam above the floor of {table.floor_db:g} dB, "
                 f"so every choice would score alike: set floor_db under {table.sweeps_db[users].max():.4g}"
             )
+        if self.rules.samples_on(table) and table.noise_power_db is None:
+            raise ValueError("samples needs the noise power, which this scenario does not know: leave samples out")
+        if self.rules.position_error_m is not None:
+            if table.positions_m is None:
+                raise ValueError("position_error_m needs the users' positions, and this scenario has none")
+            checks.number("the farthest position", abs(table.positions_m).max(), 0, MAX_POSITION_M / 2)
+        self.kind.check(table, self.rules)
 
     @property
     def env_id(self) -> str:
@@ -81,54 +88,14 @@ class Setting:
     def changed(self, **options: Any) -> Self:
         """The same table under other rules."""
         checks.known("option", options, [name for name in asdict(self.rules) if name not in ("split_seed", "floor_db")])
-        return replace(self, rules=replace(self.rules, **options)) if options else self
+        if not options:
+            return self
+        rules = replace(self.rules, **options)
+        table = _with_probes(self.table, rules.probing_beams) if "probing_beams" in options else self.table
+        return replace(self, rules=rules, table=table)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # nothing writes to a setting
-
-
-class Game:
-    """What an agent is told of the game that it is about to play. An environment has it as `env.unwrapped.game`.
-
-    Attributes:
-        rules: The options that every environment has.
-        rounds, probes: The probes in each round, and their sum.
-        serve: "strongest" or "chosen".
-        noise_db, step_db, floor_db: A report's Gaussian error, quantisation step and weakest level.
-        beams: How many beams can be probed.
-        serving_beams: How many of them, from the first on, can serve.
-        layout: What the serving beams stand for: `shape`, and each one's `ap`, `azimuth_deg` and `zenith_deg`.
-        codebook: (beams, antennas) complex, where the scenario has channels.
-        observation: Where each part of an observation is.
-
-    Example:
-        >>> game = gym.make("beamgym/DMIMO-v0", probes=[8, 4]).unwrapped.game
-        >>> game.rounds, game.beams, game.layout.shape
-        ((8, 4), 320, (10, 4, 8))
-    """
-
-    def __init__(self, setting: Setting) -> None:
-        self.rules, table = setting.rules, setting.table
-        self.rounds, self.probes, self.serve = self.rules.rounds, sum(self.rules.rounds), self.rules.serve
-        self.noise_db, self.step_db, self.floor_db = self.rules.noise_db, self.rules.step_db, table.floor_db
-        self.beams, self.serving_beams = table.beams, table.serving_beams
-        self.layout, self.codebook = copy.deepcopy((table.layout, table.codebook))  # the agent's to write to
-        self.observation = ObservationLayout(self.beams, self.serving_beams, self.floor_db, setting.kind.has_memory)
-
-    def decode(self, obs: NDArray) -> View:
-        """Read observations back in dB.
-
-        Args:
-            obs: One observation, or a batch as (episodes, features).
-
-        Returns:
-            `reports_db` (NaN where there is none), `probed` and `pending` for each beam, and the counters
-            `left_in_round`, `left` and `naming`. When tracking, also each beam's `last_db` and its `age` in slots.
-        """
-        layout, one_shot_beams = self.observation, np.shape(obs)[-1] - COUNTERS
-        if self.codebook is not None or one_shot_beams == self.beams:  # an agent's own codebook may have other beams
-            layout = replace(layout.one_shot, beams=one_shot_beams)
-        return layout.decode(obs)
 
 
 def load_setting(env: Any, /, **options: Any) -> Setting:
@@ -147,9 +114,21 @@ def _load(name: str, scenario: Any, options: dict[str, Any]) -> Setting:
     rules = replace(_default_rules(scenario), **{o: value for o, value in options.items() if o in shared})
     scenario, values = with_options(scenario, {o: value for o, value in options.items() if o in own})
     table = _table(scenario, values, rules.split_seed)
+    if rules.probing_beams is not None:
+        table = _with_probes(table, rules.probing_beams)
     if rules.floor_db not in (None, table.floor_db):
         table = replace(table, floor_db=rules.floor_db)
     return Setting(name, scenario, values, rules, table)
+
+
+def _with_probes(table: SweepTable, probes: Any) -> SweepTable:
+    if probes is not None and not (isinstance(probes, str) and probes in _NAMED_PROBES):
+        from beamgym.files.codebooks import read_codebook
+
+        if isinstance(probes, str) and not os.path.splitext(probes)[1]:
+            checks.one_of("probing_beams (or an array, or a file)", probes, _NAMED_PROBES)
+        probes = read_codebook(probes, "probing_codebook")
+    return table.with_probes(probes)
 
 
 def default_options(scenario: Any) -> dict[str, Any]:

@@ -11,8 +11,9 @@ from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.envs.rules import NO_BEAM
-from beamgym.envs.setting import Game, load_setting
+from beamgym.envs.search import NO_BEAM
+from beamgym.envs.game import Game
+from beamgym.envs.setting import load_setting
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
 
@@ -37,7 +38,7 @@ class BeamEnv(gymnasium.Env):
         self.setting = load_setting(scenario, **options)
         self.game, self._games, self.__doc__ = Game(self.setting), self.setting.games(1), self.setting.manual
         self.decode = self.game.decode
-        self.action_space = Discrete(self.game.beams)
+        self.action_space = Discrete(self._games.actions)
         self.observation_space = self.game.observation.space(self.game.probes)
         self._playing = self._seeded = False
 
@@ -83,7 +84,7 @@ class BeamEnv(gymnasium.Env):
             raise games.bad_action(action) from None
         if not self._playing:
             raise ResetNeeded("there is no episode to step: call reset() first, and again after each episode ends")
-        if not 0 <= beam < games.beams:
+        if not 0 <= beam < games.actions:
             raise games.bad_action(beam)
         step = games.step_one(beam)
         if step[2] or step[3]:

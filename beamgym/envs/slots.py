@@ -1,5 +1,6 @@
 """Tracking: a game for each slot of a route, with a memory of earlier reports."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,10 @@ from numpy.typing import NDArray
 
 from beamgym.compiled import lean_kernel
 from beamgym.envs.games import DRAWN, Games, Step, take_key
-from beamgym.envs.rules import Rules, begin
+from beamgym.envs.rules import Rules
+from beamgym.envs.search import begin
 from beamgym.keys import derive
+from beamgym.radio.covariances import lag_weights
 from beamgym.radio.decibels import to_db
 from beamgym.scenarios.table import SPLITS
 from beamgym.scenarios.tracking import RouteTable, World
@@ -23,15 +26,18 @@ class SlotGames(Games):
     Actions:
         `Discrete(beams)`: the beam to probe. With `serve="chosen"`, one more step of each slot names the serving beam;
         otherwise the strongest report serves. `info["action_mask"]` marks the slot's unprobed beams, as advice.
+        Probe-only beams are numbered after the serving ones. With `stop`, one more action, the last, ends a search.
 
     Observations:
-        One value a beam: 0 if unprobed, −0.25 while it awaits its first report, and then 0.25 + (report − floor)/32 dB.
-        Then the probes left in this round and in this slot, over 16, and 1 on the naming step. Then each beam's last
-        report from an earlier slot (0 if none), and last 1/age of that report in slots. `decode` gives these in dB.
+        One value a beam: 0 if unprobed, −0.25 while it awaits its first report, −0.125 if the report left it out, and
+        else 0.25 + (report − floor)/32 dB. Then the probes left in this round and in this slot, over 16, and 1 on the
+        naming step. With `position_error_m`, then x and y over 100 m. Then each beam's last report from an earlier slot
+        (0 if none), and last 1/age of that report in slots. `decode` gives these in dB and metres.
 
     Rewards:
         The last step of a slot earns −gap/10, has `gap_db`, `served_beam` and `best_beam` in its info, and shows the
-        start of the next slot. Other steps earn 0.
+        start of the next slot. With a `horizon`, these are of the slot that many later. Each probe and each round pays
+        its price over 10.
 
     End:
         `truncated` after the last slot. The user walks on, so the last observation is one to bootstrap from.
@@ -39,25 +45,42 @@ class SlotGames(Games):
 
     plays, has_memory, pays_each_round, scores_rankings, usual_episodes = RouteTable, True, False, False, 200
 
+    @classmethod
+    def check(cls, table: Any, rules: Rules) -> None:
+        if table.horizon and rules.serve != "chosen":
+            raise ValueError('a horizon scores the beam that the agent names: set serve="chosen" too')
+
     def __init__(self, table: RouteTable, rules: Rules, count: int) -> None:
         super().__init__(table, rules, count)
-        self.world, self.slots = table.world, table.world.slots
-        self.sweeps_db = np.zeros((count, self.beams), np.float32)  # each game's current slot
-        self.walkers = np.zeros((count, WALKER_SIZE))
+        self.world, self.slots, self.horizon = table.worlds[SPLITS.index(rules.split)], table.slots, table.horizon
+        # Each game has a ring of rows, for its current slot and for those as far as the horizon.
+        self.sweeps_db = np.zeros((count * (self.horizon + 1), self.beams), np.float32)
+        self.walkers = np.zeros((len(self.sweeps_db), WALKER_SIZE))
         self._heard_in_slot = np.zeros((count, self.beams), np.int32)
-        self._split_key = int(self.world.split_keys[SPLITS.index(rules.split)])
+        self._first_blocks, self._block_of_point = np.zeros(count, int), table.block_of_point
+        if table.probing_codebook is not None and table.spatial is not None:
+            self._covariances = partial(self.world.covariances, table.spatial.aps, table.spatial.panel)
+            self._probe_weights = lag_weights(table.probing_codebook, table.spatial.panel).astype(np.complex64)
 
     def start(self, which: NDArray, episode_keys: NDArray = DRAWN, users: NDArray = DRAWN) -> None:
         if len(users):
             raise ValueError("a route is chosen by its key alone: leave out the reset option user")
-        _start_routes(self.state, which, episode_keys, self.memory)
+        _start_routes(self.state, which, episode_keys, self.context)
         self.move_on(which)
+        if self._block_of_point is not None:
+            corners = self.world.corners(self.walkers[self.state["row"][which]])
+            self._first_blocks[which] = self._block_of_point[corners[:, 0]]
 
     def move_on(self, which: NDArray) -> NDArray:
-        state = self.state, self.history, self.walkers, self.sweeps_db, self.memory, self._heard_in_slot
-        ended = np.empty(self.count, bool)
-        _next_slot(self.world, self._split_key, self.packed, which, ended, *state)
-        return ended
+        _remember(which, self.state, self.history, self.context, self._heard_in_slot)
+        _next_slot(self.world, self.horizon, self.packed, which, self.state, self.walkers, self.sweeps_db)
+        if self.beams > self.layout.serving_beams and which.any():
+            rows = self.state["row"][which]
+            power_mw = self._covariances(self.walkers[rows]).weighted(self._probe_weights)
+            self.sweeps_db[rows, self.layout.serving_beams :] = to_db(power_mw)
+        if self.layout.position:
+            self._tell_positions(which)
+        return which & (self.state["slot"] == self.slots)
 
     def step(self, actions: Any, idle: NDArray) -> Step:
         step = super().step(actions, idle)
@@ -75,57 +98,63 @@ class SlotGames(Games):
         return observation, reward, False, truncated, info
 
     def positions_m(self) -> NDArray:
-        return self.world.positions_m(self.walkers)
+        return self.world.positions_m(self.walkers[self.state["row"]])
 
     def circumstances(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
-        slots = self.state["slot"].copy()
+        slots = self.state["slot"].astype(int)
         groups = {"acquisition": slots < ACQUISITION_SLOTS, "settled": slots >= ACQUISITION_SLOTS}
-        return {"slot": slots, "block": self.state["key"].copy()}, groups
+        blocks = self.state["key"] if self._block_of_point is None else self._first_blocks
+        return {"slot": slots, "block": blocks.copy()}, groups
 
     def draw_users(self, count: int, seed: int) -> tuple[NDArray, NDArray]:
         return DRAWN, np.full(count, 1 / count)  # the key is the route
 
 
 @lean_kernel
-def _start_routes(games: NDArray, which: NDArray, episode_keys: NDArray, memory: NDArray) -> None:
+def _start_routes(games: NDArray, which: NDArray, episode_keys: NDArray, context: NDArray) -> None:
     for i in range(len(games)):
         if which[i]:
             game = games[i]
             take_key(game, episode_keys, i)
-            game.slot, game.distinct, memory[i, :] = -1, 0, 0
+            game.slot, game.distinct, context[i, :] = -1, 0, 0
+
+
+@lean_kernel
+def _remember(which: NDArray, games: NDArray, history: NDArray, context: NDArray, heard_in_slot: NDArray) -> None:
+    """Put the slot's reports into the memory, and age it by one slot."""
+    beams = heard_in_slot.shape[1]
+    for i in range(len(games)):
+        if which[i]:
+            last, recency, heard = context[i, -2 * beams : -beams], context[i, -beams:], heard_in_slot[i]
+            for at in range(games[i].distinct):
+                entry = history[i, at]
+                if entry.heard:
+                    last[entry.beam], heard[entry.beam] = entry.shown, games[i].slot
+            slot = games[i].slot + 1
+            for beam in range(beams):
+                recency[beam] = np.float32(1) / np.float32(slot - heard[beam]) if last[beam] else np.float32(0)
 
 
 @lean_kernel
 def _next_slot(
-    world: World,
-    split_key: int,
-    packed: NDArray,
-    which: NDArray,
-    ended: NDArray,
-    games: NDArray,
-    history: NDArray,
-    walkers: NDArray,
-    sweeps_db: NDArray,
-    memory: NDArray,
-    heard_in_slot: NDArray,
+    world: World, horizon: int, packed: NDArray, which: NDArray, games: NDArray, walkers: NDArray, sweeps_db: NDArray
 ) -> None:
-    rules, beams = packed[0], sweeps_db.shape[1]
+    rules, ring = packed[0], horizon + 1
     for i in range(len(games)):
-        game, sweep_db = games[i], sweeps_db[i]
-        slot = game.slot + 1
-        ended[i] = which[i] and slot == world.slots
         if not which[i]:
             continue
-        last, recency, heard = memory[i, :beams], memory[i, beams:], heard_in_slot[i]
-        for at in range(game.distinct):
-            entry = history[i, at]
-            last[entry.beam], heard[entry.beam] = entry.shown, game.slot
-        for beam in range(beams):
-            recency[beam] = np.float32(1) / np.float32(slot - heard[beam]) if last[beam] else np.float32(0)
-        move(world.streets, derive(split_key, game.key), slot, world.stride_m, world.blocker_correlation, walkers[i])
-        power_at(world.streets, world.links, walkers[i], sweep_db)
-        to_db(sweep_db)
-        best = 0
+        game, first = games[i], i * ring
+        slot = game.slot + 1
+        for ahead in range(slot + horizon if slot else 0, slot + ring):
+            row, before = first + ahead % ring, first + (ahead + horizon) % ring
+            for column in range(WALKER_SIZE):
+                walkers[row, column] = walkers[before, column]
+            route = derive(world.key, game.key)
+            move(world.streets, route, ahead, world.stride_m, world.blocker_correlation, walkers[row])
+            power_at(world.streets, world.links, walkers[row], sweeps_db[row])
+            to_db(sweeps_db[row])
+        scored_row = first + (slot + horizon) % ring
+        scored_db, best = sweeps_db[scored_row], 0
         for beam in range(rules.serving_beams):
-            best = beam if sweep_db[beam] > sweep_db[best] else best
-        begin(game, slot, i, max(sweep_db[best], rules.floor_db), best)
+            best = beam if scored_db[beam] > scored_db[best] else best
+        begin(game, slot, first + slot % ring, scored_row, max(scored_db[best], rules.floor_db), best)

@@ -10,7 +10,8 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.envs.setting import Game, load_setting
+from beamgym.envs.game import Game
+from beamgym.envs.setting import load_setting
 from beamgym.envs.single import METADATA
 
 
@@ -47,7 +48,7 @@ class BeamVectorEnv(VectorEnv):
         checks.table_size("a batch of observations", self.num_envs, self.setting.table.beams)
         self.game, self._games = Game(self.setting), self.setting.games(self.num_envs)
         self.decode, self.__doc__ = self.game.decode, self.setting.manual
-        self.single_action_space = Discrete(self.game.beams)
+        self.single_action_space = Discrete(self._games.actions)
         self.single_observation_space = self.game.observation.space(self.game.probes)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -59,6 +60,11 @@ class BeamVectorEnv(VectorEnv):
     def true_sweep_db(self) -> NDArray:
         """The true RSRP as (copies, beams), clipped at the floor. For plots, oracles and training."""
         return self._games.true_sweeps_db()
+
+    @property
+    def scored_sweep_db(self) -> NDArray:
+        """The same of the slot on which the serving beam is scored, which under a `horizon` is a later one."""
+        return self._games.true_sweeps_db("scored_row")
 
     def action_masks(self) -> NDArray:
         """The masks as (copies, beams) booleans."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import fast_kernel, inlined
+from beamgym.radio import ula
 
 ELEMENT_GAIN_DBI = 8.0
 _BEAMWIDTH_RAD = math.radians(65)
@@ -32,10 +33,22 @@ def beam_cosines(zenith_beams: int, azimuth_beams: int) -> tuple[NDArray, NDArra
     return -(np.arange(zenith_beams) + 0.5) / zenith_beams, (np.arange(azimuth_beams) + 0.5) * 2 / azimuth_beams - 1
 
 
-def beam_angles_deg(zenith_beams: int, azimuth_beams: int) -> tuple[NDArray, NDArray]:
-    """Each beam's azimuth and zenith in the panel's frame. Azimuth varies fastest."""
-    v, u = np.meshgrid(*beam_cosines(zenith_beams, azimuth_beams), indexing="ij")
-    return np.degrees(np.arcsin((u / np.sqrt(1 - v**2)).clip(-1, 1))).ravel(), np.degrees(np.arccos(v)).ravel()
+def grid_cosines(grid: tuple[int, int]) -> tuple[NDArray, NDArray]:
+    """The v and u of each beam of that grid. Azimuth varies fastest."""
+    v, u = np.meshgrid(*beam_cosines(*grid), indexing="ij")
+    return v.ravel(), u.ravel()
+
+
+def angles_deg(v: NDArray, u: NDArray) -> tuple[NDArray, NDArray]:
+    """The azimuth and the zenith of these directions, in the panel's frame."""
+    across = np.sqrt(np.maximum(1 - v**2, 1e-12))
+    return np.degrees(np.arcsin((u / across).clip(-1, 1))), np.degrees(np.arccos(v.clip(-1, 1)))
+
+
+def steering(v: NDArray, u: NDArray, panel: tuple[int, int]) -> NDArray:
+    """The unit-norm beam towards each direction, as (directions, antennas), with the antennas row-major."""
+    row, column = np.indices(panel).reshape(2, -1)
+    return ula.from_phases((np.pi * (np.outer(v, row) + np.outer(u, column))).astype(np.float32))
 
 
 def to_panel_frame(

@@ -1,6 +1,5 @@
 """One linear array, and users who crowd into one of its angular regions."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -13,7 +12,6 @@ from beamgym.options import Options, option
 from beamgym.radio import ula
 from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.table import SweepTable, contiguous_blocks, split_blocks, sweeps_through
-from beamgym.storage import read_archive
 
 _FLOOR_DB = -40.0  # a rate of 0.0001 bit/s/Hz
 _HELD_OUT_PER_REGION = 3000
@@ -139,11 +137,6 @@ class ImbalancedCell(Options):
     def _codebook(self, antennas: int) -> NDArray:
         if isinstance(self.codebook, int | np.integer):
             return ula.dft_codebook(checks.integer("codebook", self.codebook, 1, checks.MAX_BEAMS), antennas)
-        if not isinstance(self.codebook, str | os.PathLike):
-            from beamgym.files.channels import as_complex
+        from beamgym.files.codebooks import read_codebook
 
-            return as_complex(self.codebook)
-        _, arrays = read_archive(self.codebook, "agent")
-        if "codebook" not in arrays:
-            raise ValueError(f"{self.codebook} holds an agent without a codebook: train dft, nn, il or direct")
-        return arrays["codebook"]
+        return read_codebook(self.codebook, "codebook")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,19 @@ from beamgym import checks
 from beamgym.compiled import chunks
 from beamgym.options import Options, option
 from beamgym.radio import panel as panels
+from beamgym.radio import ula
 from beamgym.radio.blockage import edge_table
+from beamgym.radio.covariances import Deferred, Lags
 from beamgym.radio.decibels import to_db
 from beamgym.radio.layout import BeamLayout
-from beamgym.sites.links import NOISE_DBM, Links, static_power_mw
+from beamgym.radio.probes import checked_beams, cosines_of
+from beamgym.sites.links import THERMAL_NOISE_DBM, Links, static_lags, static_power_mw
 from beamgym.sites.site import Paths, Site, bundled_sites, read_site
 from beamgym.storage import FilePath
 
 _LINKS_AT_ONCE = 2**12
+_BLOCK_M = 20.0
+_FLOOR_DBM = -113.0  # the noise power at the default noise figure
 
 
 def _distinct_numbers(name: str, value: Any) -> tuple[int, ...]:
@@ -44,6 +49,9 @@ class Deployment(Options):
     beam_grid: tuple[int, int] | None = option(
         None, "Each AP's zenith and azimuth beams; by default as many as `panel`.", checks.integers, 1, 2
     )
+    codebook: Any = option(
+        None, "Each AP's serving beams, in place of the grid: a complex array of beams × antennas, or a file."
+    )
     ap_azimuth_deg: ArrayLike | None = option(
         None, "Where the panels face, as one angle or one for each AP; by default as the site says."
     )
@@ -54,7 +62,10 @@ class Deployment(Options):
     blockage: bool = option(
         False, "TR 38.901 model A, with a body and four blockers around the user.", checks.one_of, (False, True)
     )
-    floor_db: float | None = option(None, "The weakest level in dBm; by default the noise power.", checks.number)
+    noise_figure_db: float = option(
+        10.0, "The receiver's. It moves the noise, and neither the floor nor the users.", checks.number, -100, 100
+    )
+    floor_db: float | None = option(None, "The weakest level; by default −113 dBm.", checks.number)
     transmitters: tuple[int, ...] | None = option(
         None, "DeepMIMO: which transmitters are APs, counted from 0; by default all.", _distinct_numbers
     )
@@ -67,11 +78,28 @@ class Deployment(Options):
 
     @property
     def floor_dbm(self) -> float:
-        return NOISE_DBM if self.floor_db is None else self.floor_db
+        return _FLOOR_DBM if self.floor_db is None else self.floor_db
+
+    @property
+    def noise_dbm(self) -> float:
+        return THERMAL_NOISE_DBM + self.noise_figure_db
+
+    @cached_property
+    def serving(self) -> NDArray:
+        """One AP's serving beams, as (beams, antennas)."""
+        if self.codebook is None:
+            grid = self.beam_grid or self.panel
+            checks.table_size("an AP's codebook", math.prod(grid), math.prod(self.panel))
+            return panels.steering(*panels.grid_cosines(grid), self.panel)
+        if self.beam_grid:
+            raise ValueError("a codebook takes the place of beam_grid: leave one of them out")
+        from beamgym.files.codebooks import read_codebook
+
+        return checked_beams("codebook", read_codebook(self.codebook, "codebook"), 1, math.prod(self.panel))[:, 0]
 
     @property
     def cacheable(self) -> bool:
-        return str(self.site) in bundled_sites()
+        return str(self.site) in bundled_sites() and self.codebook is None
 
     def build(self) -> tuple[Site, Links, BeamLayout]:
         site, layout = self.placed()
@@ -79,7 +107,7 @@ class Deployment(Options):
 
     def placed(self) -> tuple[Site, BeamLayout]:
         """The site with its panels turned as the options say, and the layout of their beams."""
-        grid = self.beam_grid or self.panel
+        grid = (self.beam_grid or self.panel) if self.codebook is None else (1, len(self.serving))
         site = open_site(self.site, self.transmitters, self.user_sets, self.user_share)
         points, aps = site.paths.counts.shape
         checks.table_size("this site's sweep table", points, max(aps * math.prod(grid), math.prod(self.panel)))
@@ -87,7 +115,8 @@ class Deployment(Options):
             site = replace(site, ap_azimuths_rad=_per_ap_rad("ap_azimuth_deg", self.ap_azimuth_deg, aps))
         if self.ap_downtilt_deg is not None:
             site = replace(site, ap_downtilts_rad=_per_ap_rad("ap_downtilt_deg", self.ap_downtilt_deg, aps))
-        azimuth_deg, zenith_deg = panels.beam_angles_deg(*grid)
+        cosines = panels.grid_cosines(grid) if self.codebook is None else cosines_of(self.serving, self.panel)
+        azimuth_deg, zenith_deg = panels.angles_deg(*cosines)
         return site, BeamLayout((aps, *grid), np.tile(azimuth_deg, aps), np.tile(zenith_deg, aps))
 
     def covered_sweeps(self, site: Site, device_keys: NDArray) -> tuple[NDArray, NDArray, NDArray]:
@@ -96,13 +125,12 @@ class Deployment(Options):
         Links take twice the memory of their paths, so they are made for a few points at a time.
         """
         points, aps = site.paths.counts.shape
-        beams = aps * math.prod(self.beam_grid or self.panel)
+        beams = aps * len(self.serving)
         sweeps_db, filled = np.empty((points, beams), np.float32), 0
         is_covered, in_sight = np.empty(points, bool), np.empty(points, bool)
-        first_path = np.r_[0, site.paths.counts.sum(axis=1, dtype=np.int64).cumsum()]
+        first_path = _first_paths(site)
         for part in chunks(points, max(_LINKS_AT_ONCE // aps, 1)):
-            within = slice(first_path[part.start], first_path[part.stop])
-            paths = Paths(site.paths.counts[part], *(column[within] for column in site.paths[1:]))
+            paths = _paths_of(site, part, slice(first_path[part.start], first_path[part.stop]))
             links = self.links(site, paths)
             in_sight[part] = np.diff(np.r_[0, paths.line_of_sight.cumsum()][links.first_path]) > 0
             part_db = to_db(static_power_mw(links, device_keys[part], beams))
@@ -114,9 +142,21 @@ class Deployment(Options):
             raise ValueError(f"no point hears a beam above {self.floor_dbm} dBm: lower floor_db or raise power_dbm")
         return np.flatnonzero(is_covered), sweeps_db[:filled], in_sight[is_covered]
 
+    def covariances(self, site: Site, points: NDArray, device_keys: NDArray) -> Deferred:
+        """Those of these points. There is a device key for each point of the site."""
+        make = partial(self._lags, site, _first_paths(site), device_keys)
+        return Deferred(make, points, len(site.ap_positions_m), self.panel)
+
+    def _lags(self, site: Site, first_path: NDArray, device_keys: NDArray, points: NDArray) -> Lags:
+        counts = first_path[points + 1] - first_path[points]
+        within = np.repeat(first_path[points + 1] - counts.cumsum(), counts) + np.arange(counts.sum())
+        lags = Lags.zeros(len(points), len(site.ap_positions_m), self.panel)
+        static_lags(self.links(site, _paths_of(site, points, within)), device_keys[points], lags.values)
+        return lags
+
     def links(self, site: Site, paths: Paths) -> Links:
         """These paths of the site, as its panels send them."""
-        (rows, columns), counts = self.panel, paths.counts.astype(np.int64)
+        counts = paths.counts.astype(np.int64)
         points, aps = counts.shape
         ap = np.repeat(np.tile(np.arange(aps, dtype=np.int32), points), counts.ravel())
         downtilts_rad = np.zeros(aps) if site.ap_downtilts_rad is None else site.ap_downtilts_rad
@@ -128,20 +168,33 @@ class Deployment(Options):
             single(downtilts_rad)[ap],
         )
         gain_db = self.power_dbm + single(paths.gain_db) + panels.element_gain_db(x, u, v)
-        beam_v, beam_u = panels.beam_cosines(*(self.beam_grid or self.panel))
-        zenith_mw = panels.line_gain(v, beam_v, rows)
-        zenith_mw *= np.exp(gain_db * (math.log(10) / 10))[:, None]
+        element_mw = np.exp(gain_db * (math.log(10) / 10))
+        zenith_mw, azimuth_gain = self._array_gains(v, u)
+        zenith_mw *= element_mw[:, None]
+        phases_rad = np.float32(np.pi) * np.column_stack([v, u])
         return Links(
             first_path=np.r_[0, counts.sum(axis=1).cumsum()],
             ap=ap,
             zenith_mw=zenith_mw,
-            azimuth_gain=panels.line_gain(u, beam_u, columns),
+            azimuth_gain=azimuth_gain,
+            element_mw=element_mw,
+            steps=np.cos(phases_rad) + 1j * np.sin(phases_rad),
             arrival_azimuth_rad=single(paths.arrival_azimuth_rad),
             arrival_zenith_rad=single(paths.arrival_zenith_rad),
             edges=edge_table(299_792_458 / site.frequency_hz),
             directional=self.ue_antenna == "directional",
             blockage=self.blockage,
         )
+
+    def _array_gains(self, v: NDArray, u: NDArray) -> tuple[NDArray, NDArray]:
+        """Each path's gain in each row of beams, and in each beam of a row. A user's codebook is one row."""
+        if self.codebook is None:
+            beam_v, beam_u = panels.beam_cosines(*(self.beam_grid or self.panel))
+            return panels.line_gain(v, beam_v, self.panel[0]), panels.line_gain(u, beam_u, self.panel[1])
+        gains = np.empty((len(v), len(self.serving)), np.float32)
+        for part in chunks(len(v), _LINKS_AT_ONCE):
+            gains[part] = ula.gains(panels.steering(v[part], u[part], self.panel), self.serving)
+        return np.full((len(v), 1), math.prod(self.panel), np.float32), gains
 
 
 def open_site(
@@ -165,6 +218,20 @@ def open_site(
         if value is not None:
             raise ValueError(f"{name} chooses a part of a DeepMIMO folder, and this site is not one: leave it out")
     return read_site(path) if path else site
+
+
+def street_blocks(site: Site) -> NDArray:
+    """The number of the square of 20 m × 20 m that each point lies in."""
+    _, blocks = np.unique(site.points_m[:, :2] // _BLOCK_M, axis=0, return_inverse=True)
+    return blocks.ravel()  # NumPy 2.0.0 keeps the axis
+
+
+def _first_paths(site: Site) -> NDArray:
+    return np.r_[0, site.paths.counts.sum(axis=1, dtype=np.int64).cumsum()]
+
+
+def _paths_of(site: Site, points: Any, paths: Any) -> Paths:
+    return Paths(site.paths.counts[points], *(column[paths] for column in site.paths[1:]))
 
 
 def _per_ap_rad(name: str, degrees: Any, aps: int) -> NDArray:

@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 
 from beamgym import checks, keys
 from beamgym.options import option
-from beamgym.scenarios.deployment import Deployment
+from beamgym.scenarios.deployment import Deployment, street_blocks
 from beamgym.scenarios.identity import place_identities
 from beamgym.scenarios.protocol import SEARCHERS
 from beamgym.scenarios.table import SweepTable, split_blocks
-from beamgym.sites.links import NOISE_DBM
 
-_BLOCK_M = 20.0
 _RARE_SHARE = 0.05
 
 
@@ -43,11 +41,9 @@ class DMIMO(Deployment):
     def table(self, split_seed: int) -> SweepTable:
         site, layout = self.placed()
         points = len(site.points_m)
-        blocks = np.arange(points)
-        if self.holdout == "blocks":
-            _, blocks = np.unique(site.points_m[:, :2] // _BLOCK_M, axis=0, return_inverse=True)
-            blocks = blocks.ravel()  # NumPy 2.0.0 keeps the axis
-        covered, sweeps_db, in_sight = self.covered_sweeps(site, keys.key_sequence(split_seed, keys.DEVICE, points))
+        blocks = street_blocks(site) if self.holdout == "blocks" else np.arange(points)
+        device_keys = keys.key_sequence(split_seed, keys.DEVICE, points)
+        covered, sweeps_db, in_sight = self.covered_sweeps(site, device_keys)
         table = SweepTable(
             sweeps_db,
             floor_db=self.floor_dbm,
@@ -56,9 +52,11 @@ class DMIMO(Deployment):
             splits=split_blocks(blocks, split_seed)[covered],
             blocks=blocks[covered],
             groups={"los": in_sight, "nlos": ~in_sight},
-            noise_power_db=NOISE_DBM,
+            noise_power_db=self.noise_dbm,
             positions_m=site.points_m[covered],
             identities=place_identities(site.points_m, site.ap_positions_m)[covered, None],
+            covariances=self.covariances(site, covered, device_keys),
+            codebook=self.serving,
             site=site,
         )
         note = f"{len(site.ap_positions_m)} APs, {table.beams} beams, {len(covered):,} of {points:,} points covered"

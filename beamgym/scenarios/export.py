@@ -12,9 +12,11 @@ from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.table import PER_USER, SPLITS, SweepTable
 from beamgym.storage import HEADER, FilePath, read_archive, undamaged, write_archive
 
+_ARRAYS = (*PER_USER, "codebook", "probing_codebook")
+
 
 def write_export(table: SweepTable, path: FilePath) -> None:
-    arrays = {name: getattr(table, name) for name in (*PER_USER, "codebook")} | {
+    arrays = {name: getattr(table, name) for name in _ARRAYS} | {
         "floor_db": np.array(table.floor_db),
         "groups": np.array(list(table.groups.values()), bool).reshape(-1, len(table.splits)).T,
         "beam_azimuth_deg": table.layout.azimuth_deg,
@@ -50,7 +52,7 @@ def read_export(path: FilePath) -> SweepTable:
 
 
 def _table(header: dict[str, Any], arrays: dict[str, Any], name: str) -> SweepTable:
-    columns: dict[str, Any] = {each: arrays[each] for each in (*PER_USER, "codebook") if each in arrays}
+    columns: dict[str, Any] = {each: arrays[each] for each in _ARRAYS if each in arrays}
     rows, beams = arrays["sweeps_db"].shape
     return SweepTable(
         floor_db=float(arrays["floor_db"]),

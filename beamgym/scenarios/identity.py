@@ -10,7 +10,6 @@ from beamgym import checks
 from beamgym.compiled import kernel
 from beamgym.keys import derive
 
-NOBODY = -1  # pads a row of identities
 _BY_CHANCE = 1e-4
 _FINE_LEVELS = 1000  # more than a receiver's steps give
 
@@ -26,7 +25,7 @@ class Footprint:
     @classmethod
     def of(cls, identities: NDArray, contents: NDArray, blocks: NDArray, some_levels_db: NDArray) -> Self:
         fine = len(np.unique(some_levels_db.round(2))) > _FINE_LEVELS
-        return cls(np.setdiff1d(identities, NOBODY), _once_a_block(contents, blocks), fine)
+        return cls(np.unique(identities), _once_a_block(contents, blocks), fine)
 
     @classmethod
     def of_channels(cls, channels: NDArray) -> Self:

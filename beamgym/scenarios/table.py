@@ -13,8 +13,10 @@ from beamgym import checks, keys
 from beamgym.compiled import chunks
 from beamgym.describing import digest
 from beamgym.radio import ula
+from beamgym.radio.covariances import Covariances, Deferred, Factors, in_parts
 from beamgym.radio.decibels import to_db
 from beamgym.radio.layout import BeamLayout
+from beamgym.radio.probes import checked_beams, random_probes, wide_probes
 from beamgym.scenarios.identity import Footprint, channel_hashes, row_hashes
 from beamgym.sites.site import Site
 
@@ -38,7 +40,7 @@ class SweepTable:
     """A scenario's users: each one's true level on each beam, and its split. `from_sweeps` makes one.
 
     Attributes:
-        sweeps_db: (users, beams) float32, the true RSRP, not clipped at the floor.
+        sweeps_db: (users, beams) float32, the true RSRP, not clipped at the floor. Probe-only beams come last.
         floor_db: The weakest level that can be reported.
         layout: What each serving beam stands for.
         splits: (users,), 0 for training, 1 for validation and 2 for test.
@@ -50,7 +52,9 @@ class SweepTable:
         identities: (users, any) hashes of who each user is, where its levels alone do not tell.
         channels: (users, antennas) complex, in units of the noise amplitude.
         estimate_snr_db: The quality of a survey's channel estimates; None is exact.
-        codebook: (beams, antennas), the beams through which `channels` give the sweeps.
+        covariances: Each link's, where `channels` do not give them. With either, users can choose probe-only beams.
+        codebook: (beams, antennas), each AP's serving beams.
+        probing_codebook: (probes, APs, antennas), the probe-only beams, if they are known.
         reference_db, reference_beam: (users,), the best of the default codebook, if this is another.
         site: The map, if there is one.
         notes: What was read, for the user to check.
@@ -73,7 +77,9 @@ class SweepTable:
     identities: NDArray | None = None
     channels: NDArray | None = None
     estimate_snr_db: float | None = None
+    covariances: Covariances | Deferred | None = None
     codebook: NDArray | None = None
+    probing_codebook: NDArray | None = None
     reference_db: NDArray | None = None
     reference_beam: NDArray | None = None
     site: Site | None = None
@@ -153,6 +159,13 @@ class SweepTable:
         """How many of the beams, from the first on, can serve."""
         return prod(self.layout.shape)
 
+    @property
+    def spatial(self) -> Covariances | Deferred | None:
+        """The covariances, or those of the channels."""
+        if self.channels is None:
+            return self.covariances
+        return Factors(self.channels[:, None, None], (1, self.channels.shape[1]))
+
     @cached_property
     def best_beam(self) -> NDArray:
         """Each user's best serving beam."""
@@ -173,14 +186,17 @@ class SweepTable:
         """A hash of all that a result can depend on."""
         facts = repr((self.floor_db, self.noise_power_db, self.estimate_snr_db, list(self.groups)))
         columns = [getattr(self, name) for name in PER_USER]
-        return digest(facts, *columns, *self.groups.values(), *self.layout, self.codebook)
+        return digest(facts, *columns, *self.groups.values(), *self.layout, self.codebook, self.probing_codebook)
 
     @cached_property
     def footprint(self) -> Footprint:
         """The training and validation users, as hashes."""
-        rows = np.flatnonzero(self.splits != SPLITS.index("test"))
-        some_rows = rows[:: len(rows) * self.beams // 50_000 + 1]
-        return Footprint.of(*self._hashes(rows), self.sweeps_db[some_rows])
+        return self.footprint_of(np.flatnonzero(self.splits != SPLITS.index("test")))
+
+    def footprint_of(self, rows: NDArray) -> Footprint:
+        """These users, as hashes."""
+        some_rows = rows[:: len(rows) * self.serving_beams // 50_000 + 1]
+        return Footprint.of(*self._hashes(rows), self.sweeps_db[some_rows, : self.serving_beams])
 
     def tested_in(self, footprint: Footprint) -> int:
         """How many test users a fit with this footprint has seen."""
@@ -201,7 +217,8 @@ class SweepTable:
             "positions_m": ((users, None), "iuf"),
             "identities": ((users, None), "iu"),
             "channels": ((users, None), "c"),
-            "codebook": ((self.serving_beams, None), "c"),
+            "codebook": ((None, None), "c"),
+            "probing_codebook": ((beams - self.serving_beams, None, None), "c"),
             "reference_db": ((users,), "f"),
             "reference_beam": ((users,), "iu"),
         }
@@ -210,6 +227,8 @@ class SweepTable:
                 checks.stored_array(name, getattr(self, name), *expected)
         for name, members in self.groups.items():
             checks.stored_array(f"the mask of the group {name!r}", members, (users,), "b")
+        if self.covariances is not None and len(self.covariances) != users:
+            raise ValueError(f"covariances must be those of the {users} users, not of {len(self.covariances)}")
         if self.weights is not None and self.weights.min() <= 0:
             raise ValueError("weights must be positive")
         if self.positions_m is not None and self.positions_m.shape[1] not in (2, 3):
@@ -237,7 +256,8 @@ class SweepTable:
 
     def subset(self, keep: NDArray) -> Self:
         """The table of only these rows."""
-        columns = {name: getattr(self, name)[keep] for name in PER_USER if getattr(self, name) is not None}
+        given = (name for name in (*PER_USER, "covariances") if getattr(self, name) is not None)
+        columns = {name: getattr(self, name)[keep] for name in given}
         return replace(self, groups={name: members[keep] for name, members in self.groups.items()}, **columns)
 
     def through(self, codebook: NDArray) -> Self:
@@ -247,12 +267,34 @@ class SweepTable:
         codebook = ula.checked_codebook(codebook, self.channels.shape[1])
         return replace(
             self,
-            sweeps_db=sweeps_through(self.channels, codebook),
+            sweeps_db=np.hstack([sweeps_through(self.channels, codebook), self.sweeps_db[:, self.serving_beams :]]),
             layout=BeamLayout((1, len(codebook))),
             codebook=codebook,
             reference_db=self.best_db,
             reference_beam=self.best_beam,
         )
+
+    def with_probes(self, codebook: Any, name: str = "probing_beams") -> Self:
+        """The same users with these probe-only beams in place of any others: an array, "wide", "random" or None."""
+        serving_db, spatial = self.sweeps_db[:, : self.serving_beams], self.spatial
+        if codebook is None:
+            return replace(self, sweeps_db=np.ascontiguousarray(serving_db), probing_codebook=None)
+        if spatial is None:
+            raise ValueError(
+                f"{name} needs channels or covariances, and this scenario has only levels: "
+                "measured probes go in probing_data"
+            )
+        if isinstance(codebook, str):
+            if codebook == "random":
+                codebook = random_probes(spatial.aps, prod(spatial.panel))
+            elif self.codebook is None:
+                raise ValueError("wide beams are made to cover the serving ones, so the table needs their codebook")
+            else:
+                codebook = wide_probes(self.codebook, spatial.aps, spatial.panel)
+        codebook = checked_beams(name, codebook, spatial.aps, prod(spatial.panel))
+        checks.table_size(f"the sweep table with {name}", len(serving_db), self.serving_beams + len(codebook))
+        probes_db = to_db(np.vstack([part.powers(codebook) for part in in_parts(spatial)]))
+        return replace(self, sweeps_db=np.hstack([serving_db, probes_db]), probing_codebook=codebook)
 
     def _hashes(self, rows: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         identities = np.empty((len(rows), 0), np.int64) if self.identities is None else self.identities[rows]

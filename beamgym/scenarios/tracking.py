@@ -1,7 +1,8 @@
 """A user who moves along the streets of a site, slot by slot."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -11,12 +12,13 @@ from beamgym import checks, keys
 from beamgym.compiled import kernel
 from beamgym.options import option
 from beamgym.radio.blockage import CORRELATION_DISTANCE_M
+from beamgym.radio.covariances import Deferred, Lags
 from beamgym.radio.decibels import to_db
-from beamgym.scenarios.deployment import Deployment
-from beamgym.scenarios.identity import NOBODY, Footprint, place_identities
-from beamgym.scenarios.table import SPLITS, SweepTable
-from beamgym.sites.links import NOISE_DBM, Links, static_power_mw
-from beamgym.sites.routes import WALKER_SIZE, Streets, X, Y, find_streets, move, power_at
+from beamgym.scenarios.deployment import Deployment, street_blocks
+from beamgym.scenarios.identity import Footprint, place_identities
+from beamgym.scenarios.table import SPLITS, SweepTable, split_blocks
+from beamgym.sites.links import Links, static_power_mw
+from beamgym.sites.routes import WALKER_SIZE, Streets, X, Y, find_streets, lags_at, move, power_at
 
 _BLOCKER_SPEED_KMH = 3.0
 _OUTAGE_DB = 10.0
@@ -31,36 +33,49 @@ class World(NamedTuple):
     links: Links
     stride_m: float
     blocker_correlation: float
-    slots: int
-    split_keys: NDArray  # mixed into a route's key, so that the splits share no route
+    key: int  # mixed into a route's key, so that the splits share no route
 
     def positions_m(self, walkers: NDArray) -> NDArray:
         return self.streets.origin_m + walkers[:, [X, Y]] * self.streets.spacing_m
+
+    def corners(self, walkers: NDArray) -> NDArray:
+        """The site's four points around each walker."""
+        x, y = walkers[:, [X, Y]].astype(int).T[:, :, None]
+        return self.streets.point[x + np.array([0, 0, 1, 1]), y + np.array([0, 1, 0, 1])]
+
+    def covariances(self, aps: int, panel: tuple[int, int], walkers: NDArray) -> Lags:
+        lags = Lags.zeros(len(walkers), aps, panel)
+        lags_at(self.streets, self.links, walkers, lags.values)
+        return lags
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # nothing writes to a world
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class RouteTable(SweepTable):
-    """Short routes through a world, a block each, from which surveys are drawn. Episodes walk routes of their own."""
+    """Short routes, a block each, from which surveys are drawn. Episodes walk routes of their own."""
 
-    world: World = field(kw_only=True)
+    worlds: tuple[World, ...]  # of each split
+    slots: int
+    horizon: int
+    block_of_point: NDArray | None  # where the splits have streets of their own
 
     def surveyed(self, split: str, size: int | None, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         rows = self.users(split)[:size]
         return rows, self.blocks[rows]
 
     def tested_in(self, footprint: Footprint) -> int:
-        return 0  # the test routes are new to every fit, and the map is meant to be known
+        # The test routes are new to every fit, and unless streets are held out the map is meant to be known.
+        return 0 if self.block_of_point is None else super().tested_in(footprint)
 
 
 @dataclass(frozen=True, eq=False)
 class Tracking(Deployment):
     """A user who moves along the streets of a site, facing ahead. Each slot is one search. Levels are dBm.
 
-    The site's points must lie on one square grid, at most 5 m apart. The splits have different routes on the same map,
-    and the survey is 3,000 routes of 10 slots. The groups are `acquisition`, the first 10 slots, and `settled`.
+    The site's points must lie on one square grid, at most 5 m apart. The survey is 30,000 slots, on routes of 10
+    slots more than the `horizon`. The groups are `acquisition`, the first 10 slots, and `settled`.
 
     Example:
         >>> gym.make("beamgym/Tracking-v0", speed_kmh=3).observation_space.shape
@@ -73,6 +88,15 @@ class Tracking(Deployment):
     speed_kmh: float = option(30.0, "The user's speed.", checks.number, 0, 250)
     period_ms: float = option(160.0, "The length of a slot.", checks.number, 0.1, 2000)
     slots: int = option(100, "The slots in an episode.", checks.integer, 1, 1_000_000)
+    horizon: int = option(
+        0, 'With serve="chosen", the named beam is scored this many slots later.', checks.integer, 0, 100
+    )
+    holdout: str = option(
+        "routes",
+        'The splits have other "routes" on the same streets, or keep to their own "blocks" of 20 m × 20 m.',
+        checks.one_of,
+        ("routes", "blocks"),
+    )
 
     defaults: ClassVar = {"probes": 4}
     lineup: ClassVar = ((("random", "hold", "neighbours", "bayes"), 4),)
@@ -94,30 +118,40 @@ class Tracking(Deployment):
         )
         # TR 38.901 eq. 7.6-28: R = exp(−Δx/d − Δt·v/d), where v is the speed of the blockers.
         correlation = math.exp(-(stride_m + period_s * _BLOCKER_SPEED_KMH / 3.6) / CORRELATION_DISTANCE_M)
-        split_keys = keys.key_sequence(split_seed, keys.ROUTE, len(SPLITS))
-        world = World(find_streets(site.points_m, covered), links, stride_m, correlation, self.slots, split_keys)
-
-        route_keys = np.concatenate(
-            [keys.key_sequence(k, keys.SURVEY, n) for k, n in zip(split_keys, _SURVEY_ROUTES, strict=True)]
+        streets, split_keys = find_streets(site.points_m, covered), keys.key_sequence(split_seed, keys.ROUTE, 3)
+        block_of_point = street_blocks(site) if self.holdout == "blocks" else None
+        of_split = [streets] * 3 if block_of_point is None else _held_apart(streets, block_of_point, split_seed)
+        worlds = tuple(
+            World(own, links, stride_m, correlation, key)
+            for own, key in zip(of_split, split_keys.tolist(), strict=True)
         )
-        walkers, power_mw = _record(world, route_keys, beams)
-        splits = np.repeat(np.arange(len(SPLITS), dtype=np.int8), np.multiply(_SURVEY_ROUTES, _SURVEY_SLOTS))
-        # A sweep is a blend of the four points around it, so a fit on it has seen them.
-        x, y = walkers[:, [X, Y]].astype(int).T[:, :, None]
-        corners = world.streets.point[x + np.array([0, 0, 1, 1]), y + np.array([0, 1, 0, 1])]
-        identities = place_identities(site.points_m, site.ap_positions_m)[corners]
-        identities[splits == SPLITS.index("test")] = NOBODY
+
+        route_slots = _SURVEY_SLOTS + self.horizon
+        routes = [max(count * _SURVEY_SLOTS // route_slots, 1) for count in _SURVEY_ROUTES]
+        recorded = (
+            _record(world, keys.key_sequence(world.key, keys.SURVEY, count), route_slots, beams)
+            for world, count in zip(worlds, routes, strict=True)
+        )
+        walkers, power_mw = map(np.concatenate, zip(*recorded, strict=True))
+        splits = np.repeat(np.arange(len(SPLITS), dtype=np.int8), np.multiply(routes, route_slots))
+        aps, world = layout.shape[0], worlds[0]
         return RouteTable(
             to_db(power_mw),
             floor_db=floor_db,
             layout=layout,
             splits=splits,
-            blocks=np.arange(len(walkers)) // _SURVEY_SLOTS,
-            noise_power_db=NOISE_DBM,
+            blocks=np.arange(len(walkers)) // route_slots,
+            noise_power_db=self.noise_dbm,
             positions_m=world.positions_m(walkers),
-            identities=identities,
+            # A sweep is a blend of the four points around it, so a fit on it has seen them.
+            identities=place_identities(site.points_m, site.ap_positions_m)[world.corners(walkers)],
+            covariances=Deferred(partial(world.covariances, aps, self.panel), walkers, aps, self.panel),
+            codebook=self.serving,
             site=site,
-            world=world,
+            worlds=worlds,
+            slots=self.slots,
+            horizon=self.horizon,
+            block_of_point=block_of_point,
         )
 
     @staticmethod
@@ -137,13 +171,22 @@ class Tracking(Deployment):
         }
 
 
+def _held_apart(streets: Streets, block_of_point: NDArray, split_seed: int) -> list[Streets]:
+    """Each split's streets: its blocks, dealt as for standing users."""
+    split_of_point = split_blocks(block_of_point, split_seed)
+    of_split = [streets.among(split_of_point == split) for split in range(len(SPLITS))]
+    if not all(len(own.starts) for own in of_split):
+        raise ValueError("a split's blocks have no street to move in: try another split_seed, or a larger site")
+    return of_split
+
+
 @kernel
-def _record(world: World, route_keys: NDArray, beams: int) -> tuple[NDArray, NDArray]:
-    walkers = np.empty((len(route_keys) * _SURVEY_SLOTS, WALKER_SIZE))
+def _record(world: World, route_keys: NDArray, slots: int, beams: int) -> tuple[NDArray, NDArray]:
+    walkers = np.empty((len(route_keys) * slots, WALKER_SIZE))
     power_mw = np.empty((len(walkers), beams), np.float32)
     walker = np.zeros(WALKER_SIZE)
     for row in range(len(walkers)):
-        route, slot = divmod(row, _SURVEY_SLOTS)
+        route, slot = divmod(row, slots)
         move(world.streets, route_keys[route], slot, world.stride_m, world.blocker_correlation, walker)
         power_at(world.streets, world.links, walker, power_mw[row])
         for column in range(WALKER_SIZE):

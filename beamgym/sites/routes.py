@@ -1,15 +1,15 @@
 """Routes along a site's streets, and the blockers that come and go around a moving user."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import inlined, lean_kernel
+from beamgym.compiled import inlined, kernel, lean_kernel
 from beamgym.keys import derive, normal, uniform
 from beamgym.radio.blockage import BLOCKERS
-from beamgym.sites.links import CENTRES, DEVICE_SIZE, HEADING, Links, collect_power, draw_device
+from beamgym.sites.links import CENTRES, DEVICE_SIZE, HEADING, Links, collect_lags, collect_power, draw_device
 
 # A walker is a device, then its place in grid steps, then the Gaussian state behind each blocker's centre.
 X, Y, LATENT, WALKER_SIZE = DEVICE_SIZE, DEVICE_SIZE + 1, DEVICE_SIZE + 2, DEVICE_SIZE + 2 + BLOCKERS
@@ -28,6 +28,11 @@ class Streets(NamedTuple):
     starts: NDArray  # (cells, 2)
     origin_m: tuple[float, float]
     spacing_m: float
+
+    def among(self, allowed: NDArray) -> Self:
+        """Only the cells whose four corners are all `allowed`, which has an entry for each of the site's points."""
+        is_open = self.is_open & _cells(allowed[self.point])
+        return self._replace(is_open=is_open, starts=np.argwhere(is_open).copy())
 
 
 def find_streets(points_m: NDArray, covered: NDArray) -> Streets:
@@ -51,14 +56,17 @@ def find_streets(points_m: NDArray, covered: NDArray) -> Streets:
         raise ValueError(f"this site's points do not lie on a grid: {advice}")
     point = np.full(shape, -1, np.int32)
     point[tuple(steps[covered].T)] = np.flatnonzero(covered)
-    known = point >= 0
-    labels, count = ndimage.label(known[:-1, :-1] & known[1:, :-1] & known[:-1, 1:] & known[1:, 1:])
+    labels, count = ndimage.label(_cells(point >= 0))
     if not count:
         raise ValueError(f"this site has no four covered points that form a cell to move in: {advice}")
     sizes = np.bincount(labels.ravel())
     sizes[0] = 0
     is_open = (sizes >= sizes.max() / 20)[labels]  # a user would only circle in a small pocket
     return Streets(point, is_open, np.argwhere(is_open).copy(), (origin_m[0], origin_m[1]), float(spacing_m))
+
+
+def _cells(corners: NDArray) -> NDArray:
+    return corners[:-1, :-1] & corners[1:, :-1] & corners[:-1, 1:] & corners[1:, 1:]
 
 
 @lean_kernel
@@ -90,13 +98,29 @@ def move(streets: Streets, key: int, slot: int, stride_m: float, correlation: fl
 @lean_kernel
 def power_at(streets: Streets, links: Links, walker: NDArray, power_mw: NDArray) -> None:
     """Each beam's power at the walker, interpolated between the corners of its cell."""
-    x, y = int(walker[X]), int(walker[Y])
     power_mw[:] = 0
-    for right in range(2):
-        for up in range(2):
-            weight = abs(1 - right - (walker[X] - x)) * abs(1 - up - (walker[Y] - y))
+    for corner in range(4):
+        point, weight = _corner(streets, walker, corner)
+        if weight > 0:
+            collect_power(links, point, weight, walker, power_mw)
+
+
+@kernel
+def lags_at(streets: Streets, links: Links, walkers: NDArray, lags: NDArray) -> None:
+    """Add each walker's covariances to `lags`, interpolated as in `power_at`."""
+    for i in range(len(walkers)):
+        for corner in range(4):
+            point, weight = _corner(streets, walkers[i], corner)
             if weight > 0:
-                collect_power(links, np.int64(streets.point[x + right, y + up]), weight, walker, power_mw)
+                collect_lags(links, point, weight, walkers[i], lags[i])
+
+
+@inlined
+def _corner(streets: Streets, walker: NDArray, corner: int) -> tuple[int, float]:
+    """The point at one corner of the walker's cell, and its weight."""
+    x, y, right, up = int(walker[X]), int(walker[Y]), corner // 2, corner % 2
+    weight = abs(1 - right - (walker[X] - x)) * abs(1 - up - (walker[Y] - y))
+    return np.int64(streets.point[x + right, y + up]), weight  # type: ignore[return-value]
 
 
 @inlined

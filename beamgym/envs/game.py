@@ -1,0 +1,89 @@
+"""What an agent is told of a game."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from beamgym.envs.observation import View
+from beamgym.envs.reports import round_reports_db
+from beamgym.envs.setting import Setting
+
+
+class Game:
+    """What an agent is told of the game that it is about to play. An environment has it as `env.unwrapped.game`.
+
+    Attributes:
+        rules: The options that every environment has.
+        rounds, probes: The probes in each round, and their sum.
+        serve: "strongest" or "chosen".
+        horizon: The slots between naming a beam and scoring it.
+        noise_db, step_db, floor_db: A report's Gaussian error, quantisation step and weakest level.
+        samples, noise_power_db: What a report averages, and the noise on the scale of the levels; each may be None.
+        beams: How many beams can be probed. With `rules.stop`, this number is also the action that stops.
+        serving_beams: How many of them, from the first on, can serve.
+        layout: What the serving beams stand for: `shape`, and each one's `ap`, `azimuth_deg` and `zenith_deg`.
+        panel: The rows and columns of an AP's elements, or None if the scenario has only levels.
+        aps: The APs that can share a probe, or None likewise.
+        codebook: (beams, antennas) complex, each AP's serving beams, or None if they are not known.
+        probing_codebook: (probes, APs, antennas) complex, the probe-only beams, or None if they are not known.
+        observation: Where each part of an observation is.
+
+    Example:
+        >>> game = gym.make("beamgym/DMIMO-v0", probes=[8, 4], probing_beams="wide").unwrapped.game
+        >>> game.rounds, game.beams, game.layout.shape
+        ((8, 4), 360, (10, 4, 8))
+    """
+
+    def __init__(self, setting: Setting) -> None:
+        self.rules, table, spatial = setting.rules, setting.table, setting.table.spatial
+        self.rounds, self.probes, self.serve = self.rules.rounds, sum(self.rules.rounds), self.rules.serve
+        self.horizon = getattr(table, "horizon", 0)
+        self.noise_db, self.step_db, self.floor_db = self.rules.noise_db, self.rules.step_db, table.floor_db
+        self.samples, self.noise_power_db = self.rules.samples_on(table), table.noise_power_db
+        self.beams, self.serving_beams = table.beams, table.serving_beams
+        self.panel, self.aps = (None, None) if spatial is None else (spatial.panel, spatial.aps)
+        arrays = copy.deepcopy((table.layout, table.codebook, table.probing_codebook))  # the agent's to write to
+        self.layout, self.codebook, self.probing_codebook = arrays
+        self.observation = setting.kind.layout_of(table, self.rules)
+        self._packed = self.rules.packed(table)
+
+    def decode(self, obs: NDArray) -> View:
+        """Read observations back in dB.
+
+        Args:
+            obs: One observation, or a batch as (episodes, features).
+
+        Returns:
+            `reports_db` (NaN where there is none), `probed`, `pending` and `unreported` for each beam; the counters
+            `left_in_round`, `left` and `naming`; and `position_m` or None. When tracking, also each beam's `last_db`
+            and its `age` in slots.
+        """
+        layout = self.observation
+        columns = np.shape(obs)[-1] - (layout.one_shot.features - layout.beams)
+        if layout.memory and (columns % 3 or columns < 3 * self.serving_beams):
+            layout = layout.one_shot
+        if self.panel:  # an agent's own codebook may have other beams
+            layout = replace(layout, beams=columns // 3 if layout.memory else columns)
+        return layout.decode(obs)
+
+    def hear(self, true_db: ArrayLike, rng: np.random.Generator) -> NDArray:
+        """Simulate one round of reports under these rules, as a learner needs to for training.
+
+        Args:
+            true_db: (users, probes), the levels of the round's beams.
+            rng: The source of the errors.
+
+        Returns:
+            (users, probes) reports in dB, with NaN for a beam that goes unreported.
+
+        Example:
+            >>> game = beamgym.Task("dmimo", noise_db=0, samples=None, reports="nr")
+            >>> game.hear([[-70.2, -75.5, -110]], np.random.default_rng(0))
+            array([[-70., -76.,  nan]], dtype=float32)
+        """
+        true_db = np.ascontiguousarray(true_db, np.float32)
+        if true_db.ndim != 2:
+            raise ValueError(f"true_db must be (users, probes), not of shape {true_db.shape}")
+        return round_reports_db(self._packed, true_db, rng.integers(2**63, size=len(true_db)))

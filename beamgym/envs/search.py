@@ -1,0 +1,149 @@
+"""One search, compiled: the game that every environment and the evaluator run. `rules` is from `Rules.packed`.
+
+A game's state is its short history of probes, which is scattered into a fresh observation at each step.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym.compiled import inlined, record
+from beamgym.envs.observation import AT_FLOOR, COUNTERS, DB_PER_UNIT, PENDING, PROBES_PER_UNIT, UNREPORTED
+from beamgym.envs.reports import NOBODY, NR, limit, measure
+from beamgym.keys import REPORT, derive
+
+STRONGEST, CHOSEN = range(2)
+PROBING, NAMING, OVER = range(3)
+NO_BEAM = -1
+
+GAME = record(
+    ("seed", "i8"),  # with `episodes`, gives the next key
+    ("episodes", "i8"),
+    ("key", "i8"),
+    ("report_key", "i8"),
+    ("row", "i8"),  # of the true sweeps: the one that is probed,
+    ("scored_row", "i8"),  # and the one that the serving beam is scored on
+    ("gap_db", "f8"),  # of the beam that would serve now
+    ("slot", "i4"),
+    ("best_db", "f4"),
+    ("best_beam", "i4"),
+    ("served_beam", "i4"),
+    ("phase", "i4"),
+    ("probes", "i4"),
+    ("rounds", "i4"),
+    ("distinct", "i4"),  # beams in the history
+    ("settled", "i4"),  # of them, how many are shown as they stand, and counted in `strongest_db`
+    ("strongest_db", "f4"),
+)
+
+
+@inlined
+def begin(game: Any, slot: int, row: int, scored_row: int, best_db: float, best_beam: int) -> None:
+    game.report_key = derive(derive(game.key, REPORT), slot)
+    game.slot, game.row, game.scored_row, game.best_db, game.best_beam = slot, row, scored_row, best_db, best_beam
+    game.gap_db, game.served_beam, game.phase, game.probes, game.rounds = 0.0, NO_BEAM, PROBING, 0, 0
+    game.distinct, game.settled, game.strongest_db = 0, 0, -np.inf
+
+
+@inlined
+def play(rules: Any, schedule: NDArray, sweeps_db: NDArray, game: Any, history: NDArray, action: int) -> float:
+    """Probe a beam, stop, or name a beam. Returns the reward."""
+    before_db, cost_db = game.gap_db, 0.0
+    if game.phase == NAMING:
+        game.phase = OVER
+        _serve(rules, sweeps_db, game, action if action < rules.serving_beams else NO_BEAM)
+    else:
+        stops = action == rules.beams
+        if stops:
+            round_ends = game.probes > 0 and schedule[game.probes - 1] > 1  # one that has begun is cut short
+        else:
+            round_ends, cost_db = schedule[game.probes] == 1, rules.probe_cost_db
+            _probe(rules, sweeps_db[game.row, action], game, history, action)
+        if round_ends:
+            game.rounds += 1
+            cost_db += rules.round_cost_db
+        if round_ends or stops:
+            _serve(rules, sweeps_db, game, _report(rules, game, history))
+        if stops or not schedule[game.probes]:
+            game.phase = NAMING if rules.serve == CHOSEN else OVER
+    if rules.pays_each_round:
+        return (before_db - game.gap_db - cost_db) / 10
+    return (0.0 - cost_db - (game.gap_db if game.phase == OVER else 0.0)) / 10
+
+
+@inlined
+def _probe(rules: Any, true_db: float, game: Any, history: NDArray, beam: int) -> None:
+    at = np.uint32(0)
+    while at < game.distinct and history[at].beam != beam:
+        at += np.uint32(1)
+    entry = history[at]
+    if at == game.distinct:
+        game.distinct += 1
+        entry.beam, entry.draws, entry.due, entry.heard = beam, 0, 0, 0
+    else:
+        game.settled, game.strongest_db = 0, -np.inf
+    if not entry.heard:
+        entry.shown = PENDING
+    measure(rules, entry, true_db, game.key, game.report_key)
+    game.probes += 1
+
+
+@inlined
+def _report(rules: Any, game: Any, history: NDArray) -> int:
+    """Show what the round reports. Returns the serving beam with the strongest report so far."""
+    strongest, leader = game.served_beam, NOBODY
+    if rules.reported or rules.reports == NR:
+        leader = limit(rules, history[: game.distinct])
+    for at in range(np.uint32(game.settled), np.uint32(game.distinct)):
+        entry = history[at]
+        if entry.due and entry.heard:
+            total_db = np.float64(entry.mean_db) * entry.heard + np.float64(entry.due_db) * entry.due
+            entry.mean_db = total_db / (entry.heard + entry.due)
+        elif entry.due:
+            entry.mean_db = entry.due_db
+        entry.heard, entry.due = entry.heard + entry.due, 0
+        if not entry.heard:
+            entry.shown = UNREPORTED
+            continue
+        entry.shown = AT_FLOOR + (entry.mean_db - rules.floor_db) / DB_PER_UNIT
+        wins_tie = rules.reports == NR and at == leader  # NR says which is strongest, even of equal steps
+        leads = entry.mean_db > game.strongest_db or (wins_tie and entry.mean_db == game.strongest_db)
+        if leads and entry.beam < rules.serving_beams:
+            strongest, game.strongest_db = np.int32(entry.beam), entry.mean_db
+    game.settled = game.distinct
+    return strongest
+
+
+@inlined
+def _serve(rules: Any, sweeps_db: NDArray, game: Any, beam: int) -> None:
+    if beam == NO_BEAM:
+        game.gap_db = game.best_db - rules.floor_db
+    elif beam != game.served_beam:
+        game.gap_db = game.best_db - max(np.float64(sweeps_db[game.scored_row, beam]), rules.floor_db)
+    game.served_beam = beam
+
+
+@inlined
+def show(
+    rules: Any, schedule: NDArray, game: Any, history: NDArray, context: NDArray, observation: NDArray, mask: NDArray
+) -> None:
+    """Write the game's observation and its mask. `context` is the position and the memory, as they are shown."""
+    beams, naming, probing = rules.beams, game.phase == NAMING, game.phase == PROBING
+    for beam in range(beams):
+        observation[beam] = 0
+    for action in range(len(mask)):
+        mask[action] = 1
+    any_beam = naming or game.distinct == beams
+    for at in range(np.uint32(game.distinct)):
+        entry = history[at]
+        observation[entry.beam] = entry.shown
+        mask[entry.beam] = any_beam
+    if naming:
+        mask[rules.serving_beams :] = 0
+    observation[beams] = probing * schedule[game.probes] / PROBES_PER_UNIT
+    observation[beams + 1] = probing * (len(history) - game.probes) / PROBES_PER_UNIT
+    observation[beams + 2] = naming
+    rest = observation[beams + COUNTERS :]
+    for at in range(len(context)):
+        rest[at] = context[at]
