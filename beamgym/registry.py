@@ -103,5 +103,6 @@ register("dmimo", "beamgym.scenarios.dmimo:DMIMO", "beamgym/DMIMO-v0")
 register("cell", "beamgym.scenarios.cell:ImbalancedCell", "beamgym/ImbalancedCell-v0")
 register("measured", "beamgym.scenarios.measured:Measured", "beamgym/Measured-v0")
 register("tracking", "beamgym.scenarios.tracking:Tracking", "beamgym/Tracking-v0")
+register("uma", "beamgym.scenarios.uma:UMa", "beamgym/UMa-v0")
 DEFAULT_ENV = "dmimo"
 MAIN_JOB = (DEFAULT_ENV, "cell")  # what `beamgym evaluate` runs when it is given no environment

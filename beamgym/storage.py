@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 FilePath = str | os.PathLike[str]
 HEADER = "beamgym_header"
-VERSIONS = {"site": 1, "agent": 2, "table": 1, "run": 1, "results": 1}
+VERSIONS = {"site": 1, "agent": 2, "table": 1, "run": 1, "results": 1, "drop": 1}
 
 
 @contextmanager

@@ -11,6 +11,13 @@ import beamgym
 from beamgym import registry
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BEAMGYM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def bumps_db():
     """600 sweeps of 24 beams, each a parabola about its own best beam, on a floor of −100."""
@@ -24,7 +31,7 @@ def bumps_db():
 @pytest.fixture(params=list(beamgym.ENV_IDS))
 def env_case(request, bumps_db):
     """Each registered id, with the options that it needs."""
-    options = {"measured": {"data": bumps_db, "noise_db": 1}, "tracking": {"slots": 3}}
+    options = {"measured": {"data": bumps_db, "noise_db": 1}, "tracking": {"slots": 3}, "uma": {"users": 200}}
     return beamgym.ENV_IDS[request.param], options.get(request.param, {})
 
 

@@ -1,0 +1,109 @@
+"""What the urban macro scenario keeps of its users' channels, and the cache that holds it."""
+
+import os
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym.radio.panel import beam_cosines
+from beamgym.storage import read_archive, write_archive
+
+PANEL = (4, 8)  # a sector's rows and columns of elements
+BEAM_ROWS = 4
+USER_ELEMENTS = 4  # on each of a user's two panels, which has as many beams
+_RANK = 16  # of 32; it leaves 99% of the levels within 0.05 dB
+_RECIPE = 1  # raise it whenever the same options would give another drop
+
+
+@dataclass(frozen=True)
+class Drop:
+    """The options that decide a drop. Those that differ only in their beams have the same users and channels."""
+
+    users: int
+    indoor: float
+    isd_m: float
+    beams: int
+    ue_beams: str
+
+    def arrays(self) -> dict[str, NDArray]:
+        """A row for each user: `positions_m`, `indoor`, `los`, `path_loss_db`, and the rest of the channel's gain.
+
+        That is `gains` for each pair of beams, or else `factors` of the covariance at the sector's panel, as real and
+        imaginary parts. They are made once, by one process at a time, and then read from the cache.
+        """
+        from filelock import FileLock
+
+        path = _cache_folder() / f"uma{_RECIPE}-{'-'.join(map(str, astuple(self)))}.npz"
+        if arrays := _read(path):
+            return arrays
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock")):
+                if not (arrays := _read(path)):
+                    arrays = self._made()
+                    path.unlink(missing_ok=True)
+                    write_archive(path, "drop", {}, arrays)
+        except OSError as error:
+            raise ValueError(f"cannot keep the users in {path.parent} ({error}): set BEAMGYM_CACHE") from error
+        return arrays
+
+    def _made(self) -> dict[str, NDArray]:
+        from rich.console import Console
+        from rich.progress import track
+
+        from beamgym.scenarios import uma_channels
+
+        console, batches = Console(stderr=True), []
+        starts = range(0, self.users, uma_channels.BATCH_USERS)
+        for start in track(
+            starts, "Dropping users, once", console=console, transient=True, disable=not console.is_terminal
+        ):
+            # Each setting has users of its own, so that a fit on one has seen nothing of another's test users.
+            rng = np.random.default_rng([start, round(self.indoor * 1e6), round(self.isd_m * 1e3)])
+            links = uma_channels.draw_links(int(rng.integers(2**63)), self.indoor, self.isd_m)
+            facts = {name: getattr(links, name) for name in ("positions_m", "indoor", "los", "path_loss_db")}
+            batches.append(facts | self._kept(uma_channels.fading(links, PANEL, USER_ELEMENTS).numpy(), rng))
+        return {name: np.concatenate([batch[name] for batch in batches])[: self.users] for name in batches[0]}
+
+    def _kept(self, channels: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
+        users, _, _, samples, antennas = channels.shape
+        receive_beams = _steering(beam_cosines(1, USER_ELEMENTS)[1], USER_ELEMENTS)
+        heard = receive_beams.conj() @ channels.reshape(users, 2, USER_ELEMENTS, -1)
+        heard = heard.reshape(users, -1, samples, antennas)
+        # A level is the mean over the band and the sector's two polarisations, and the sum over the user's two.
+        covariances = heard.mT @ heard.conj() / (samples / 2)
+        codebook = sector_codebook(self.beams)
+        gains = ((codebook.conj() @ covariances) * codebook).real.sum(axis=-1)
+        if self.ue_beams == "pairs":
+            return {"gains": gains.reshape(users, -1)}
+        best = gains.max(axis=2).argmax(axis=1)
+        receive_beam = best if self.ue_beams == "best" else rng.integers(gains.shape[1], size=users)
+        powers, directions = np.linalg.eigh(covariances[np.arange(users), receive_beam])
+        factors = (directions * np.sqrt(powers.clip(0))[:, None]).mT[:, : -_RANK - 1 : -1]
+        return {"factors": np.ascontiguousarray(factors).view(np.float32).astype(np.float16)}
+
+
+def sector_codebook(beams: int) -> NDArray:
+    """The grid that the sites' panels have too, as (beams, antennas) of unit norm. Azimuth varies fastest."""
+    return np.kron(*map(_steering, beam_cosines(BEAM_ROWS, beams // BEAM_ROWS), PANEL))
+
+
+def _steering(cosines: NDArray, elements: int) -> NDArray:
+    return (np.exp(1j * np.pi * cosines[:, None] * np.arange(elements)) / elements**0.5).astype(np.complex64)
+
+
+def _cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("BEAMGYM_CACHE") or user_cache_path("beamgym")).expanduser()
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Nothing, if the file is missing or damaged."""
+    try:
+        return read_archive(path, "drop")[1]
+    except ValueError:
+        return {}
