@@ -45,6 +45,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
         True
     """
 
+    ranks_by_level = True
     imputer: Any = option(None, "Has `fit` and `transform` on (users, beams) arrays in dB, where NaN means unprobed.")
     fit_on: str = option(
         "complete",

@@ -28,7 +28,8 @@ class Agent(Protocol):
     - `reset(keys)` or `reset(keys, game)`: a batch of episodes starts, with a seed for each, under this `Game`.
     - `codebook`: a phase-only (beams, antennas) array, through which it meets the users.
     - `one_shot = True`: when tracking, start it afresh in each slot, on the observation without the memory.
-    - `ranking(obs)`: a score for each beam, (episodes, beams), from which Top-K/1 is reported.
+    - `ranking(obs)`: a score for each beam, (episodes, beams), from which 3GPP's figures are reported. It is read
+      after the probes of `set_b`, if the agent has that; `ranks_by_level = True` says that the scores are levels in dB.
 
     Example:
         >>> class InOrder:

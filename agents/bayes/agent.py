@@ -40,6 +40,7 @@ class Bayes(RankingAgent):
         True
     """
 
+    ranks_by_level = True
     hypotheses: int = option(64, "How many components of the posterior each decision looks at.", checks.integer)
     prior: Prior = field(init=False, repr=False)
     tuned: dict[str, float] = field(init=False, repr=False)

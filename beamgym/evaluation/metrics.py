@@ -1,10 +1,12 @@
 """Figures from records, each weighted back to the population."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym.envs.rules import NO_BEAM
 from beamgym.report.scores import Records
 
 _PERCENTILES = (5, 50, 90, 95, 99)
@@ -34,11 +36,28 @@ def summarise(records: Records, group_names: list[str], stake_db: float) -> dict
         "gap_percentiles_db": dict(zip(map(str, _PERCENTILES), percentiles_db.tolist(), strict=True)),
         "top1": mean(gap_db <= 0),
         "within_1db": mean(gap_db <= 1),
-        "top_k": {str(k): mean(records["rank"] <= k) for k in _TOP_K} if "rank" in records else None,
+        **(_prediction(records, mean) if "rank" in records else {"top_k": None}),
         "rate_bps_hz": mean(rates),
         "worst_group": max(groups, key=lambda name: groups[name]["mean_gap_db"], default=None),
         "groups": groups,
     }
+
+
+def _prediction(records: Records, mean: Callable[[NDArray], float]) -> dict[str, Any]:
+    """The figures of TR 38.843 §6.3.1."""
+    gap_db, set_b_gap_db = records["predicted_gap_db"], records["set_b_gap_db"]
+    figures = {
+        "predicted_top1": mean(gap_db <= 0),
+        "predicted_within_1db": mean(gap_db <= 1),
+        "predicted_gap_db": mean(gap_db),
+        "top_k": {str(k): mean(records["rank"] <= k) for k in _TOP_K},
+        "top_1_of_k": {str(k): mean(records["predicted_true_rank"] <= k) for k in _TOP_K},
+    }
+    if "level_error_db" in records:
+        figures["level_error_db"] = mean(abs(records["level_error_db"]))
+    if (records["set_b_beam"] != NO_BEAM).any():
+        figures |= {"set_b_top1": mean(set_b_gap_db <= 0), "set_b_gap_db": mean(set_b_gap_db)}
+    return figures
 
 
 def interval(values: NDArray, records: Records, least: float, most: float) -> list[float] | None:

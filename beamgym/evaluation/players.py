@@ -130,12 +130,19 @@ class Player:
             )
         return actions
 
-    def rank_of_best(self, observations: NDArray, true_db: NDArray) -> NDArray:
-        """Where the best beam stands in the agent's ranking, from 1."""
+    @property
+    def predicts_after(self) -> int:
+        """The probes before the confirming ones: the rounds of the agent's `set_b`, or else all but the last round."""
+        ends = np.cumsum(self._game.rounds)
+        if (set_b := getattr(self.agent, "set_b", None)) is None:
+            return int(ends[:-1].max(initial=ends[0]))
+        return int(ends[ends >= np.size(set_b)].min(initial=ends[-1]))
+
+    def ranking(self, observations: NDArray) -> NDArray:
+        """The agent's score for each serving beam."""
         with self._deciding("rank the beams"):
-            scores = np.reshape(self.agent.ranking(observations.copy()), true_db.shape)
-            order = np.argsort(-scores, axis=1, kind="stable")
-        return 1 + np.take_along_axis(true_db, order, axis=1).argmax(axis=1)
+            scores = np.reshape(self.agent.ranking(observations.copy()), (len(observations), self._beams))
+            return scores[:, : self._game.serving_beams].astype(float)
 
     @contextmanager
     def _deciding(self, doing: str) -> Iterator[None]:

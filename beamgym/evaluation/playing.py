@@ -61,14 +61,15 @@ def each_move(games: Games, slot: int, player: Player) -> Iterator[tuple[NDArray
 
 def play(setting: Setting, player: Player, episodes: Episodes) -> Records:
     rounds = setting.rules.rounds
-    rank_after = sum(rounds[:-1] or rounds)
+    predicts_after = player.predicts_after if player.ranks else None
 
     def one_game(games: Games, slot: int) -> Records:
-        record, actions = {}, []
+        record: Records = {}
+        actions: list[NDArray] = []
         for move, observations in each_move(games, slot, player):
             actions += [] if move is None else [move]
-            if player.ranks and len(actions) == rank_after:
-                record["rank"] = player.rank_of_best(observations, games.true_sweeps_db())
+            if len(actions) == predicts_after:
+                record = _predicted(games, player, observations)
         probed = np.column_stack(actions[: sum(rounds)])
         reports_db = np.take_along_axis(games.layout.one_shot.decode(observations).reports_db, probed, axis=1)
         return {**record, "probes": probed, "reports": reports_db, **_served(games, games.state["served_beam"].copy())}
@@ -96,6 +97,25 @@ def combine_with_equal_gain(setting: Setting, episodes: Episodes) -> Records:
         return _served(games, np.full(games.count, NO_BEAM)) | {"served_db": 10 * np.log10(gain)}
 
     return _record(setting, episodes, one_game)
+
+
+def _predicted(games: Games, player: Player, observations: NDArray) -> Records:
+    """How the agent's ranking stands against the truth, and what would serve without it. Ranks start from 1."""
+    scores = player.ranking(observations)
+    order = np.argsort(-scores, axis=1, kind="stable")
+    ranked_db = np.take_along_axis(games.true_sweeps_db(), order, axis=1)
+    swept = _served(games, games.state["served_beam"].copy())
+    record = {
+        "rank": 1 + ranked_db.argmax(axis=1),
+        "predicted_beam": order[:, 0],
+        "predicted_true_rank": 1 + (ranked_db > ranked_db[:, :1]).sum(axis=1),
+        "predicted_gap_db": ranked_db.max(axis=1) - ranked_db[:, 0],
+        "set_b_beam": swept["served_beam"],
+        "set_b_gap_db": ranked_db.max(axis=1) - swept["served_db"],
+    }
+    if getattr(player.agent, "ranks_by_level", False):
+        record["level_error_db"] = scores.max(axis=1) - ranked_db[:, 0]
+    return record
 
 
 def _served(games: Games, beams: NDArray) -> Records:

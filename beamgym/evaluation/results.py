@@ -29,8 +29,13 @@ class Result(Scores):
         mean_gap_db: The true level of the best beam minus that of the served one.
         mean_gap_interval_db: Its 95% interval, or None if the episodes are all of one block.
         gap_percentiles_db: The gap at the percentiles "5", "50", "90", "95" and "99".
-        top1, within_1db: The shares of the episodes with a gap of at most 0 and 1 dB.
-        top_k: By K, how often the best beam is among the first K of the agent's `ranking` before its last round.
+        top1, within_1db: The shares of the episodes whose served beam has a gap of at most 0 and 1 dB.
+        predicted_top1, predicted_within_1db, predicted_gap_db: 3GPP's Top-1, 1 dB margin and mean gap. They score
+            the first beam of the agent's `ranking` before any confirming probes, and are None without one.
+        top_k, top_1_of_k: By K, 3GPP's Top-K/1 (the best beam is among the first K of that ranking) and Top-1/K (its
+            first beam is among the K best).
+        level_error_db: The mean absolute error of the predicted beam's predicted level, if the agent `ranks_by_level`.
+        set_b_top1, set_b_gap_db: 3GPP's baseline of sweeping Set B alone: the strongest report at that moment serves.
         rate_bps_hz: The mean of log₂(1 + SNR), or None if the noise power is unknown.
         overhead_reduction: 1 − probes/beams.
         groups, worst_group: Each group's `share`, `games`, `mean_gap_db` and `rate_bps_hz`; and the worst one's name.

@@ -31,6 +31,13 @@ class Scores:
     top1: float
     within_1db: float
     top_k: dict[str, float] | None
+    top_1_of_k: dict[str, float] | None = None
+    predicted_top1: float | None = None
+    predicted_within_1db: float | None = None
+    predicted_gap_db: float | None = None
+    level_error_db: float | None = None
+    set_b_top1: float | None = None
+    set_b_gap_db: float | None = None
     rate_bps_hz: float | None
     worst_group: str | None
     groups: dict[str, dict[str, Any]]

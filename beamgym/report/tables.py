@@ -31,10 +31,10 @@ def headline(rows: Rows) -> pd.DataFrame:
 
 
 def by_group(rows: Rows) -> pd.DataFrame:
-    """Each group's mean gap, and Top-K/1 for the agents that rank beams."""
+    """Each group's mean gap, and 3GPP's figures for the agents that rank beams."""
     cells = [
         {f"{name} ({group['share']:.1%})": f"{group['mean_gap_db']:.2f}" for name, group in row.groups.items()}
-        | {f"top-{k}/1": f"{share:.0%}" for k, share in (row.top_k or {}).items()}
+        | _prediction(row)
         for row in rows
     ]
     return pd.concat([headline(rows).filter(list(_names(rows[0]))), pd.DataFrame(cells).fillna("")], axis=1)
@@ -61,8 +61,9 @@ def _figures(row: Scores) -> dict[str, str]:
         "rounds": str(row.rounds or ""),
         "gap dB (95% interval)": f"{row.mean_gap_db:.2f}{bounds}",
         "p95": _text(row.gap_percentiles_db["95"], ".1f"),
-        "top-1": _text(row.top1, ".0%"),
+        "on best": _text(row.top1, ".0%"),
         "in 1 dB": _text(row.within_1db, ".0%"),
+        "3GPP top-1": _text(row.predicted_top1, ".0%"),
         "rate": _text(row.rate_bps_hz, ".2f"),
     } | {
         row.headings.get(name, name): _text(
@@ -71,6 +72,17 @@ def _figures(row: Scores) -> dict[str, str]:
         for name, value in row.metrics.items()
         if isinstance(value, float)
     }
+
+
+def _prediction(row: Scores) -> dict[str, str]:
+    cells = {f"top-{k}/1": f"{share:.0%}" for k, share in (row.top_k or {}).items()}
+    cells |= {f"top-1/{k}": f"{share:.0%}" for k, share in (row.top_1_of_k or {}).items() if k in ("2", "4")}
+    cells |= {
+        "1 dB margin": _text(row.predicted_within_1db, ".0%"),
+        "level error dB": _text(row.level_error_db, ".2f"),
+        "Set B alone, top-1": _text(row.set_b_top1, ".0%"),
+    }
+    return {title: cell for title, cell in cells.items() if cell}
 
 
 def _costs(row: Scores) -> dict[str, str]:
@@ -93,6 +105,7 @@ def _flat(row: Scores) -> dict[str, Any]:
         | {"gap_low_db": low_db, "gap_high_db": high_db}
         | {f"gap_p{p}_db": value for p, value in row.gap_percentiles_db.items()}
         | {f"top_{k}_of_ranking": value for k, value in (row.top_k or {}).items()}
+        | {f"top_1_of_{k}_best": value for k, value in (row.top_1_of_k or {}).items()}
         | {f"group {name} {figure}": value for name, group in row.groups.items() for figure, value in group.items()}
     )
 

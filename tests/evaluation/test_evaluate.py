@@ -157,6 +157,26 @@ def test_top_k_counts_the_agents_own_ranking(bumps_db):
     assert result.rate_bps_hz is None
 
 
+@pytest.mark.parametrize(("probes", "set_b"), [([2, 22], None), ([1, 1, 20, 2], [0, 1])])
+def test_3gpps_figures_score_the_prediction_and_not_the_confirmed_beam(bumps_db, probes, set_b):
+    def ranking(obs):
+        assert (obs[:, :24] != 0).sum(axis=1).tolist() == [2] * len(obs)
+        return np.tile(-70.0 - abs(np.arange(24) - 10), (len(obs), 1))
+
+    agent = Broken(Counting().act, ranking=ranking, ranks_by_level=True, set_b=set_b)
+    result = beamgym.evaluate(agent, "measured", data=bumps_db, probes=probes, noise_db=0, step_db=0, episodes=120)
+    true_db = bumps_db[result.episodes["user"]]
+    gap_db, set_b_gap_db = true_db.max(axis=1) - true_db[:, 10], true_db.max(axis=1) - true_db[:, :2].max(axis=1)
+    assert result.top1 == 1
+    assert result.predicted_top1 == result.top_k["1"] == result.top_1_of_k["1"] == pytest.approx((gap_db == 0).mean())
+    assert result.top_1_of_k["4"] == pytest.approx((true_db[:, 10] >= np.sort(true_db)[:, -4]).mean())
+    assert result.predicted_within_1db == pytest.approx((gap_db <= 1).mean())
+    assert result.predicted_gap_db == pytest.approx(gap_db.mean())
+    assert result.level_error_db == pytest.approx(abs(true_db[:, 10] + 70).mean())
+    assert (result.set_b_top1, result.set_b_gap_db) == pytest.approx(((set_b_gap_db == 0).mean(), set_b_gap_db.mean()))
+    assert "3GPP top-1" in repr(result)
+
+
 @pytest.mark.parametrize("attribute", ["codebook", "azimuths", "simulator"])
 def test_an_agent_that_writes_to_its_task_changes_no_other_score(attribute):
     class Vandal(Counting):
