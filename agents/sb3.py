@@ -62,7 +62,8 @@ class SB3Agent(Options):
         """The environment that it was trained on, while the model still has it."""
         envs = getattr(self.model, "env", None)
         setting = envs.get_attr("setting", [0])[0] if envs is not None and envs.has_attr("setting") else None
-        if not isinstance(setting, Setting) or not self.model.num_timesteps:
+        # Loading a model with an environment clears its last observation, and only training there sets it again.
+        if not isinstance(setting, Setting) or self.model._last_obs is None:
             return FitRecord(learned_from="simulator")
         if setting.rules.split == "test":
             raise ValueError('the model\'s environment has split="test": train on "train"')
@@ -83,7 +84,7 @@ class SB3Agent(Options):
         self.one_shot = shape[0] % game.observation.features != 0
         self._layout = game.observation.one_shot if self.one_shot else game.observation
         features = self._layout.features
-        if len(shape) != 1 or shape[0] % features:
+        if len(shape) != 1 or shape[0] % features or not self._stacks_by_vec_frame_stack(features):
             raise ValueError(
                 f"it observes the shape {shape}, which is not this environment's {features} features, nor a "
                 "VecFrameStack of them: apply your wrappers in an agent with act(obs)"
@@ -120,6 +121,11 @@ class SB3Agent(Options):
             if hook:
                 hook.remove()
         return actions
+
+    def _stacks_by_vec_frame_stack(self, features: int) -> bool:
+        """It repeats each bound in place. Gymnasium's stack, which starts an episode differently, tiles them."""
+        bounds = self.model.observation_space.high.reshape(features, -1)
+        return bool((bounds == bounds[:, :1]).all())
 
     def _fits(self, values: NDArray) -> bool:
         """Whether the normaliser is for arrays like this: it may sit under a frame stack, or over it."""

@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import traceback
 
 import click
 
@@ -37,6 +38,10 @@ def main(arguments: list[str] | None = None) -> int:
     except click.Abort:
         click.echo("Interrupted.", err=True)
         return 130
+    except SystemExit as error:  # a user's code must not end the command as if it had succeeded
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        click.echo(f"Error: {place.filename}, line {place.lineno}, exits before the work is done", err=True)
+        return 2
     except (click.ClickException, ValueError, OSError) as error:
         if os.environ.get("BEAMGYM_DEBUG"):
             raise

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from beamgym.evaluation import playing
+from beamgym.evaluation.fitting import unshared
 from beamgym.evaluation.players import AgentError, name_of
 from beamgym.evaluation.results import Comparison, Result
-from beamgym.evaluation.runs import by_name, check_before_running, unshared
+from beamgym.evaluation.runs import by_name, check_before_running
 from beamgym.evaluation.trial import Trial
 from beamgym.registry import DEFAULT_ENV
 
@@ -104,7 +105,7 @@ def check_agent(agent: Any, env: Any = DEFAULT_ENV, **options: Any) -> None:
         >>> beamgym.check_agent("random", "cell")
     """
     name, trial = name_of(agent), Trial(env, {"split": "val", **options}, {}, 32, 0, 500)
-    with trial.prepared(name, unshared(agent)) as (player, setting, _):
+    with trial.prepared(name, unshared(name, agent)) as (player, setting, _):
         first = playing.play(setting, player, trial.episodes)
 
         def repeats(part: slice) -> bool:

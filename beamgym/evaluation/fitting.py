@@ -2,6 +2,7 @@
 
 import copy
 import dis
+import inspect
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ class _Evaluated:
     learned: set[str]  # the attributes that fitting changed
     played: set[str]  # those that only playing did
     digests: dict[str, str]  # of every attribute, at the end
+    touched: frozenset[str] = frozenset()  # the attributes that the user has changed since
 
 
 def fit(agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, **options: Any) -> Any:
@@ -49,6 +51,10 @@ def fit(agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, 
     with opened_agent(name, agent) as (agent, _):
         if not hasattr(agent, "fit"):
             raise AgentError(f"agent {name!r} has no fit method")
+        if not hasattr(agent, "__dict__") and _flag(agent) is None:
+            raise AgentError(
+                f"agent {name!r} has only slots, so it cannot remember that it is fitted: give it a __dict__"
+            )
         _attributes(agent).pop(_MARK, None)
         _fit(name, agent, Task(env, seed, survey_size, **options))
     return agent
@@ -61,8 +67,24 @@ def record_of(agent: Any) -> FitRecord | None:
 
 def is_ready(agent: Any) -> bool:
     """Whether it needs no fit, or the user has fitted it."""
-    by_user = _MARK not in _attributes(agent) and (record_of(agent) or getattr(agent, "fitted", False))
+    by_user = _MARK not in _attributes(agent) and (record_of(agent) or _flag(agent))
     return not hasattr(agent, "fit") or bool(by_user)
+
+
+def note_changes(agent: Any) -> None:
+    """Note what the user has changed since an evaluation. A copy cannot tell, for it may pickle differently anyway."""
+    if (earlier := _attributes(agent).get(_MARK)) and earlier.owner == id(agent):
+        touched = _differing(earlier.digests, _digests(agent)) - earlier.played
+        _attributes(agent)[_MARK] = replace(earlier, touched=frozenset(touched))
+
+
+def unshared(name: str, agent: Any) -> Any:
+    """A copy, if an evaluation would fit the agent in place."""
+    if inspect.isclass(agent) or is_ready(agent):
+        return agent
+    note_changes(agent)
+    with blaming(name, "be copied for fitting (pass its class)"):
+        return copy.deepcopy(agent)
 
 
 @contextmanager
@@ -75,7 +97,7 @@ def fitted(
     One that the user fitted is left as it is. Where it is unclear, this asks.
     """
     attributes = _attributes(agent)
-    earlier, options_changed = _earlier_evaluation(agent)
+    earlier, options_changed = _earlier_evaluation(name, agent)
     if not earlier and is_ready(agent):
         yield None
         return
@@ -88,12 +110,12 @@ def fitted(
         try:
             yield record_of(agent)
         finally:
-            attributes[_MARK] = replace(earlier, owner=id(agent), digests=_digests(agent))
+            attributes[_MARK] = replace(earlier, owner=id(agent), digests=_digests(agent), touched=frozenset())
         return
     else:
-        for attribute in earlier.learned | earlier.played:
+        for attribute in (earlier.learned | earlier.played) - earlier.touched:
             attributes.pop(attribute, None)
-        attributes.update(earlier.pristine)
+        attributes.update({each: value for each, value in earlier.pristine.items() if each not in earlier.touched})
 
     pristine, before = _copied(agent), _digests(agent)
     after_fit = None
@@ -119,27 +141,38 @@ def _fit(name: str, agent: Any, task: Task) -> FitRecord:
     return record
 
 
-def _earlier_evaluation(agent: Any) -> tuple[_Evaluated | None, bool]:
+def _flag(agent: Any) -> bool | None:
+    """What the agent's `fitted` says, if it has one."""
+    flag = getattr(agent, "fitted", None)
+    return None if flag is None or callable(flag) else bool(flag)
+
+
+def _earlier_evaluation(name: str, agent: Any) -> tuple[_Evaluated | None, bool]:
     """Take the mark off the agent. Returns it, unless the user has taken over since; and whether options changed."""
+    note_changes(agent)
     attributes = _attributes(agent)
-    if (earlier := attributes.pop(_MARK, None)) is None:
+    if (earlier := attributes.get(_MARK)) is None:
         return None, False
     changed = _differing(earlier.digests, _digests(agent)) - earlier.played
-    if "fitted" in changed and not attributes.get("fitted"):
+    relearned = earlier.touched & earlier.learned - {"fitted"}
+    record_is_stale = relearned and "fitted_on" not in relearned
+    if record_is_stale and _flag(agent) is None:
+        raise AgentError(
+            f"agent {name!r} was fitted by an evaluation, and its {min(relearned)} has changed since: pass a new "
+            "object; or set its fitted to True to score it as it is, or to False to have it fitted from there"
+        )
+    del attributes[_MARK]
+    if record_is_stale:
+        attributes.pop("fitted_on", None)
+    if "fitted" in changed and not _flag(agent):
         return earlier, True
-    if "fitted" not in changed and earlier.owner != id(
-        agent
-    ):  # a copy may pickle differently, though nobody touched it
-        return earlier, bool(changed)
-    if changed & earlier.learned - {"fitted"} and "fitted_on" not in changed:
-        attributes.pop("fitted_on", None)  # it is no longer what that fit made
-    return (None if changed & (earlier.learned | {"fitted"}) else earlier), bool(changed)
+    return (None if relearned or "fitted" in changed else earlier), bool(changed)
 
 
 def _ask_if_unclear(name: str, agent: Any) -> None:
-    if hasattr(agent, "fitted"):
+    if _flag(agent) is not None:
         return
-    by_fit, by_constructor = _assigned_in(agent, "fit"), _assigned_in(agent, "__init__", "__post_init__")
+    by_fit, by_constructor = _filled_in(agent, "fit"), _filled_in(agent, "__init__", "__post_init__")
     for attribute in getattr(agent, "__dict__", by_fit):
         signs = (attribute in by_fit) + (attribute not in by_constructor) + attribute.endswith("_")
         if signs > 1 and getattr(agent, attribute, None) is not None:
@@ -149,10 +182,15 @@ def _ask_if_unclear(name: str, agent: Any) -> None:
             )
 
 
-def _assigned_in(agent: Any, *methods: str) -> set[str]:
+def _filled_in(agent: Any, *methods: str) -> set[str]:
+    """The attributes that these methods assign to, but for `self.name = None`."""
     functions = (vars(kind).get(method) for kind in type(agent).__mro__ for method in methods)
-    steps = (step for f in functions if hasattr(f, "__code__") for step in dis.get_instructions(f))  # type: ignore[arg-type]
-    return {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    steps = [step for f in functions if hasattr(f, "__code__") for step in dis.get_instructions(f)]  # type: ignore[arg-type]
+    return {
+        store.argval
+        for value, store in zip(steps, steps[2:], strict=False)  # the step between them loads `self`
+        if store.opname == "STORE_ATTR" and (value.opname, value.argval) != ("LOAD_CONST", None)
+    }
 
 
 def _attributes(agent: Any) -> dict[str, Any]:
@@ -161,7 +199,7 @@ def _attributes(agent: Any) -> dict[str, Any]:
 
 
 def _digests(agent: Any) -> dict[str, str]:
-    return {attribute: digest(value) for attribute, value in _attributes(agent).items()}
+    return {attribute: digest(value) for attribute, value in _attributes(agent).items() if attribute != _MARK}
 
 
 def _differing(before: dict[str, str], after: dict[str, str]) -> set[str]:

@@ -15,9 +15,10 @@ from beamgym.describing import assignments, describe, digest
 from beamgym.envs.rules import checked_probes
 from beamgym.envs.setting import forget_tables
 from beamgym.evaluation import workers
+from beamgym.evaluation.fitting import unshared
 from beamgym.evaluation.players import AgentError, is_code, is_saved, name_of
 from beamgym.evaluation.results import Comparison, Result
-from beamgym.evaluation.runs import Run, check_before_running, unshared
+from beamgym.evaluation.runs import Run, check_before_running
 from beamgym.evaluation.trial import Trial
 from beamgym.report import folder as stored
 from beamgym.storage import FilePath
@@ -183,7 +184,7 @@ def _carry_out(plan_id: str, plan: _Planned, working_folder: Path) -> tuple[str,
     uses_torch = is_code(run.agent) or (not is_saved(run.agent) and "device" in agents.default_options(run.agent))
     try:
         with workers.one_thread(uses_torch):
-            result = trial.score(run.name, unshared(run.agent), run.agent_options)
+            result = trial.score(run.name, unshared(run.name, run.agent), run.agent_options)
     except AgentError as error:
         return plan_id, str(error)
     if _agent_contents(run.agent) != agent_contents:

@@ -1,7 +1,5 @@
 """The runs of a grid: every combination of agents, options and seeds."""
 
-import copy
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -9,7 +7,7 @@ from typing import Any
 
 from beamgym import checks
 from beamgym.describing import assignments
-from beamgym.evaluation.fitting import is_ready
+from beamgym.evaluation.fitting import note_changes
 from beamgym.evaluation.players import is_code, name_of, opened_agent
 from beamgym.evaluation.trial import Trial
 from beamgym.report.scores import REFERENCES
@@ -102,14 +100,10 @@ def aliases(name: str, agent: Any) -> list[str]:
 
 def check_before_running(name: str, agent: Any, options: dict[str, Any]) -> None:
     """Find a misspelt name or option, or a damaged file, before any time is spent. Users' code is not run."""
+    note_changes(agent)  # before a worker gets a copy
     if not is_code(agent):
         with opened_agent(name, agent, options):
             pass
-
-
-def unshared(agent: Any) -> Any:
-    """A copy, if an evaluation would fit the agent in place."""
-    return agent if inspect.isclass(agent) or is_ready(agent) else copy.deepcopy(agent)
 
 
 def _combinations(values: Values | None) -> list[dict[str, Any]]:

@@ -44,6 +44,8 @@ class Trial:
         """The agent, fitted if it is to be; the setting as it meets it; and what a result says of its fit."""
         fit_options = self.fit_setting.options | {"split": "train"}
         settings = digest(repr((fit_options, self.fit_setting.table.digest, self.seed, self.survey_size)))
+        if not hasattr(agent, "__dict__"):  # it has nowhere to note that an evaluation fitted it
+            agent = fitting.unshared(name, agent)
         with (
             opened_agent(name, agent, agent_options) as (agent, is_new),
             fitting.fitted(name, agent, is_new, settings, self._task) as our_record,

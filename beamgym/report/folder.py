@@ -51,6 +51,10 @@ def read_summary(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError, TypeError) as error:
         raise ValueError(f"{path} is missing, or is not a beamgym results file: choose another folder") from error
     check_stamp(summary, "results", path)
+    with undamaged(path):
+        run_ids = [row["run_id"] for row in summary.get("earlier_results", []) + summary["results"]]
+        if not all(isinstance(name, str) for name in (*run_ids, *summary.get("files", {}).keys())):
+            raise ValueError("its runs and files must be named by text")
     return summary
 
 

@@ -102,6 +102,19 @@ def test_a_model_that_still_has_its_environment_is_guarded(options):
         beamgym.evaluate(model, "measured", split_seed=1, **options)
 
 
+def test_an_environment_that_a_model_was_only_loaded_with_is_no_record_of_its_training(options, tmp_path):
+    trained("PPO", beamgym.make_sb3_env("measured", 2, **options)).save(tmp_path / "model.zip")
+    other_split = beamgym.make_sb3_env("measured", split_seed=1, **options)
+    model = stable_baselines3.PPO.load(tmp_path / "model.zip", other_split, device="cpu")
+    assert "cannot be ruled out" in repr(beamgym.evaluate(model, "measured", split_seed=1, episodes=5, **options))
+
+
+def test_gymnasiums_frame_stack_is_refused_even_when_flattened(options):
+    stacked = gym.wrappers.FrameStackObservation(gym.make("beamgym/Measured-v0", **options), 3)
+    with pytest.raises(beamgym.AgentError, match="nor a VecFrameStack"):
+        beamgym.evaluate(trained("DQN", gym.wrappers.FlattenObservation(stacked)), "measured", **options)
+
+
 def test_the_manuals_recipe(in_tmp):
     manual = (Path(__file__).parents[2] / "docs" / "rl-libraries.md").read_text(encoding="utf-8")
     training, loading = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[:2]

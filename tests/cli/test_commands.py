@@ -131,6 +131,12 @@ def test_its_own_files_are_replaced_unless_they_are_input():
     assert run("export cell --out a[1].npz") == 2
 
 
+def test_a_scenario_that_exits_is_an_error(capsys):
+    Path("s.py").write_text("class S:\n    def table(self, split_seed): raise SystemExit(0)")
+    assert run("evaluate s.py:S --agents random") == 2
+    assert "s.py, line 2" in capsys.readouterr().err
+
+
 def test_a_terminal_that_lacks_some_letters_gets_the_list():
     listed = subprocess.run(
         [sys.executable, "-m", "beamgym", "list"], env={**os.environ, "PYTHONIOENCODING": "cp1252"}, capture_output=True

@@ -1,6 +1,7 @@
 """Which agents an evaluation fits, and that none is scored on users that it has seen."""
 
 import pickle
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -121,6 +122,69 @@ def test_an_agent_that_may_have_been_fitted_by_hand_is_asked_about():
     assert beam(agent, 4) == 0
 
 
+def test_a_none_that_a_fit_has_replaced_is_asked_about():
+    class Blank(Learning):
+        def __init__(self):
+            self.size = None
+
+    assert beam(Blank(), 3) == 1
+    agent = Blank()
+    agent.fit(beamgym.Task("cell", survey_size=3))
+    with pytest.raises(beamgym.AgentError, match="set its fitted to True"):
+        beam(agent, 4)
+
+
+def test_a_change_to_what_an_evaluation_fitted_is_asked_about_and_kept():
+    agent = Adding()
+    beam(agent, 5)
+    agent.sizes.append(10)
+    for _ in range(2):
+        with pytest.raises(beamgym.AgentError, match="sizes has changed"):
+            beam(agent, 3)
+    for jobs in (1, 2):
+        failures = beamgym.run_grid(beamgym.grid("cell", [agent], episodes=5), jobs=jobs).failures
+        assert "sizes has changed" in failures["Adding"]
+    agent.fitted = False
+    assert beam(agent, 3) == 18
+
+
+def test_a_grid_keeps_an_option_that_was_changed_within_a_fitted_part(bumps_db):
+    agent, options = beamgym.agents.make("rf", trees=1), {"data": bumps_db, "probes": [2, 2]}
+    beamgym.evaluate(agent, "measured", episodes=50, **options)
+    agent.imputer.trees = 5
+    runs = beamgym.grid("measured", {"rf": agent}, {name: [value] for name, value in options.items()}, episodes=50)
+    expected = beamgym.evaluate(beamgym.agents.make("rf", trees=5), "measured", episodes=50, **options)
+    assert beamgym.run_grid(runs)["rf"].mean_gap_db == expected.mean_gap_db
+
+
+def test_a_method_named_fitted_is_no_sign_of_a_fit():
+    class Asking(Adding):
+        def fitted(self):
+            return bool(self.sizes)
+
+    assert (beam(Asking, 7), beam(Asking(), 7)) == (7, 7)
+
+
+def test_an_agent_with_only_slots_is_fitted_as_a_copy():
+    @dataclass(slots=True)
+    class Slotted:
+        sizes: list
+        fit, act, extra = Adding.fit, Adding.act, 0
+
+    agent = Slotted([])
+    assert [beam(agent, size) for size in (5, 9)] == [5, 9]
+    with pytest.raises(beamgym.AgentError, match="slots"):
+        beamgym.fit(agent, "cell")
+
+
+def test_an_object_that_cannot_be_copied_fails_alone():
+    agent = Adding()
+    agent.lock = threading.Lock()
+    comparison = beamgym.run_grid(beamgym.grid("cell", [agent, "random"], episodes=5))
+    assert "failed to be copied" in comparison.failures["Adding"]
+    assert comparison["random"].episode_count == 5
+
+
 def test_test_rows_among_the_training_rows_are_refused(bumps_db, in_tmp):
     for name, rows_db in {"a": bumps_db[:400], "b": bumps_db[400:], "all": bumps_db}.items():
         np.savetxt(f"{name}.csv", rows_db, delimiter=",")
@@ -163,13 +227,13 @@ def test_unrelated_data_is_not_refused_however_coarse(beams, step_db, rows):
 @pytest.mark.parametrize("fitted_on", ["dmimo", "tracking"])
 def test_a_place_is_known_whatever_is_heard_there(tmp_path, fitted_on):
     agent = beamgym.fit(Learning(), fitted_on, beam_grid=(1, 2))
+    agent.one_shot = True
     blocks = {"holdout": "blocks", "ue_antenna": "directional"}
     write_export(load_setting("dmimo", beam_grid=(1, 2), **blocks).table, tmp_path / "t.npz")
     with pytest.raises(beamgym.AgentError, match="of these test users"):
         beamgym.evaluate(agent, **SMALL, **blocks)
     with pytest.raises(beamgym.AgentError, match="of these test users"):
         beamgym.evaluate(agent, "measured", data=tmp_path / "t.npz")
-    agent.one_shot = True
     assert beamgym.evaluate(agent, site="florence", **SMALL).episode_count == 10
     assert beamgym.evaluate(agent, "tracking", blockage=False, slots=2, **SMALL).episode_count == 10
 

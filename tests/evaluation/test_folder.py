@@ -69,6 +69,14 @@ def test_someone_elses_results_file_is_left_alone(tmp_path):
     assert (tmp_path / "results.json").read_text() == '{"mine": 1}'
 
 
+@pytest.mark.parametrize("damage", [{"results": 5}, {"results": [{}]}, {"earlier_results": [3]}, {"files": []}])
+def test_a_damaged_results_file_is_named_before_any_run(tmp_path, damage):
+    summary = json.loads((STORED / "results-1" / "results.json").read_text())
+    (tmp_path / "results.json").write_text(json.dumps(summary | damage))
+    with pytest.raises(ValueError, match=r"results\.json is damaged"):
+        beamgym.run_grid(beamgym.grid("cell", ["random"]), tmp_path)
+
+
 def test_an_interrupted_write_leaves_the_old_file(tmp_path):
     (tmp_path / "a.txt").write_text("old")
     with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "a.txt") as scratch:
