@@ -54,7 +54,7 @@ def test_an_agent_repeats_saves_and_runs_on_any_schedule(name, tmp_path):
         assert name == "bayes" or distinct == {min(first.probes, beams)}  # bayes may choose to repeat a probe
 
 
-@pytest.mark.parametrize("name", agents.BUILT_IN)
+@pytest.mark.parametrize("name", [path.stem for path in sorted(STORED.glob("agents-1/*.npz"))])
 def test_agents_stored_in_format_1_still_play_the_same(name):
     env, options = small_case(name)
     result = beamgym.evaluate(str(STORED / "agents-1" / f"{name}.npz"), env, episodes=10, **options)
