@@ -1,18 +1,21 @@
 """What the built-in agents share. Options are dataclass fields; so is fitted state (`init=False`), which is saved."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym.compiled import kernel
-from beamgym.envs.observation import ObservationLayout, View
 from beamgym.envs.game import Game
+from beamgym.envs.observation import ObservationLayout, View
 from beamgym.keys import derive_each, uniform
 from beamgym.options import Options
 from beamgym.task import FitRecord, Task
+
+STOP = -1
+_OWN_BEAMS = {"codebook": "codebook", "probing_codebook": "probing_beams"}  # an agent's attribute, and the option
 
 
 @dataclass(eq=False)
@@ -20,7 +23,9 @@ class BuiltIn(Options):
     """An agent that can be saved. It is fitted once it has `fitted_on`."""
 
     one_shot: ClassVar[bool] = True
+    uses_probe_only: ClassVar[bool] = False  # if not, it meets the serving beams alone
     fitted_on: FitRecord = field(init=False, repr=False)
+    _told_layout = None  # that of the game that it was last reset for
 
     @property
     def fitted(self) -> bool:
@@ -30,10 +35,25 @@ class BuiltIn(Options):
     @property
     def layout(self) -> ObservationLayout:
         """That of the observations that it reads."""
-        if not self.fitted:
-            raise ValueError(f"{type(self).__name__} is not fitted: call beamgym.fit(agent, env) first")
-        beams = self.fitted_on.beams
-        return ObservationLayout(beams, beams, self.fitted_on.floor_db, not self.one_shot)
+        return replace(self._told_layout or self._fitted_layout, memory=not self.one_shot)
+
+    @property
+    def read_beams(self) -> int:
+        """How many beams, from the first on, it knows of."""
+        return self._fitted_layout.beams if self.uses_probe_only else self._fitted_layout.serving_beams
+
+    def view(self, obs: NDArray) -> View:
+        """Decode observations.
+
+        Args:
+            obs: (episodes, features).
+
+        Returns:
+            The view of the beams that the agent knows of.
+        """
+        layout, beams = self.layout, self.read_beams
+        view = layout.decode(obs)
+        return view if layout.beams == beams else view.only(beams)
 
     def fit(self, task: Task) -> None:
         """Learn from a task, in place of whatever was learned before.
@@ -41,8 +61,32 @@ class BuiltIn(Options):
         Args:
             task: The game and its surveys.
         """
-        self.learn(task)
-        self.fitted_on = task.record()
+        self._told_layout = None
+        self.learn(task if self.uses_probe_only or task.beams == task.serving_beams else task.with_probes(None))
+        self.fitted_on, self._told_layout = task.record(), None
+
+    def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
+        """Start a batch of episodes.
+
+        Args:
+            keys: (episodes,), an integer seed for each.
+            game: The game to be played, `env.unwrapped.game`; by default the one that the agent was fitted for.
+        """
+        serving, read = self._fitted_layout.serving_beams, self.read_beams
+        if game and (game.serving_beams != serving or read not in (serving, game.beams)):
+            own = [name for name in _OWN_BEAMS if getattr(self, name, None) is not None]
+            advice = f"make it with {_OWN_BEAMS[own[0]]}=agent.{own[0]}" if own else "fit a new one"
+            raise ValueError(f"the agent knows {read} beams, and this environment has {game.beams}: {advice}")
+        self._told_layout = game.observation if game else None
+
+    @property
+    def _fitted_layout(self) -> ObservationLayout:
+        if not self.fitted:
+            raise ValueError(f"{type(self).__name__} is not fitted: call beamgym.fit(agent, env) first")
+        layout, (own, own_probes) = self.fitted_on.layout, (getattr(self, name, None) for name in _OWN_BEAMS)
+        serving = layout.serving_beams if own is None else len(own)
+        probe_only = self.fitted_on.probe_only_beams if own_probes is None else len(own_probes)
+        return replace(layout, beams=serving + probe_only, serving_beams=serving)
 
     def learn(self, task: Task) -> None:
         """Set the learned fields."""
@@ -59,7 +103,7 @@ class RoundAgent(BuiltIn):
         """A game starts: an episode, or a slot."""
 
     def plan(self, view: View, count: int) -> NDArray:
-        """The `count` beams of this round, as (episodes, count)."""
+        """The `count` beams of this round, as (episodes, count). If `layout.stop`, a row may end in STOPs."""
         raise NotImplementedError
 
     def estimate_db(self, view: View) -> NDArray:
@@ -67,13 +111,7 @@ class RoundAgent(BuiltIn):
         return heard_db(view)
 
     def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
-        """Start a batch of episodes.
-
-        Args:
-            keys: (episodes,), an integer seed for each.
-            game: The game to be played, `env.unwrapped.game`; by default the one that the agent was fitted for.
-        """
-        self._layout = self.layout
+        super().reset(keys, game)
         self.keys, self._schedule = np.asarray(keys, np.int64), (game or self.fitted_on).rounds
         self._queue: list[NDArray] = []
         self._games = 0
@@ -92,16 +130,23 @@ class RoundAgent(BuiltIn):
                 "call reset(keys) with a seed for each episode, then act on an array of (episodes, features)"
             )
         if not self._queue:
-            view = self._layout.decode(obs)
-            if (view.left != view.left[0]).any():
+            view = self.view(obs)
+            searching = view.left > 0
+            if not searching.any():  # the naming step, or a vector environment's step that only resets
+                return self.estimate_db(view)[:, : self._fitted_layout.serving_beams].argmax(axis=1)
+            first = searching.argmax()
+            have_stopped = ~searching & ~view.naming & self.layout.stop
+            if ((view.left != view.left[first]) & ~have_stopped).any():
                 raise ValueError("the episodes of a batch must be in step: reset them together")
-            if not view.left[0]:  # the naming step, or a vector environment's step that only resets
-                return self.estimate_db(view).argmax(axis=1)
-            if not view.probed[0].any():
+            if not view.probed[first].any():
                 self.keys = derive_each(self.keys, self._games) if self._games else self.keys
-                self.probes, self._games = int(view.left[0]), self._games + 1
+                self.probes, self._games = int(view.left[first]), self._games + 1
                 self.begin(view)
-            self._queue = list(self.plan(view, int(view.left_in_round[0])).T[::-1])
+            plan = self.plan(view, int(view.left_in_round[first]))
+            if self.layout.stop:  # nothing may be left in the queue once all have stopped
+                plan = np.where(searching[:, None], plan, STOP)
+                plan = np.where(plan == STOP, self.layout.beams, plan)[:, : 1 + (plan != STOP).sum(axis=1).max()]
+            self._queue = list(plan.T[::-1])
         return self._queue.pop()
 
 
@@ -117,7 +162,7 @@ class RankingAgent(RoundAgent):
         Returns:
             (episodes, beams), higher for the beams that are expected to be better.
         """
-        return self.estimate_db(self.layout.decode(obs))
+        return self.estimate_db(self.view(obs))
 
 
 class BlindFirstAgent(RoundAgent):
@@ -156,15 +201,17 @@ def leading_probes(rounds: tuple[int, ...], share: float) -> int:
     return int(ends[ends <= share * ends[-1]].max(initial=rounds[0]))
 
 
-def mean_gap_db(envs: Any, act: Callable[[NDArray], NDArray], seed: int) -> float:
-    """The mean gap in dB over one episode of each copy of a vector environment."""
+def mean_score_db(envs: Any, act: Callable[[NDArray], NDArray], seed: int) -> float:
+    """The mean gap plus costs, in dB, over one episode of each copy of a vector environment."""
     observations, _ = envs.reset(seed=seed * envs.num_envs)
-    gaps_db, over = [], False
-    while not over:
-        observations, _, terminated, truncated, infos = envs.step(act(observations))
-        gaps_db += [infos["gap_db"].mean()] if "gap_db" in infos else []
-        over = terminated[0] or truncated[0]
-    return float(np.mean(gaps_db))
+    totals_db, playing = np.zeros(envs.num_envs), np.ones(envs.num_envs, bool)
+    games = 0
+    while playing.any():
+        observations, rewards, terminated, truncated, infos = envs.step(act(observations))
+        totals_db -= 10 * rewards * playing
+        games += int(np.sum(infos.get("_gap_db", False) & playing))
+        playing &= ~(terminated | truncated)
+    return float(totals_db.sum() / games)
 
 
 def heard_db(view: View) -> NDArray:

@@ -77,7 +77,7 @@ class FixedSet(RankingAgent):
         return top_unprobed(scores, view.probed, count)
 
     def ranking(self, obs: NDArray) -> NDArray:
-        return self._scores(self.layout.decode(obs))
+        return self._scores(self.view(obs))
 
     def estimate_db(self, view: View) -> NDArray:
         """The reports; or the classifier's scores, if there was no probe left to confirm them."""

@@ -63,13 +63,14 @@ def load_agent(path: FilePath) -> Any:
         for migrate in _MIGRATIONS[header["version"] - 1 :]:
             migrate(header["agent"])
         agent = _rebuild(header["agent"], arrays)
-        agent.check(agent.layout.beams if hasattr(agent, "fitted_on") else agent.beams)
+        agent.check(agent.read_beams if hasattr(agent, "fitted_on") else agent.beams)
     return agent
 
 
 def _type_the_fit_record(agent: Tree) -> None:
+    """Version 1 had the record as plain JSON, and no receiver noise."""
     if record := agent["fields"].get("fitted_on"):
-        values = record["json"] | {"options": {"json": record["json"]["options"]}}
+        values = record["json"] | {"options": {"json": record["json"]["options"] | {"samples": None}}}
         agent["fields"]["fitted_on"] = {"class": "FitRecord", "fields": values}
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.envs.observation import PENDING, PROBES_PER_UNIT
 from beamgym.envs.game import Game
+from beamgym.envs.observation import PENDING, PROBES_PER_UNIT
 from beamgym.envs.setting import Setting
 from beamgym.options import Options, option
 from beamgym.task import FitRecord, Task
@@ -79,8 +79,8 @@ class SB3Agent(Options):
             keys: (episodes,), an integer seed for each.
             game: The game to be played, `env.unwrapped.game`.
         """
-        if getattr(self.model.action_space, "n", None) != game.beams:
-            raise ValueError(f"it acts in {self.model.action_space}, and this environment has {game.beams} beams")
+        if getattr(self.model.action_space, "n", None) != (actions := game.observation.actions):
+            raise ValueError(f"it acts in {self.model.action_space}, and this environment has {actions} actions")
         shape = self.model.observation_space.shape or (1,)
         self.one_shot = shape[0] % game.observation.features != 0
         self._layout = game.observation.one_shot if self.one_shot else game.observation
@@ -113,7 +113,7 @@ class SB3Agent(Options):
         hook = None
         if self._rngs and self._logits is not None:
             # The largest of logits plus Gumbel noise is a sample, and this noise depends on the episode alone.
-            noise = torch.tensor(np.array([rng.gumbel(size=self._layout.beams) for rng in self._rngs]))
+            noise = torch.tensor(np.array([rng.gumbel(size=self._layout.actions) for rng in self._rngs]))
             hook = self._logits.register_forward_hook(lambda _, __, logits: logits + noise.to(logits))
         try:
             starts = np.full(len(obs), self._state is None)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.agents.base import RoundAgent, heard_db, mean_gap_db, top_unprobed
+from beamgym.agents.base import RoundAgent, heard_db, mean_score_db, top_unprobed
 from beamgym.agents.coarse_to_fine import spread_to_neighbours
 from beamgym.agents.coverage import greedy_cover
 from beamgym.envs.observation import View
@@ -49,7 +49,7 @@ class Hold(RoundAgent):
             if (key := tuple(tuned.values())) not in gaps_db:
                 self.tuned = tuned
                 self.reset(np.arange(_TUNING_ROUTES))
-                gaps_db[key] = mean_gap_db(envs, self.act, task.seed)
+                gaps_db[key] = mean_score_db(envs, self.act, task.seed)
             return gaps_db[key]
 
         best = {name: choices[0] for name, choices in self.choices.items()}

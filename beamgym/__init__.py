@@ -27,8 +27,8 @@ from beamgym.version import __version__ as __version__
 
 if _TYPE_CHECKING:
     from beamgym.agents.saving import load_agent, save_agent
-    from beamgym.envs.sb3 import make_sb3_env
     from beamgym.envs.game import Game
+    from beamgym.envs.sb3 import make_sb3_env
     from beamgym.envs.single import FullInfo
     from beamgym.evaluation.api import check_agent, compare, evaluate
     from beamgym.evaluation.fitting import fit

@@ -105,7 +105,7 @@ class Bayes(RankingAgent):
         Returns:
             Each beam's expected level and its standard deviation, in dB, as (beams,) or (episodes, beams).
         """
-        mean_db, deviation_db = self._posterior(self.layout.decode(np.atleast_2d(obs)))
+        mean_db, deviation_db = self._posterior(self.view(np.atleast_2d(obs)))
         return (mean_db, deviation_db) if np.ndim(obs) > 1 else (mean_db[0], deviation_db[0])
 
     def _posterior(self, view: View) -> tuple[NDArray, NDArray]:

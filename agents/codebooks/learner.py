@@ -1,6 +1,6 @@
 """What the codebook learners share, and the DFT codebook."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.agents.base import RoundAgent
-from beamgym.envs.observation import ObservationLayout, View
+from beamgym.envs.observation import View
 from beamgym.options import option
 from beamgym.radio import ula
 from beamgym.scenarios.identity import Footprint
@@ -33,10 +33,6 @@ class CodebookLearner(RoundAgent):
     bits: int | None = option(None, "The resolution of the phase shifters; by default exact.", checks.integer, 1, 16)
     codebook: NDArray = field(init=False, repr=False)
 
-    @property
-    def layout(self) -> ObservationLayout:
-        return replace(super().layout, beams=len(self.codebook), serving_beams=len(self.codebook))
-
     def check(self, beams: int) -> None:
         ula.checked_codebook(self.codebook, checks.stored_array("codebook", self.codebook, (beams, None), "c").shape[1])
 
@@ -59,7 +55,7 @@ class CodebookLearner(RoundAgent):
         return self
 
     def learn(self, task: Task) -> None:
-        if task.codebook is None:
+        if task.train.channels is None:
             raise ValueError("a codebook learner needs channels, and this scenario has none: use the cell")
         self._learn(task.train.channels, self.beams or task.probes, task.seed)
 

@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.agents.base import BuiltIn, mean_gap_db
+from beamgym.agents.base import BuiltIn, mean_score_db
 from beamgym.agents.networks import Network, seeded_torch
 from beamgym.agents.ppo.features import Features
-from beamgym.envs.observation import ObservationLayout
 from beamgym.envs.game import Game
+from beamgym.envs.observation import ObservationLayout
 from beamgym.options import option
 from beamgym.task import Task
 
@@ -30,6 +30,7 @@ class PPO(BuiltIn):
         1
     """
 
+    uses_probe_only = True
     steps: int = option(4_000_000, "The environment steps to train for.", checks.integer)
     width: int = option(256, "The units in each of the two hidden layers.", checks.integer)
     learning_rate: float = option(6e-3, "Adam's, at the start.", checks.number, 0, 1)
@@ -44,7 +45,7 @@ class PPO(BuiltIn):
     log_dir: str | None = option(None, "A folder for TensorBoard logs.")
     policy: Network = field(init=False, repr=False)
     features: Features = field(init=False, repr=False)
-    curve: list[list[float]] = field(init=False, repr=False)  # steps, training gap and validation gap in dB
+    curve: list[list[float]] = field(init=False, repr=False)  # steps, training gap and validation score in dB
     on_validation: ClassVar[Any] = None  # set it to a function, to hear the steps done and the gap in dB
 
     @property
@@ -53,12 +54,13 @@ class PPO(BuiltIn):
 
     def check(self, beams: int) -> None:
         checks.number("spread_db", self.features.spread_db, 1e-6)
-        self.policy.check(
-            self.features(np.zeros((1, self.layout.features), np.float32), self.layout)[0].shape[1], beams + 1
-        )
+        inputs, allowed = self.features(np.zeros((1, self.layout.features), np.float32), self.layout)
+        self.policy.check(inputs.shape[1], allowed.shape[1] + 1)
 
-    def reset(self, keys: NDArray, game: Game | None = None) -> None:
-        """Nothing is kept between steps, so this only lets every built-in be played alike."""
+    def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
+        super().reset(keys, game)
+        if self.layout.one_shot != self._fitted_layout.one_shot:
+            raise ValueError("its network was trained on other beams, or another choice of stop or position: fit anew")
 
     def fit(self, task: Task) -> None:
         """If this is interrupted, the agent is left fitted with its best policy so far."""
@@ -66,12 +68,12 @@ class PPO(BuiltIn):
 
         envs = task.make_env("train", ENVS, autoreset_mode="SameStep")
         validation = task.make_env("val", 64 if task.observation.memory else _VALIDATION_GAMES)
-        envs.reset(seed=task.seed * ENVS)
-        features, best_gap_db = Features.of(envs.true_sweep_db, task.floor_db, task.observation.memory), np.inf
-        self.curve = []
+        first, _ = envs.reset(seed=task.seed * ENVS)
+        features, best_gap_db = Features.of(envs.true_sweep_db, task.observation, envs.decode(first).position_m), np.inf
+        self.curve, self._told_layout = [], None
         with seeded_torch(task.seed, self.device), tensorboard(self.log_dir) as log:
             for steps, training_gap_db, policy in train(self, envs, features, _VALIDATIONS):
-                gap_db = mean_gap_db(validation, partial(_act, task.observation, policy, features), task.seed)
+                gap_db = mean_score_db(validation, partial(_act, task.observation, policy, features), task.seed)
                 self.curve.append([steps, training_gap_db, gap_db])
                 if gap_db < best_gap_db:
                     best_gap_db, self.policy, self.features, self.fitted_on = gap_db, policy, features, task.record()

@@ -34,6 +34,7 @@ from beamgym.registry import MAIN_JOB, opened_scenario
     "--seed", "seeds", default="0", metavar="0,1,...", show_default=True, help="Seeds of the episodes and the fits."
 )
 @click.option("--survey-size", type=click.IntRange(1), help="The most sweeps that an agent may learn from.")
+@click.option("--online", is_flag=True, help="No survey: agents learn as they serve, from their own reports.")
 @click.option(
     "--jobs", type=click.IntRange(1), help="Runs at a time.  [default: 2 for a standard set of agents, else 1]"
 )
@@ -57,6 +58,7 @@ def evaluate(
     episodes: int | None,
     seeds: str,
     survey_size: int | None,
+    online: bool,
     jobs: int | None,
     cluster: str | None,
     resume: bool,
@@ -87,6 +89,7 @@ def evaluate(
         "seeds": [parsing.SEED(seed) for seed in parsing.listed(seeds)],
         "episodes": episodes,
         "survey_size": survey_size,
+        "online": online,
     }
     runs = []
     for env, named, standard in batches:

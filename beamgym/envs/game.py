@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -43,7 +44,8 @@ class Game:
         self.noise_db, self.step_db, self.floor_db = self.rules.noise_db, self.rules.step_db, table.floor_db
         self.samples, self.noise_power_db = self.rules.samples_on(table), table.noise_power_db
         self.beams, self.serving_beams = table.beams, table.serving_beams
-        self.panel, self.aps = (None, None) if spatial is None else (spatial.panel, spatial.aps)
+        self.panel: Any = None if spatial is None else spatial.panel
+        self.aps: Any = None if spatial is None else spatial.aps
         arrays = copy.deepcopy((table.layout, table.codebook, table.probing_codebook))  # the agent's to write to
         self.layout, self.codebook, self.probing_codebook = arrays
         self.observation = setting.kind.layout_of(table, self.rules)

@@ -186,6 +186,13 @@ class Games:
         weights = pool_weights[drawn] / np.bincount(drawn)[drawn]
         return pool[drawn], weights * (shares / np.bincount(stratum[drawn], weights))[stratum[drawn]]
 
+    def draw_arrivals(self, count: int, seed: int) -> NDArray:
+        """Users in the order in which a network meets them. Of equal weights, none comes twice before all have come."""
+        rng, pool = np.random.default_rng([seed, USER]), self._pool
+        if self.table.weights is not None:
+            return rng.choice(pool, count, p=self.table.weights_of(pool))
+        return np.concatenate([rng.permutation(pool) for _ in range(0, count, len(pool))])[:count]
+
     def bad_action(self, action: Any) -> ValueError:
         or_stop = f" or {self.beams} to stop" * self.rules.stop
         return ValueError(

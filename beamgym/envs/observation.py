@@ -39,7 +39,9 @@ class View(NamedTuple):
 
     def only(self, beams: int) -> "View":
         """The view of the first `beams` beams."""
-        parts = {name: getattr(self, name) for name in ("reports_db", "probed", "pending", "last_db", "age", "unreported")}
+        parts = {
+            name: getattr(self, name) for name in ("reports_db", "probed", "pending", "last_db", "age", "unreported")
+        }
         return self._replace(**{name: part[..., :beams] for name, part in parts.items() if part is not None})
 
 

@@ -35,7 +35,9 @@ def measured_db(rules: Any, true_db: float, episode_key: int, report_key: int, b
     """One measurement, before it is put into steps."""
     level_db, draw = np.float64(true_db), (np.int64(repeat) << 32) + np.int64(beam)
     if rules.samples:
-        level_db = rules.noise_power_db + _over_noise_db(level_db - rules.noise_power_db, rules.samples, report_key, draw)
+        level_db = rules.noise_power_db + _over_noise_db(
+            level_db - rules.noise_power_db, rules.samples, report_key, draw
+        )
     if rules.bias_db:
         level_db += rules.bias_db * normal(episode_key, _BIAS + np.int64(beam))
     if rules.noise_db:

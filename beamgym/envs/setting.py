@@ -1,7 +1,6 @@
 """Turns a scenario and options into a checked, loaded `Setting`."""
 
 import inspect
-import os
 from collections import OrderedDict
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -125,7 +124,7 @@ def _with_probes(table: SweepTable, probes: Any) -> SweepTable:
     if probes is not None and not (isinstance(probes, str) and probes in _NAMED_PROBES):
         from beamgym.files.codebooks import read_codebook
 
-        if isinstance(probes, str) and not os.path.splitext(probes)[1]:
+        if isinstance(probes, str) and "." not in probes:
             checks.one_of("probing_beams (or an array, or a file)", probes, _NAMED_PROBES)
         probes = read_codebook(probes, "probing_codebook")
     return table.with_probes(probes)

@@ -11,8 +11,8 @@ from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.envs.search import NO_BEAM
 from beamgym.envs.game import Game
+from beamgym.envs.search import NO_BEAM
 from beamgym.envs.setting import load_setting
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}

@@ -109,6 +109,9 @@ class SlotGames(Games):
     def draw_users(self, count: int, seed: int) -> tuple[NDArray, NDArray]:
         return DRAWN, np.full(count, 1 / count)  # the key is the route
 
+    def draw_arrivals(self, count: int, seed: int) -> NDArray:
+        return DRAWN
+
 
 @lean_kernel
 def _start_routes(games: NDArray, which: NDArray, episode_keys: NDArray, context: NDArray) -> None:

@@ -23,6 +23,7 @@ def evaluate(
     seed: int = 0,
     fit_options: dict[str, Any] | None = None,
     survey_size: int | None = None,
+    online: bool = False,
     **options: Any,
 ) -> Result:
     """Score an agent on the test users, after fitting it on the training users unless you have fitted it yourself.
@@ -35,6 +36,8 @@ def evaluate(
         seed: Fixes the episodes and the fit.
         fit_options: Options that hold for fitting only.
         survey_size: The most sweeps that the agent may learn from.
+        online: There is no survey. Users come in random order, and after each 8 the agent's `update` gets their final
+            observations. The result has a `learning_curve`. An agent that you fitted goes on from where it is.
         options: The rules, and the scenario's own options.
 
     Returns:
@@ -45,7 +48,7 @@ def evaluate(
         >>> result.references[0].mean_gap_db < result.mean_gap_db < 3
         True
     """
-    trial = Trial(env, options, fit_options or {}, episodes, seed, survey_size)
+    trial = Trial(env, options, fit_options or {}, episodes, seed, survey_size, online)
     result = trial.score(name_of(agent), agent)
     result.references = [trial.reference(name) for name in trial.reference_names()]
     return result
@@ -59,13 +62,14 @@ def compare(
     seed: int = 0,
     fit_options: dict[str, Any] | None = None,
     survey_size: int | None = None,
+    online: bool = False,
     **options: Any,
 ) -> Comparison:
     """Score several agents on the same episodes.
 
     Args:
         agents: A list of anything that `evaluate` takes, or a dict that names each.
-        env, episodes, seed, fit_options, survey_size, options: As for `evaluate`.
+        env, episodes, seed, fit_options, survey_size, online, options: As for `evaluate`.
 
     Returns:
         The results, and the reference rows. An agent that fails gets a warning and an entry in `failures`.
@@ -76,7 +80,7 @@ def compare(
         ['blind', 'wide', 'exhaustive', 'egc']
     """
     named = by_name(agents)
-    trial = Trial(env, options, fit_options or {}, episodes, seed, survey_size)
+    trial = Trial(env, options, fit_options or {}, episodes, seed, survey_size, online)
     for name, agent in named.items():
         check_before_running(name, agent, {})
     comparison = Comparison([])

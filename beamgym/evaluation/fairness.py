@@ -4,13 +4,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from beamgym.agents.base import BuiltIn
 from beamgym.describing import assignments, describe, printable
-from beamgym.envs.observation import COUNTERS
+from beamgym.envs.game import Game
 from beamgym.envs.setting import Setting, default_options, load_setting
 from beamgym.evaluation.players import AgentError, blaming
 from beamgym.registry import ENV_IDS, opened_scenario
 from beamgym.scenarios.identity import Footprint
-from beamgym.task import FitRecord
+from beamgym.task import FitRecord, probes_id
 
 
 def seen_test_users(footprint: Footprint | None, setting: Setting) -> int:
@@ -38,10 +39,10 @@ def with_users(record: FitRecord) -> FitRecord:
     return record
 
 
-def setting_for(name: str, agent: Any, record: FitRecord | None, setting: Setting) -> Setting:
+def setting_for(name: str, agent: Any, record: FitRecord | None, setting: Setting, online: bool) -> Setting:
     """The setting as this agent meets it. Raises if the agent knows its test users, or cannot read its observations."""
     table = setting.table
-    needs_memory = record and record.features > record.beams + COUNTERS and not getattr(agent, "one_shot", False)
+    needs_memory = record and record.layout.memory and not getattr(agent, "one_shot", False)
     if needs_memory and not setting.kind.has_memory:
         raise AgentError(
             f"agent {name!r} was fitted for tracking, whose observation this environment lacks: fit a new one"
@@ -52,21 +53,32 @@ def setting_for(name: str, agent: Any, record: FitRecord | None, setting: Settin
             f"(its fit had {fitted_with(record, setting, record.seed) or 'other data of the same name'}): "
             "fit it on this split, or test it on other users"
         )
-    if getattr(agent, "codebook", None) is not None:
-        with blaming(name, "bring a codebook"):
-            return replace(setting, table=table.through(agent.codebook))
-    if record and record.env:
-        if record.beams != table.beams:
-            raise AgentError(
-                f"agent {name!r} was fitted on {record.beams} beams, and this environment has {table.beams}: "
-                "fit a new one"
-            )
+    if record and not online and (seen := seen_test_users(record.met, setting)):
+        raise AgentError(
+            f"agent {name!r} has learned online from {seen:,} of these test users, so its score would not be fair: "
+            'evaluate it online, or let it learn on split="train"'
+        )
+    brings = {each: getattr(agent, each, None) for each in ("codebook", "probing_codebook")}
+    with blaming(name, "bring a codebook"):
+        if brings["codebook"] is not None:
+            table = table.through(brings["codebook"])
+        if brings["probing_codebook"] is not None:
+            table = table.with_probes(brings["probing_codebook"], "probing_codebook")
+    if record and record.env and brings["codebook"] is None:
+        reads_probes = brings["probing_codebook"] is None and (
+            agent.read_beams > record.layout.serving_beams if isinstance(agent, BuiltIn) else True
+        )
+        had, has = (record.beams, table.beams) if reads_probes else (record.layout.serving_beams, table.serving_beams)
+        if had != has:
+            raise AgentError(f"agent {name!r} was fitted on {had} beams, and this environment has {has}: fit a new one")
+        if reads_probes and record.probes_id and record.probes_id != probes_id(Game(setting)):
+            raise AgentError(f"agent {name!r} was fitted on other probe-only beams: set probing_beams as for its fit")
         if record.floor_db != table.floor_db:
             raise AgentError(
                 f"agent {name!r} reads observations from a floor of {record.floor_db:g}, not "
                 f"{table.floor_db:g}: set floor_db={record.floor_db}"
             )
-    return setting
+    return setting if table is setting.table else replace(setting, table=table)
 
 
 def fitted_with(record: FitRecord, setting: Setting, seed: int) -> str:

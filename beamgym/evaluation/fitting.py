@@ -9,8 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from beamgym.describing import digest
 from beamgym.evaluation.players import AgentError, blaming, name_of, opened_agent
+from beamgym.scenarios.table import SweepTable
 from beamgym.task import FitRecord, Task
 
 _MARK = "_fitted_by_evaluation"
@@ -29,7 +32,9 @@ class _Evaluated:
     touched: frozenset[str] = frozenset()  # the attributes that the user has changed since
 
 
-def fit(agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, **options: Any) -> Any:
+def fit(
+    agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, online: bool = False, **options: Any
+) -> Any:
     """Fit an agent on the training users. This always fits, and evaluations then leave the agent as it is.
 
     Args:
@@ -37,6 +42,7 @@ def fit(agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, 
         env: A short name, an id, or a scenario class or object.
         seed: Fixes the survey and the fit.
         survey_size: The most sweeps to learn from.
+        online: Give it no survey, so that it starts from what the game tells. Online evaluations then carry it on.
         options: The rules, and the scenario's own options.
 
     Returns:
@@ -56,13 +62,21 @@ def fit(agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, 
                 f"agent {name!r} has only slots, so it cannot remember that it is fitted: give it a __dict__"
             )
         _attributes(agent).pop(_MARK, None)
-        _fit(name, agent, Task(env, seed, survey_size, **options))
+        _fit(name, agent, Task(env, seed, survey_size, online, **options))
     return agent
 
 
 def record_of(agent: Any) -> FitRecord | None:
     record = getattr(agent, "fitted_on", None)
     return record if isinstance(record, FitRecord) else None
+
+
+def note_online(agent: Any, table: SweepTable, episodes: Any) -> None:
+    """Put into the agent's record that it learns from these episodes, so that it is not tested on their users later."""
+    record = record_of(agent) or FitRecord()
+    met = table.footprint_of(np.unique(episodes.users)).joined(record.met) if len(episodes.users) else record.met
+    count = record.online_episodes + len(episodes.keys)
+    _attributes(agent)["fitted_on"] = replace(record, online_episodes=count, met=met)
 
 
 def is_ready(agent: Any) -> bool:
@@ -78,9 +92,9 @@ def note_changes(agent: Any) -> None:
         _attributes(agent)[_MARK] = replace(earlier, touched=frozenset(touched))
 
 
-def unshared(name: str, agent: Any) -> Any:
-    """A copy, if an evaluation would fit the agent in place."""
-    if inspect.isclass(agent) or is_ready(agent):
+def unshared(name: str, agent: Any, online: bool = False) -> Any:
+    """A copy, if an evaluation would fit or update the agent in place."""
+    if inspect.isclass(agent) or (is_ready(agent) and not (online and hasattr(agent, "update"))):
         return agent
     note_changes(agent)
     with blaming(name, "be copied for fitting (pass its class)"):

@@ -116,11 +116,11 @@ def _plan(runs: Sequence[Run], progress: Progress) -> dict[str, _Planned]:
         checked_probes("probes", run.options.get("probes", 1))
         checks.integer("seed", run.seed, 0, 2**32 - 1)
         options = {option: value for option, value in run.options.items() if option != "probes"}
-        loading = repr((id(run.env), describe([options, run.fit_options]), run.episodes))
+        loading = repr((id(run.env), describe([options, run.fit_options]), run.episodes, run.online))
         if loading not in stages:
             trial = run.trial()
             stages[loading] = _stage(trial)
-            progress.loaded(trial.setting.title, trial.setting.table.notes)
+            progress.loaded(trial.title, trial.setting.table.notes)
         stage = stages[loading]
         bare = replace(run, agent=None, options=options, agent_options={}, fit_options={}, survey_size=None)
         for each in (*(replace(bare, name=name) for name in stage.references), run):
@@ -140,7 +140,7 @@ def _stage(trial: Trial) -> _Stage:
     metrics = getattr(setting.scenario, "metrics", None)
     has_users_metrics = metrics is not None and not metrics.__module__.startswith("beamgym.")
     registration = registry.outside_registration(setting.name)
-    return _Stage(setting.title, trial.reference_names(), contents, registration, has_users_metrics)
+    return _Stage(trial.title, trial.reference_names(), contents, registration, has_users_metrics)
 
 
 def _agent_contents(agent: Any) -> str:
@@ -184,7 +184,7 @@ def _carry_out(plan_id: str, plan: _Planned, working_folder: Path) -> tuple[str,
     uses_torch = is_code(run.agent) or (not is_saved(run.agent) and "device" in agents.default_options(run.agent))
     try:
         with workers.one_thread(uses_torch):
-            result = trial.score(run.name, unshared(run.name, run.agent), run.agent_options)
+            result = trial.score(run.name, unshared(run.name, run.agent, run.online), run.agent_options)
     except AgentError as error:
         return plan_id, str(error)
     if _agent_contents(run.agent) != agent_contents:

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.envs.rules import NO_BEAM
+from beamgym.envs.rules import Rules
+from beamgym.envs.search import NO_BEAM
 from beamgym.report.scores import Records
 
 _PERCENTILES = (5, 50, 90, 95, 99)
+_CURVE_POINTS = 25
 _TOP_K = (1, 2, 4, 8, 16)
 
 
-def summarise(records: Records, group_names: list[str], stake_db: float) -> dict[str, Any]:
+def summarise(records: Records, group_names: list[str], stake_db: float, rules: Rules) -> dict[str, Any]:
     gap_db, weights, rates = records["gap_db"], records["weight"], records.get("rate_bps_hz")
 
     def mean(values: NDArray | None, among: NDArray | slice = slice(None)) -> Any:
@@ -30,8 +32,12 @@ def summarise(records: Records, group_names: list[str], stake_db: float) -> dict
         for name, among in members.items()
     }
     percentiles_db = np.percentile(gap_db, _PERCENTILES, weights=weights, method="inverted_cdf")
+    probes, rounds = (round(mean(records[name]), 9) for name in ("probes_made", "rounds_made"))
     return {
         "mean_gap_db": mean(gap_db),
+        "mean_probes": probes,
+        "mean_rounds": rounds,
+        "score_db": mean(gap_db) + rules.probe_cost_db * probes + rules.round_cost_db * rounds,
         "mean_gap_interval_db": interval(gap_db, records, 0, stake_db),
         "gap_percentiles_db": dict(zip(map(str, _PERCENTILES), percentiles_db.tolist(), strict=True)),
         "top1": mean(gap_db <= 0),
@@ -41,6 +47,15 @@ def summarise(records: Records, group_names: list[str], stake_db: float) -> dict
         "worst_group": max(groups, key=lambda name: groups[name]["mean_gap_db"], default=None),
         "groups": groups,
     }
+
+
+def learning_curve(records: Records) -> list[list[float]]:
+    """The episodes so far, and the mean gap since the last point, at the end of each of up to 25 equal stretches."""
+    episodes = records["episode"][-1] + 1
+    stretch = records["episode"] * min(_CURVE_POINTS, episodes) // episodes
+    gaps_db = np.bincount(stretch, records["gap_db"]) / np.bincount(stretch)
+    ends = 1 + records["episode"][np.bincount(stretch).cumsum() - 1]
+    return [[int(end), float(gap_db)] for end, gap_db in zip(ends, gaps_db, strict=True)]
 
 
 def _prediction(records: Records, mean: Callable[[NDArray], float]) -> dict[str, Any]:

@@ -102,7 +102,7 @@ class Player:
     def __init__(self, name: str, agent: Any, setting: Setting) -> None:
         if not hasattr(agent, "act") and not callable(agent):
             raise AgentError(f"agent {name!r} has no act method, and is not a function or a Stable-Baselines3 model")
-        self.name, self.agent, self._game, self._beams = name, agent, Game(setting), setting.table.beams
+        self.name, self.agent, self._game = name, agent, Game(setting)
         self._act = getattr(agent, "act", lambda obs: [agent(one) for one in obs])
         self._one_shot_features = self._game.observation.one_shot.features
         self.deciding_s, self.decisions = 0.0, 0
@@ -114,22 +114,25 @@ class Player:
                 told = {"game": self._game} if "game" in inspect.signature(self.agent.reset).parameters else {}
                 self.agent.reset(keys.derive_each(keys.derive_each(episode_keys, keys.AGENT), slot), **told)
 
-    def act(self, observations: NDArray) -> NDArray:
-        if self._one_shot:
-            observations = np.ascontiguousarray(observations[:, : self._one_shot_features])
-        self.decisions += len(observations)
+    def act(self, observations: NDArray, moving: NDArray) -> NDArray:
+        """The agent's actions. Those of the episodes that are not `moving` are not checked."""
+        self.decisions += int(moving.sum())
         with self._deciding("act"):
-            actions = np.asarray(self._act(observations))
+            actions = np.asarray(self._act(self._as_seen(observations)))
         if actions.shape != (len(observations),) or actions.dtype.kind not in "iu":
             raise AgentError(
                 f"agent {self.name!r} must return one integer beam for each episode, shape ({len(observations)},), "
                 f"not {actions.dtype} of shape {actions.shape}"
             )
-        if (outside := (actions < 0) | (actions >= self._beams)).any():
-            raise AgentError(
-                f"agent {self.name!r} chose beam {actions[outside][0]}, out of the range 0 to {self._beams - 1}"
-            )
+        last = self._game.observation.actions - 1
+        if (outside := moving & ((actions < 0) | (actions > last))).any():
+            raise AgentError(f"agent {self.name!r} chose beam {actions[outside][0]}, out of the range 0 to {last}")
         return actions
+
+    def update(self, observations: NDArray) -> None:
+        if hasattr(self.agent, "update"):
+            with blaming(self.name, "update"):
+                self.agent.update(self._as_seen(observations).copy())
 
     @property
     def predicts_after(self) -> int:
@@ -142,7 +145,9 @@ class Player:
     def ranking(self, observations: NDArray) -> NDArray:
         """The agent's score for each serving beam."""
         with self._deciding("rank the beams"):
-            scores = np.reshape(self.agent.ranking(observations.copy()), (len(observations), self._beams))
+            scores = np.reshape(self.agent.ranking(self._as_seen(observations).copy()), (len(observations), -1))
+            if scores.shape[1] not in (self._game.serving_beams, self._game.beams):
+                raise ValueError(f"it must score each of the {self._game.serving_beams} beams, not {scores.shape[1]}")
             return scores[:, : self._game.serving_beams].astype(float)
 
     @contextmanager
@@ -151,6 +156,9 @@ class Player:
         with blaming(self.name, doing):
             yield
         self.deciding_s += time.perf_counter() - started_s
+
+    def _as_seen(self, observations: NDArray) -> NDArray:
+        return np.ascontiguousarray(observations[:, : self._one_shot_features]) if self._one_shot else observations
 
     @property
     def _one_shot(self) -> bool:

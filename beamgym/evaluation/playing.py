@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from beamgym import checks, keys
 from beamgym.compiled import chunks
 from beamgym.envs.games import Games
-from beamgym.envs.rules import NO_BEAM, sweep_reports_db
+from beamgym.envs.reports import sweep_reports_db
+from beamgym.envs.search import NAMING, NO_BEAM, OVER, PROBING
 from beamgym.envs.setting import Setting
 from beamgym.evaluation.players import Player
 from beamgym.radio import ula
@@ -17,6 +18,7 @@ from beamgym.report.scores import Records
 
 _MAX_RECORDED_PROBES = 2**30
 _BATCH_CELLS = 2**20
+_ONLINE_BATCH = 8
 
 
 class Episodes(NamedTuple):
@@ -25,7 +27,7 @@ class Episodes(NamedTuple):
     weights: NDArray
 
 
-def draw_episodes(setting: Setting, count: int | None, seed: int) -> Episodes:
+def draw_episodes(setting: Setting, count: int | None, seed: int, online: bool = False) -> Episodes:
     games = setting.games(1)
     count = games.usual_episodes if count is None else checks.integer("episodes", count)
     if count * games.slots * sum(setting.rules.rounds) > _MAX_RECORDED_PROBES:
@@ -34,12 +36,16 @@ def draw_episodes(setting: Setting, count: int | None, seed: int) -> Episodes:
             "2³⁰ recorded probes: lower one of them"
         )
     seed = checks.integer("seed", seed, 0, 2**32 - 1)
-    return Episodes(keys.key_sequence(seed, keys.EPISODE, count), *games.draw_users(count, seed))
+    drawn = (games.draw_arrivals(count, seed), np.full(count, 1 / count)) if online else games.draw_users(count, seed)
+    return Episodes(keys.key_sequence(seed, keys.EPISODE, count), *drawn)
 
 
-def each_game(setting: Setting, episodes: Episodes) -> Iterator[tuple[Games, int, slice]]:
+def each_game(setting: Setting, episodes: Episodes, batch: int | None = None) -> Iterator[tuple[Games, int, slice]]:
     """Batches at the start of each game, with its number in the episode, and the episodes that they are."""
-    for part in chunks(len(episodes.keys), _BATCH_CELLS // max(setting.table.beams, sum(setting.rules.rounds))):
+    batch = batch or _BATCH_CELLS // max(
+        setting.table.beams * (setting.games(1).horizon + 1), sum(setting.rules.rounds)
+    )
+    for part in chunks(len(episodes.keys), max(batch, 1)):
         games = setting.games(part.stop - part.start)
         games.start(games.everyone, episodes.keys[part], episodes.users[part])
         for slot in range(games.slots):
@@ -50,40 +56,45 @@ def each_game(setting: Setting, episodes: Episodes) -> Iterator[tuple[Games, int
 def each_move(games: Games, slot: int, player: Player) -> Iterator[tuple[NDArray | None, NDArray]]:
     """Play a batch's current game. Yields the first observations, and then each move with those that follow it."""
     player.start_game(games.state["key"].copy(), slot)
-    observations, playing = games.observe()[0], games.count
+    observations, phases = games.observe()[0], games.state["phase"]
     yield None, observations
-    while playing:
-        actions = player.act(observations)
-        observations, *_, ended = games.play(actions, games.nobody)
-        playing -= ended
+    while (phase := phases.min()) != OVER:
+        moving = phases == phase
+        if phase == PROBING:  # those that have stopped wait, so that all name their beams together
+            games.layout.split(observations).counters[phases == NAMING] = 0
+        actions = player.act(observations, moving)
+        observations, *_ = games.play(actions, ~moving)
         yield actions.astype(np.int16), observations
 
 
-def play(setting: Setting, player: Player, episodes: Episodes) -> Records:
-    rounds = setting.rules.rounds
-    predicts_after = player.predicts_after if player.ranks else None
+def play(setting: Setting, player: Player, episodes: Episodes, online: bool = False) -> Records:
+    budget, predicts_after = sum(setting.rules.rounds), player.predicts_after
 
     def one_game(games: Games, slot: int) -> Records:
         record: Records = {}
-        actions: list[NDArray] = []
-        for move, observations in each_move(games, slot, player):
-            actions += [] if move is None else [move]
-            if len(actions) == predicts_after:
+        probed = np.full((games.count, budget), NO_BEAM, np.int16)
+        for moves, (move, observations) in enumerate(each_move(games, slot, player)):
+            if move is not None and moves <= budget:
+                probed[:, moves - 1] = np.where(games.state["probes"] == moves, move, NO_BEAM)
+            if player.ranks and not record and (moves == predicts_after or PROBING not in games.state["phase"]):
                 record = _predicted(games, player, observations)
-        probed = np.column_stack(actions[: sum(rounds)])
+        if online:
+            player.update(observations)
         reports_db = np.take_along_axis(games.layout.one_shot.decode(observations).reports_db, probed, axis=1)
-        return {**record, "probes": probed, "reports": reports_db, **_served(games, games.state["served_beam"].copy())}
+        record |= {"probes": probed, "reports": np.where(probed == NO_BEAM, np.nan, reports_db)}
+        spent = _spent(games, games.state["probes"], games.state["rounds"])
+        return record | _served(games, games.state["served_beam"].copy()) | spent
 
-    return _record(setting, episodes, one_game)
+    return _record(setting, episodes, one_game, _ONLINE_BATCH if online else None)
 
 
 def sweep_exhaustively(setting: Setting, episodes: Episodes) -> Records:
     """Serve the strongest report of a full sweep, with the errors that any agent would meet."""
 
     def one_game(games: Games, slot: int) -> Records:
-        rows, report_keys = games.state["row"].copy(), games.state["report_key"].copy()
-        reports_db = sweep_reports_db(games.packed, games.sweeps_db, rows, report_keys)
-        return _served(games, reports_db[:, : setting.table.serving_beams].argmax(axis=1))
+        whose = (games.state[name].copy() for name in ("row", "key", "report_key"))
+        reports_db = sweep_reports_db(games.packed, games.sweeps_db, *whose)[:, : setting.table.serving_beams]
+        return _served(games, reports_db.argmax(axis=1)) | _spent(games, reports_db.shape[1], 1)
 
     return _record(setting, episodes, one_game)
 
@@ -94,7 +105,7 @@ def combine_with_equal_gain(setting: Setting, episodes: Episodes) -> Records:
     def one_game(games: Games, slot: int) -> Records:
         assert table.channels is not None
         gain = np.maximum(ula.equal_gain_bound(table.channels[games.state["row"]]), 10 ** (table.floor_db / 10))
-        return _served(games, np.full(games.count, NO_BEAM)) | {"served_db": 10 * np.log10(gain)}
+        return _served(games, np.full(games.count, NO_BEAM)) | _spent(games, 0, 0) | {"served_db": 10 * np.log10(gain)}
 
     return _record(setting, episodes, one_game)
 
@@ -103,7 +114,7 @@ def _predicted(games: Games, player: Player, observations: NDArray) -> Records:
     """How the agent's ranking stands against the truth, and what would serve without it. Ranks start from 1."""
     scores = player.ranking(observations)
     order = np.argsort(-scores, axis=1, kind="stable")
-    ranked_db = np.take_along_axis(games.true_sweeps_db(), order, axis=1)
+    ranked_db = np.take_along_axis(games.true_sweeps_db("scored_row"), order, axis=1)
     swept = _served(games, games.state["served_beam"].copy())
     record = {
         "rank": 1 + ranked_db.argmax(axis=1),
@@ -118,9 +129,16 @@ def _predicted(games: Games, player: Player, observations: NDArray) -> Records:
     return record
 
 
+def _spent(games: Games, probes: NDArray | int, rounds: NDArray | int) -> Records:
+    return {
+        "probes_made": np.full(games.count, probes, np.int32),
+        "rounds_made": np.full(games.count, rounds, np.int32),
+    }
+
+
 def _served(games: Games, beams: NDArray) -> Records:
     table, served = games.table, beams != NO_BEAM
-    level_db = np.where(served, games.sweeps_db[games.state["row"], beams], -np.inf)
+    level_db = np.where(served, games.sweeps_db[games.state["scored_row"], beams], -np.inf)
     return {
         "served_beam": beams,
         "served_ap": np.where(served, table.layout.ap[beams], NO_BEAM),
@@ -128,10 +146,12 @@ def _served(games: Games, beams: NDArray) -> Records:
     }
 
 
-def _record(setting: Setting, episodes: Episodes, one_game: Callable[[Games, int], Records]) -> Records:
+def _record(
+    setting: Setting, episodes: Episodes, one_game: Callable[[Games, int], Records], batch: int | None = None
+) -> Records:
     rows = [
         one_game(games, slot) | _circumstances(games, part, episodes)
-        for games, slot, part in each_game(setting, episodes)
+        for games, slot, part in each_game(setting, episodes, batch)
     ]
     order = np.concatenate([row["episode"] for row in rows]).argsort(kind="stable")
     records = {name: np.concatenate([row[name] for row in rows])[order] for name in rows[0]}

@@ -27,7 +27,9 @@ class Result(Scores):
         agent, agent_options, options, seed, episode_count: What was run.
         schedule, probes, rounds: The probes as text, such as "8+4"; their sum; and the number of report rounds.
         mean_gap_db: The true level of the best beam minus that of the served one.
-        mean_gap_interval_db: Its 95% interval, or None if the episodes are all of one block.
+        mean_probes, mean_rounds, score_db: What was really spent; and the gap plus the price of that.
+        learning_curve: Online, pairs of the episodes so far and the mean gap since the last pair.
+        mean_gap_interval_db: The gap's 95% interval, or None if the episodes are all of one block.
         gap_percentiles_db: The gap at the percentiles "5", "50", "90", "95" and "99".
         top1, within_1db: The shares of the episodes whose served beam has a gap of at most 0 and 1 dB.
         predicted_top1, predicted_within_1db, predicted_gap_db: 3GPP's Top-1, 1 dB margin and mean gap. They score
@@ -37,10 +39,10 @@ class Result(Scores):
         level_error_db: The mean absolute error of the predicted beam's predicted level, if the agent `ranks_by_level`.
         set_b_top1, set_b_gap_db: 3GPP's baseline of sweeping Set B alone: the strongest report at that moment serves.
         rate_bps_hz: The mean of log₂(1 + SNR), or None if the noise power is unknown.
-        overhead_reduction: 1 − probes/beams.
+        overhead_reduction: 1 − mean_probes/beams.
         groups, worst_group: Each group's `share`, `games`, `mean_gap_db` and `rate_bps_hz`; and the worst one's name.
         metrics, headings: The scenario's own figures, each of which is also an attribute; and their column titles.
-        learned_from: "survey", "simulator" or None.
+        learned_from: "survey", "channels", "simulator", "online" or None.
         fitted_on, fitted_with: The settings of the fit as JSON; and, as text, those that differ from the test's.
         fit_seconds, decision_us: The time of the fit, and of one episode's decision. A first run includes compiling.
         remarks: What a reader should know.

@@ -28,9 +28,10 @@ class Run:
     episodes: int | None = None
     seed: int = 0
     survey_size: int | None = None
+    online: bool = False
 
     def trial(self) -> Trial:
-        return Trial(self.env, self.options, self.fit_options, self.episodes, self.seed, self.survey_size)
+        return Trial(self.env, self.options, self.fit_options, self.episodes, self.seed, self.survey_size, self.online)
 
 
 def grid(
@@ -43,6 +44,7 @@ def grid(
     seeds: Sequence[int] = (0,),
     episodes: int | None = None,
     survey_size: int | None = None,
+    online: bool = False,
 ) -> list[Run]:
     """List every combination, for `run_grid`. Lists of runs can be added together.
 
@@ -53,7 +55,7 @@ def grid(
         agent_options: The same for each agent, by its name. A class's own name stands for all agents of that name.
         fit_options: The same, for options that hold for fitting only.
         seeds: Each fixes the episodes and the fits of its runs.
-        episodes, survey_size: As for `evaluate`.
+        episodes, survey_size, online: As for `evaluate`.
 
     Returns:
         The runs.
@@ -74,7 +76,7 @@ def grid(
         for own in _combinations(values):
             variants.append((" ".join([name, *assignments({option: own[option] for option in shown})]), agent, own))
     return [
-        Run(env, name, agent, chosen, own, for_fitting, episodes, seed, survey_size)
+        Run(env, name, agent, chosen, own, for_fitting, episodes, seed, survey_size, online)
         for chosen, for_fitting, seed in product(_combinations(options), _combinations(fit_options), seeds)
         for name, agent, own in variants
     ]

@@ -12,7 +12,7 @@ from beamgym import checks
 from beamgym.describing import describe, digest, printable
 from beamgym.envs.setting import Setting, load_setting
 from beamgym.evaluation import fairness, fitting, playing
-from beamgym.evaluation.metrics import summarise
+from beamgym.evaluation.metrics import learning_curve, summarise
 from beamgym.evaluation.players import Player, blaming, opened_agent
 from beamgym.evaluation.results import Result
 from beamgym.report.scores import Records
@@ -28,9 +28,14 @@ class Trial:
         episodes: int | None,
         seed: int,
         survey_size: int | None,
+        online: bool = False,
     ) -> None:
         self.setting = load_setting(env, **{"split": "test", **options})
-        self.episodes, self.seed = playing.draw_episodes(self.setting, episodes, seed), int(seed)
+        self.online = checks.one_of("online", online, (False, True))
+        self.title = self.setting.title + " online" * online
+        if online and (fit_options or survey_size):
+            raise ValueError("online there is no survey: leave out the fit options and survey_size")
+        self.episodes, self.seed = playing.draw_episodes(self.setting, episodes, seed, online), int(seed)
         self.survey_size = None if survey_size is None else checks.integer("survey_size", survey_size)
         if "split" in fit_options:
             raise ValueError("agents are always fitted on the train split: leave split out of the fit options")
@@ -44,6 +49,8 @@ class Trial:
         """The agent, fitted if it is to be; the setting as it meets it; and what a result says of its fit."""
         fit_options = self.fit_setting.options | {"split": "train"}
         settings = digest(repr((fit_options, self.fit_setting.table.digest, self.seed, self.survey_size)))
+        if self.online:  # what was learned in one run must not reach the next
+            settings = uuid.uuid4().hex
         if not hasattr(agent, "__dict__"):  # it has nowhere to note that an evaluation fitted it
             agent = fitting.unshared(name, agent)
         with (
@@ -62,12 +69,17 @@ class Trial:
                 facts["remarks"].append(f"fitted earlier, with {facts['fitted_with'] or 'these settings'}")
             if (record.learned_from and not record.users) if record else hasattr(agent, "fit"):
                 facts["remarks"].append("fitted earlier, on users that are not known: a leak cannot be ruled out")
-            setting = fairness.setting_for(name, agent, record, self.setting)
+            setting = fairness.setting_for(name, agent, record, self.setting, self.online)
+            if record and record.online_episodes:
+                facts["remarks"].append(f"it had learned from {record.online_episodes:,} episodes online before these")
+            if self.online and hasattr(agent, "update"):
+                facts["learned_from"] = facts.get("learned_from") or "online"
+                fitting.note_online(agent, self.setting.table, self.episodes)
             yield Player(name, agent, setting), setting, facts
 
     def score(self, name: str, agent: Any, agent_options: dict[str, Any] | None = None) -> Result:
         with self.prepared(name, agent, agent_options) as (player, setting, facts):
-            records = playing.play(setting, player, self.episodes)
+            records = playing.play(setting, player, self.episodes, self.online)
         facts["decision_us"] = player.deciding_s / player.decisions * 1e6
         return self._result(name, records, self.setting.rules.rounds, self._blind_gap_db, **facts)
 
@@ -81,7 +93,7 @@ class Trial:
         return self._result(name, records, (self.setting.table.serving_beams,), self.setting.rules.noise_db * 3)
 
     def _task(self) -> Task:
-        return Task(self.fit_setting, self.seed, self.survey_size)
+        return Task(self.fit_setting, self.seed, self.survey_size, self.online)
 
     @cached_property
     def _blind_gap_db(self) -> float:
@@ -95,17 +107,19 @@ class Trial:
     def _result(self, name: str, records: Records, rounds: tuple[int, ...], stake_db: float, **facts: Any) -> Result:
         setting, table = self.setting, self.setting.table
         group_names = list(setting.games(1).circumstances()[1])
+        figures = summarise(records, group_names, stake_db, setting.rules)
         result = Result(
             env=setting.env_id,
-            scenario=setting.title,
+            scenario=self.title,
             agent=printable(name),
             schedule=str(len(rounds)) if set(rounds) == {1} else "+".join(map(str, rounds)),
             probes=sum(rounds),
             rounds=len(rounds),
             seed=self.seed,
             episode_count=len(self.episodes.keys),
-            **summarise(records, group_names, stake_db),
-            overhead_reduction=1 - sum(rounds) / table.serving_beams if rounds else None,
+            **figures,
+            overhead_reduction=1 - figures["mean_probes"] / table.serving_beams if rounds else None,
+            learning_curve=learning_curve(records) if self.online else None,
             options=setting.options,
             credit=table.site.credit if table.site else "",
             run_id=uuid.uuid4().hex,

@@ -26,6 +26,9 @@ class Scores:
     seed: int
     episode_count: int
     mean_gap_db: float
+    mean_probes: float
+    mean_rounds: float
+    score_db: float
     mean_gap_interval_db: list[float] | None
     gap_percentiles_db: dict[str, float]
     top1: float
@@ -42,6 +45,7 @@ class Scores:
     worst_group: str | None
     groups: dict[str, dict[str, Any]]
     overhead_reduction: float | None
+    learning_curve: list[list[float]] | None = None
     fit_seconds: float | None = None
     learned_from: str | None = None
     fitted_on: dict[str, Any] | None = None
@@ -64,7 +68,9 @@ class Scores:
         declared = {each.name for each in fields(cls)}
         metrics = {name: value for name, value in row.items() if name not in declared}
         given = {name: value for name, value in row.items() if name in declared}
-        return cls(**given, metrics=metrics, records=records, group_names=group_names)
+        # Before version 2 of the format, the whole budget was spent and nothing had a price.
+        spent = {"mean_probes": row["probes"], "mean_rounds": row["rounds"], "score_db": row["mean_gap_db"]}
+        return cls(**spent | given, metrics=metrics, records=records, group_names=group_names)
 
     @property
     def row(self) -> dict[str, Any]:

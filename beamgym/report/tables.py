@@ -60,6 +60,8 @@ def _figures(row: Scores) -> dict[str, str]:
     return {
         "rounds": str(row.rounds or ""),
         "gap dB (95% interval)": f"{row.mean_gap_db:.2f}{bounds}",
+        "spent": f"{row.mean_probes:.1f} in {row.mean_rounds:.1f}" if row.options.get("stop") and row.probes else "",
+        "score dB": f"{row.score_db:.2f}" if row.score_db != row.mean_gap_db else "",
         "p95": _text(row.gap_percentiles_db["95"], ".1f"),
         "on best": _text(row.top1, ".0%"),
         "in 1 dB": _text(row.within_1db, ".0%"),

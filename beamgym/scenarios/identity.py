@@ -10,6 +10,7 @@ from beamgym import checks
 from beamgym.compiled import kernel
 from beamgym.keys import derive
 
+NOBODY = -1  # pads a row of identities
 _BY_CHANCE = 1e-4
 _FINE_LEVELS = 1000  # more than a receiver's steps give
 
@@ -25,11 +26,17 @@ class Footprint:
     @classmethod
     def of(cls, identities: NDArray, contents: NDArray, blocks: NDArray, some_levels_db: NDArray) -> Self:
         fine = len(np.unique(some_levels_db.round(2))) > _FINE_LEVELS
-        return cls(np.unique(identities), _once_a_block(contents, blocks), fine)
+        return cls(np.setdiff1d(identities, NOBODY), _once_a_block(contents, blocks), fine)
 
     @classmethod
     def of_channels(cls, channels: NDArray) -> Self:
         return cls(np.empty(0, np.int64), np.sort(channel_hashes(channels)), True)
+
+    def joined(self, other: "Footprint | None") -> "Footprint":
+        if other is None:
+            return self
+        identities, contents = np.union1d(self.identities, other.identities), np.union1d(self.contents, other.contents)
+        return Footprint(identities, contents, self.fine and other.fine)
 
     def __post_init__(self) -> None:
         for name in ("identities", "contents"):

@@ -15,7 +15,7 @@ from beamgym.radio.blockage import CORRELATION_DISTANCE_M
 from beamgym.radio.covariances import Deferred, Lags
 from beamgym.radio.decibels import to_db
 from beamgym.scenarios.deployment import Deployment, street_blocks
-from beamgym.scenarios.identity import Footprint, place_identities
+from beamgym.scenarios.identity import NOBODY, Footprint, place_identities
 from beamgym.scenarios.table import SPLITS, SweepTable, split_blocks
 from beamgym.sites.links import Links, static_power_mw
 from beamgym.sites.routes import WALKER_SIZE, Streets, X, Y, find_streets, lags_at, move, power_at
@@ -135,6 +135,10 @@ class Tracking(Deployment):
         walkers, power_mw = map(np.concatenate, zip(*recorded, strict=True))
         splits = np.repeat(np.arange(len(SPLITS), dtype=np.int8), np.multiply(routes, route_slots))
         aps, world = layout.shape[0], worlds[0]
+        # A sweep is a blend of the four points around it, so a fit on it has seen them.
+        identities = place_identities(site.points_m, site.ap_positions_m)[world.corners(walkers)]
+        if block_of_point is None:
+            identities[splits == SPLITS.index("test")] = NOBODY
         return RouteTable(
             to_db(power_mw),
             floor_db=floor_db,
@@ -143,8 +147,7 @@ class Tracking(Deployment):
             blocks=np.arange(len(walkers)) // route_slots,
             noise_power_db=self.noise_dbm,
             positions_m=world.positions_m(walkers),
-            # A sweep is a blend of the four points around it, so a fit on it has seen them.
-            identities=place_identities(site.points_m, site.ap_positions_m)[world.corners(walkers)],
+            identities=identities,
             covariances=Deferred(partial(world.covariances, aps, self.panel), walkers, aps, self.panel),
             codebook=self.serving,
             site=site,

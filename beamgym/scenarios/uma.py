@@ -9,7 +9,7 @@ from beamgym import checks
 from beamgym.options import Options, option
 from beamgym.radio.decibels import to_db
 from beamgym.radio.layout import BeamLayout
-from beamgym.radio.panel import beam_angles_deg
+from beamgym.radio.panel import angles_deg, grid_cosines
 from beamgym.scenarios.identity import row_hashes
 from beamgym.scenarios.table import SweepTable, split_blocks
 from beamgym.scenarios.uma_drop import BEAM_ROWS, Drop, sector_codebook
@@ -63,7 +63,7 @@ class UMa(Options):
         return SweepTable(
             to_db(heard_mw),
             floor_db=_FLOOR_DBM,
-            layout=BeamLayout((receive_beams, *grid), *np.tile(beam_angles_deg(*grid), receive_beams)),
+            layout=BeamLayout((receive_beams, *grid), *np.tile(angles_deg(*grid_cosines(grid)), receive_beams)),
             splits=split_blocks(blocks, split_seed),
             blocks=blocks,
             groups={"indoor": drop["indoor"], "outdoor": ~drop["indoor"], "los": drop["los"], "nlos": ~drop["los"]},
