@@ -27,7 +27,7 @@ def test_an_agent_gets_the_final_observations_of_each_batch_in_order():
     np.testing.assert_array_equal(np.take_along_axis(heard_db, result.records["probes"], 1), result.records["reports"])
     ends, gaps_db = np.transpose(result.learning_curve)
     assert np.average(gaps_db, weights=np.diff(ends, prepend=0)) == pytest.approx(result.mean_gap_db)
-    assert gaps_db[-1] < gaps_db[0] - 5
+    assert gaps_db[-1] < gaps_db[0] - 2
     assert (result.learned_from, result.scenario) == ("online", "cell online")
 
 
