@@ -28,7 +28,7 @@ ON_CPU: dict[str, Any] = {"precision": "single", "device": "cpu"}
 CARRIER_HZ = 30e9
 FREQUENCIES_HZ = subcarrier_frequencies(55, 12 * 120e3, **ON_CPU)  # the resource blocks of 80 MHz
 _SECTORS = 3
-_DROPS = 5  # in a batch; each has a user in each of the 21 sectors
+_DROPS = 2  # in a batch; each has a user in each of the 21 sectors
 BATCH_USERS = _DROPS * 7 * _SECTORS
 # TR 38.901 table 7.5-5: the rays of the two strongest clusters arrive in three groups, this many delay spreads late.
 _GROUP_OF_RAY = torch.tensor([0] * 8 + [1] * 4 + [2] * 4 + [1, 1, 0, 0])

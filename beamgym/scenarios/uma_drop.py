@@ -56,17 +56,19 @@ class Drop:
 
         from beamgym.scenarios import uma_channels
 
-        console, batches = Console(stderr=True), []
+        console = Console(stderr=True)
         starts = range(0, self.users, uma_channels.BATCH_USERS)
-        for start in track(
-            starts, "Dropping users, once", console=console, transient=True, disable=not console.is_terminal
-        ):
+        arrays: dict[str, NDArray] = {}
+        for start in track(starts, "Dropping users", console=console, transient=True, disable=not console.is_terminal):
             # Each setting has users of its own, so that a fit on one has seen nothing of another's test users.
             rng = np.random.default_rng([start, round(self.indoor * 1e6), round(self.isd_m * 1e3)])
             links = uma_channels.draw_links(int(rng.integers(2**63)), self.indoor, self.isd_m)
-            facts = {name: getattr(links, name) for name in ("positions_m", "indoor", "los", "path_loss_db")}
-            batches.append(facts | self._kept(uma_channels.fading(links, PANEL, USER_ELEMENTS).numpy(), rng))
-        return {name: np.concatenate([batch[name] for batch in batches])[: self.users] for name in batches[0]}
+            batch = {name: getattr(links, name) for name in ("positions_m", "indoor", "los", "path_loss_db")}
+            batch |= self._kept(uma_channels.fading(links, PANEL, USER_ELEMENTS).numpy(), rng)
+            arrays = arrays or {name: np.empty((self.users, *a.shape[1:]), a.dtype) for name, a in batch.items()}
+            for name, values in batch.items():
+                arrays[name][start : start + len(values)] = values[: self.users - start]
+        return arrays
 
     def _kept(self, channels: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
         users, _, _, samples, antennas = channels.shape
