@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.radio.panel import beam_cosines
+from beamgym.radio.panel import grid_cosines, steering
 from beamgym.storage import read_archive, write_archive
 
 PANEL = (4, 8)  # a sector's rows and columns of elements
@@ -72,7 +72,7 @@ class Drop:
 
     def _kept(self, channels: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
         users, _, _, samples, antennas = channels.shape
-        receive_beams = _steering(beam_cosines(1, USER_ELEMENTS)[1], USER_ELEMENTS)
+        receive_beams = steering(*grid_cosines((1, USER_ELEMENTS)), (1, USER_ELEMENTS))
         heard = receive_beams.conj() @ channels.reshape(users, 2, USER_ELEMENTS, -1)
         heard = heard.reshape(users, -1, samples, antennas)
         # A level is the mean over the band and the sector's two polarisations, and the sum over the user's two.
@@ -90,11 +90,7 @@ class Drop:
 
 def sector_codebook(beams: int) -> NDArray:
     """The grid that the sites' panels have too, as (beams, antennas) of unit norm. Azimuth varies fastest."""
-    return np.kron(*map(_steering, beam_cosines(BEAM_ROWS, beams // BEAM_ROWS), PANEL))
-
-
-def _steering(cosines: NDArray, elements: int) -> NDArray:
-    return (np.exp(1j * np.pi * cosines[:, None] * np.arange(elements)) / elements**0.5).astype(np.complex64)
+    return steering(*grid_cosines((BEAM_ROWS, beams // BEAM_ROWS)), PANEL)
 
 
 def _cache_folder() -> Path:

@@ -94,6 +94,13 @@ def test_the_receive_beams_are_those_of_the_pairs():
     assert np.bincount(errors_db.argmin(axis=1), minlength=8).min() > 10
 
 
+def test_a_serving_beam_has_the_same_level_as_a_probe_only_one():
+    usual = table()
+    np.testing.assert_allclose(
+        table(probing_beams=usual.codebook[:, None]).sweeps_db[:, 32:], usual.sweeps_db, atol=0.01
+    )
+
+
 def test_users_keep_their_identity_under_other_beams_and_noise_but_not_in_another_setting():
     usual, quiet = table(), table(noise_figure_db=3)
     assert (usual.noise_power_db, quiet.noise_power_db, quiet.floor_db) == (-113, -120, usual.floor_db)
