@@ -7,12 +7,13 @@ import numpy as np
 
 from beamgym import checks
 from beamgym.options import Options, option
+from beamgym.radio.covariances import Factors, in_parts
 from beamgym.radio.decibels import to_db
 from beamgym.radio.layout import BeamLayout
 from beamgym.radio.panel import angles_deg, grid_cosines
 from beamgym.scenarios.identity import row_hashes
 from beamgym.scenarios.table import SweepTable, split_blocks
-from beamgym.scenarios.uma_drop import BEAM_ROWS, Drop, sector_codebook
+from beamgym.scenarios.uma_drop import BEAM_ROWS, PANEL, Drop, sector_codebook
 
 _POWER_DBM = 40 - 10 * np.log10(55 * 12)  # in each resource element of 80 MHz
 _THERMAL_NOISE_DBM = -123.0  # in 120 kHz
@@ -40,7 +41,7 @@ class UMa(Options):
     ue_beams: str = option(
         "best",
         'The user listens on the receive beam of its "best" pair, or on a "random" one. With "pairs", the actions are '
-        "the pairs, and each of the 8 receive beams takes the place of an access point.",
+        "the pairs, and each of the 8 receive beams takes the place of an access point; it has no probe-only beams.",
         checks.one_of,
         ("best", "random", "pairs"),
     )
@@ -53,11 +54,14 @@ class UMa(Options):
     def table(self, split_seed: int) -> SweepTable:
         drop = Drop(self.users, self.indoor, self.isd_m, self.beams, self.ue_beams).arrays()
         power_mw = 10 ** (np.float32(_POWER_DBM - drop["path_loss_db"][:, None]) / 10)
+        codebook = sector_codebook(self.beams)
         if self.ue_beams == "pairs":
-            heard_mw = power_mw * drop["gains"]
+            covariances, heard_mw = None, power_mw * drop["gains"]
         else:
-            factors = drop["factors"].astype(np.float32).view(np.complex64) * np.sqrt(power_mw[..., None])
-            heard_mw = (abs(factors @ sector_codebook(self.beams).conj().T) ** 2).sum(axis=1)
+            factors = drop["factors"].astype(np.float32).view(np.complex64)
+            factors *= np.sqrt(power_mw[..., None])
+            covariances = Factors(factors[:, None], PANEL)
+            heard_mw = np.vstack([part.beam_powers(codebook) for part in in_parts(covariances)])
         receive_beams, grid = heard_mw.shape[1] // self.beams, (BEAM_ROWS, self.beams // BEAM_ROWS)
         blocks = np.arange(self.users)
         return SweepTable(
@@ -70,4 +74,6 @@ class UMa(Options):
             noise_power_db=_THERMAL_NOISE_DBM + self.noise_figure_db,
             positions_m=drop["positions_m"].astype(float),
             identities=row_hashes(np.c_[drop["positions_m"], drop["path_loss_db"]], -np.inf)[:, None],
+            covariances=covariances,
+            codebook=codebook,
         )
