@@ -16,6 +16,8 @@ from beamgym.agents.imputers.miss_forest import MissForest
 from beamgym.agents.imputers.neighbours import NearestNeighbours
 from beamgym.agents.imputers.random_forest import RandomForest
 from beamgym.agents.ppo.agent import PPO
+from beamgym.agents.probing.learned import LearnedProbes
+from beamgym.agents.probing.matched import Compressive, Hierarchical
 from beamgym.agents.sb3 import SB3Agent
 from beamgym.agents.trackers import Hold, Neighbours
 
@@ -26,12 +28,15 @@ __all__ = [
     "Bayes",
     "CoarseToFine",
     "CodebookLearner",
+    "Compressive",
     "ConditionalGAN",
     "Direct",
     "DirectedSearch",
     "FixedSet",
+    "Hierarchical",
     "Hold",
     "ImbalancedLearning",
+    "LearnedProbes",
     "MissForest",
     "NearestNeighbours",
     "Neighbours",
@@ -56,6 +61,9 @@ BUILT_IN: dict[str, Any] = {
     "fixed": FixedSet,
     "coarse-to-fine": CoarseToFine,
     "bayes": Bayes,
+    "hierarchical": Hierarchical,
+    "compressive": Compressive,
+    "learned-probes": LearnedProbes,
     "ppo": PPO,
     "hold": Hold,
     "neighbours": Neighbours,

@@ -10,12 +10,14 @@ from torch import Tensor
 
 from beamgym.agents.networks import Network, layers
 from beamgym.agents.ppo.features import Features
+from beamgym.envs.game import Game
 
 ENVS = 512
 _HORIZON, _BATCH = 16, 1024
-_DISCOUNT, _TRACE, _CLIP = 0.9, 0.8, 0.2
+_DISCOUNT, _MILD_DISCOUNT, _TRACE, _CLIP = 0.9, 0.99, 0.8, 0.2
 _VALUE_WEIGHT, _ENTROPY_WEIGHT = 0.5, 0.005
-_GUIDE_SOFTNESS, _GUIDE_CAP = 0.2, 2.0  # in spreads of the levels
+_GUIDE_SOFTNESS, _GUIDE_CAP, _GUIDE_BASE = 0.2, 2.0, 0.05  # in spreads of the levels
+_STOP_SHARE = 0.5  # a beam's label is only a part of its gain, which it shares with its neighbours
 
 
 class Rollout(NamedTuple):
@@ -25,7 +27,7 @@ class Rollout(NamedTuple):
     log_probs: Tensor
     advantages: Tensor
     returns: Tensor
-    guides: Tensor  # (samples, beams): the supervised loss's unnormalised labels
+    guides: Tensor  # (samples, actions): the supervised loss's unnormalised labels
 
 
 def train(agent: Any, envs: Any, features: Features, reports: int) -> Iterator[tuple[int, float, Network]]:
@@ -37,11 +39,12 @@ def train(agent: Any, envs: Any, features: Features, reports: int) -> Iterator[t
     optimiser = torch.optim.Adam(network.parameters(), agent.learning_rate, fused=True)
     updates = -(-agent.steps // (ENVS * _HORIZON))
     gaps_db: list[float] = []
+    probe_only = slice(envs.game.serving_beams, envs.game.beams)
     for update in range(updates):
         optimiser.param_groups[0]["lr"] = agent.learning_rate * (1 - update / updates)
         rollout, observations = _roll_out(network, envs, features, observations, gaps_db, agent.device)
         for rows in torch.randperm(ENVS * _HORIZON).split(_BATCH):
-            loss = _loss(network, Rollout(*(column[rows] for column in rollout)), agent.guidance)
+            loss = _loss(network, Rollout(*(column[rows] for column in rollout)), agent.guidance, probe_only)
             optimiser.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -56,7 +59,7 @@ def _policy(network: torch.nn.Module, inputs: Tensor, allowed: Tensor) -> tuple[
     return torch.where(allowed, outputs[:, :-1], -1e4).log_softmax(1), outputs[:, -1]
 
 
-def _loss(network: torch.nn.Module, batch: Rollout, guidance: float) -> Tensor:
+def _loss(network: torch.nn.Module, batch: Rollout, guidance: float, probe_only: slice) -> Tensor:
     log_probs, values = _policy(network, batch.inputs, batch.allowed)
     ratio = (log_probs.gather(1, batch.actions)[:, 0] - batch.log_probs).exp()
     clipped = ratio.clamp(1 - _CLIP, 1 + _CLIP)
@@ -64,6 +67,10 @@ def _loss(network: torch.nn.Module, batch: Rollout, guidance: float) -> Tensor:
     value_loss = (values - batch.returns).square().mean()
     floored = log_probs.clamp(min=-30)  # smaller probabilities would be slow denormals
     entropy_loss = (floored.exp() * floored).sum(1).mean()
+    if probe_only.start < probe_only.stop:  # the truth cannot say which of them informs: that is left to the rewards
+        log_probs = log_probs.clone()
+        log_probs[:, probe_only] = -1e4
+        log_probs = log_probs.log_softmax(1)
     guidance_loss = -(batch.guides * log_probs).sum(1).mean()
     return policy_loss + _VALUE_WEIGHT * value_loss + _ENTROPY_WEIGHT * entropy_loss + guidance * guidance_loss
 
@@ -82,7 +89,7 @@ def _roll_out(
             break
         cumulative = log_probs.clamp(min=-60).exp().cumsum(1)
         actions = torch.searchsorted(cumulative, (1 - torch.rand(ENVS, 1).to(device)) * cumulative[:, -1:])
-        guides = _guides(torch.from_numpy(envs.true_sweep_db).to(device) / features.spread_db, allowed)
+        guides = _guides(torch.from_numpy(envs.scored_sweep_db).to(device), allowed, envs.game, features.spread_db)
         observations, rewards, terminated, truncated, infos = envs.step(actions[:, 0].cpu().numpy())
         if "gap_db" in (outcome := infos.get("final_info", infos)):
             gaps_db.append(outcome["gap_db"].mean())
@@ -93,27 +100,39 @@ def _roll_out(
     inputs, allowed, actions, log_probs, guides, all_values, rewards, goes_on = map(
         torch.stack, zip(*steps, strict=True)
     )
-    advantages = _advantages(rewards, all_values, values, goes_on)
+    # Discounting lowers the variance, but would tax a probe that only informs, and distort the price of going on.
+    discount = _DISCOUNT if envs.game.observation.actions == envs.game.serving_beams else _MILD_DISCOUNT
+    advantages = _advantages(rewards, all_values, values, goes_on, discount)
     normalised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
     columns = (inputs, allowed, actions, log_probs, normalised, advantages + all_values, guides)
     return Rollout(*(column.flatten(0, 1) for column in columns)), observations
 
 
-def _advantages(rewards: Tensor, values: Tensor, last_values: Tensor, goes_on: Tensor) -> Tensor:
+def _advantages(rewards: Tensor, values: Tensor, last_values: Tensor, goes_on: Tensor, discount: float) -> Tensor:
     """Generalised advantage estimation, on (steps, envs). `last_values` are those after the last step."""
     next_values = torch.cat([values[1:], last_values[None]])
-    advantages = rewards + _DISCOUNT * goes_on * next_values - values
+    advantages = rewards + discount * goes_on * next_values - values
     for step in reversed(range(len(rewards) - 1)):
-        advantages[step] += _DISCOUNT * _TRACE * goes_on[step] * advantages[step + 1]
+        advantages[step] += discount * _TRACE * goes_on[step] * advantages[step + 1]
     return advantages
 
 
-def _guides(levels: Tensor, allowed: Tensor) -> Tensor:
-    """Labels that favour the strongest allowed beams, in all as much as there is still to gain."""
+def _guides(levels_db: Tensor, allowed: Tensor, game: Game, spread_db: float) -> Tensor:
+    """Labels that favour the strongest allowed serving beams, in all as much as there is still to gain.
+
+    Stopping is labelled with the price that it saves, so it wins once no beam is expected to gain as much.
+    """
+    levels, open_beams = levels_db[:, : game.serving_beams] / spread_db, allowed[:, : game.serving_beams]
     best = levels.amax(1, keepdim=True)
-    found = torch.where(allowed, levels.amin(1, keepdim=True), levels).amax(1, keepdim=True)
-    labels = ((levels - best) / _GUIDE_SOFTNESS).clamp(min=-30).exp() * allowed
-    return labels * ((0.05 + (best - found).clamp(max=_GUIDE_CAP)) / labels.sum(1, keepdim=True))
+    found = torch.where(open_beams, levels.amin(1, keepdim=True), levels).amax(1, keepdim=True)
+    labels = ((levels - best) / _GUIDE_SOFTNESS).clamp(min=-30).exp() * open_beams
+    to_gain = (best - found).clamp(max=_GUIDE_CAP) + (0 if game.rules.stop else _GUIDE_BASE)
+    guides = torch.zeros(allowed.shape, device=allowed.device)
+    guides[:, : game.serving_beams] = labels * (to_gain / (labels.sum(1, keepdim=True) + 1e-30))
+    if game.rules.stop:
+        price_db = game.rules.probe_cost_db + game.rules.round_cost_db * len(game.rounds) / game.probes
+        guides[:, -1] = allowed[:, -1] * _STOP_SHARE * price_db / spread_db
+    return guides
 
 
 @contextmanager

@@ -22,6 +22,7 @@ class Game:
         horizon: The slots between naming a beam and scoring it.
         noise_db, step_db, floor_db: A report's Gaussian error, quantisation step and weakest level.
         samples, noise_power_db: What a report averages, and the noise on the scale of the levels; each may be None.
+        silence_db: About what a beam reports if it carries no signal: the noise, or else the floor.
         beams: How many beams can be probed. With `rules.stop`, this number is also the action that stops.
         serving_beams: How many of them, from the first on, can serve.
         layout: What the serving beams stand for: `shape`, and each one's `ap`, `azimuth_deg` and `zenith_deg`.
@@ -43,6 +44,7 @@ class Game:
         self.horizon = getattr(table, "horizon", 0)
         self.noise_db, self.step_db, self.floor_db = self.rules.noise_db, self.rules.step_db, table.floor_db
         self.samples, self.noise_power_db = self.rules.samples_on(table), table.noise_power_db
+        self.silence_db = max(self.floor_db, table.noise_power_db or 0.0) if self.samples else self.floor_db
         self.beams, self.serving_beams = table.beams, table.serving_beams
         self.panel: Any = None if spatial is None else spatial.panel
         self.aps: Any = None if spatial is None else spatial.aps

@@ -10,12 +10,13 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from beamgym.envs.games import Games
-from beamgym.radio import ula
+from beamgym.radio import panel, ula
 from beamgym.scenarios.table import SweepTable
 from beamgym.sites.site import Site
 
 _PROBED, _SERVED, _BEST, _USER = "#e69f00", "#d11141", "#00b4d8", "#111111"
 _RAY_M = 28.0
+_LOBE_V = -0.2
 _MAX_DRAWN = 3000
 
 
@@ -26,16 +27,18 @@ def render(games: Games, i: int) -> NDArray:
     served = [int(game["served_beam"])] if game["served_beam"] >= 0 else []
     best = [int(game["best_beam"])] if table.reference_beam is None else []
     figure = Figure(figsize=(8.4, 4), dpi=80)
-    levels = figure.add_axes(
-        (0.56, 0.2, 0.42, 0.68) if table.site or table.codebook is not None else (0.08, 0.2, 0.9, 0.68)
-    )
-    _draw_levels(levels, table, games.true_sweeps_db()[i], probed, served, best)
+    has_scene = table.site or table.channels is not None
+    levels = figure.add_axes((0.56, 0.2, 0.42, 0.68) if has_scene else (0.08, 0.2, 0.9, 0.68))
+    true_db = games.true_sweeps_db()[i, : table.serving_beams]
+    _draw_levels(levels, table, true_db, probed[probed < table.serving_beams], served, best)
     if table.site is not None and (positions_m := games.positions_m()) is not None:
         _draw_street(figure.add_axes((0.01, 0.02, 0.47, 0.88)), table, table.site, positions_m[i], probed, served)
     elif table.codebook is not None and table.channels is not None:
         _draw_cell(
             figure.add_axes((0.06, -0.08, 0.39, 1.05), polar=True),
-            table.codebook,
+            table.codebook
+            if table.probing_codebook is None
+            else np.vstack([table.codebook, table.probing_codebook[:, 0]]),
             table.channels,
             table.users("train"),
             game["row"],
@@ -136,7 +139,9 @@ def _draw_street(
     draw_site(axes, site)
     axes.autoscale(False)
     assert table.layout.azimuth_deg is not None
-    for beam, colour in _coloured(probed, served):
+    if table.probing_codebook is not None and table.spatial and len(probed) and probed[-1] >= table.serving_beams:
+        _draw_lobes(axes, site, table.probing_codebook[probed[-1] - table.serving_beams], table.spatial.panel)
+    for beam, colour in _coloured(probed[probed < table.serving_beams], served):
         ap = table.layout.ap[beam]
         angle_rad = site.ap_azimuths_rad[ap] + np.radians(table.layout.azimuth_deg[beam])
         start_m = site.ap_positions_m[ap, :2]
@@ -147,6 +152,20 @@ def _draw_street(
         )
     axes.plot(*position_m[:2], "*", color=_USER, markersize=12, markeredgecolor="w", zorder=7)
     axes.set_axis_off()
+
+
+def _draw_lobes(axes: Axes, site: Site, probe: NDArray, elements: tuple[int, int]) -> None:
+    """What each AP sends of one probe, as its amplitude over azimuth, a little under the horizon."""
+    azimuths_rad = np.linspace(-np.pi / 2, np.pi / 2, 181)
+    waves = panel.steering(
+        np.full(len(azimuths_rad), _LOBE_V), np.sin(azimuths_rad) * (1 - _LOBE_V**2) ** 0.5, elements
+    )
+    amplitudes = np.sqrt(ula.gains(waves, probe).T * np.cos(azimuths_rad).clip(0))
+    lobes_m = amplitudes * (1.5 * _RAY_M / amplitudes.max())
+    for start_m, facing_rad, lobe_m in zip(site.ap_positions_m, site.ap_azimuths_rad, lobes_m, strict=True):
+        angles_rad = facing_rad + azimuths_rad
+        outline_m = start_m[0] + lobe_m * np.cos(angles_rad), start_m[1] + lobe_m * np.sin(angles_rad)
+        axes.fill(*outline_m, color=_PROBED, alpha=0.8, linewidth=0, zorder=3)
 
 
 def _draw_cell(

@@ -44,11 +44,17 @@ def random_probes(aps: int, antennas: int, count: int = _RANDOM_PROBES, seed: in
 
 def wide_probes(serving: NDArray, aps: int, panel: tuple[int, int]) -> NDArray:
     """For each AP in turn, a wide beam over each eight of its `serving` beams, in order of azimuth."""
-    groups = np.array_split(by_azimuth(serving, panel), max(len(serving) // _NARROW_PER_WIDE, 1))
-    return from_each_ap(np.array([wide_beam(serving[group], panel) for group in groups]), aps)
+    beams = wide_beams(serving, panel, max(len(serving) // _NARROW_PER_WIDE, 1))
+    return (np.eye(aps, dtype=np.complex64)[:, None, :, None] * beams[:, None]).reshape(-1, aps, beams.shape[1])
 
 
-def wide_beam(narrow: NDArray, panel: tuple[int, int]) -> NDArray:
+def wide_beams(serving: NDArray, panel: tuple[int, int], count: int) -> NDArray:
+    """(count, antennas): beams that divide one AP's `serving` beams among them by azimuth."""
+    by_azimuth = np.lexsort(np.round(cosines_of(serving, panel), 4))
+    return np.array([_wide_beam(serving[group], panel) for group in np.array_split(by_azimuth, count)])
+
+
+def _wide_beam(narrow: NDArray, panel: tuple[int, int]) -> NDArray:
     """The sub-array, and its steering, whose weakest gain in the directions of these narrow beams is the largest."""
     lines = []
     for cosines, size in zip(cosines_of(narrow, panel), panel, strict=True):
@@ -57,16 +63,6 @@ def wide_beam(narrow: NDArray, panel: tuple[int, int]) -> NDArray:
         on = 1 + (np.square(abs(fields)).min(axis=0) / (elements + 1)).round(6).argmax()
         lines.append(np.exp(1j * np.pi * centre * elements) * (elements < on) / np.sqrt(on))
     return np.outer(*lines).ravel().astype(np.complex64)
-
-
-def from_each_ap(beams: NDArray, aps: int) -> NDArray:
-    """The same (beams, antennas) from one AP after another."""
-    return (np.eye(aps, dtype=np.complex64)[:, None, :, None] * beams[:, None]).reshape(-1, aps, beams.shape[1])
-
-
-def by_azimuth(beams: NDArray, panel: tuple[int, int]) -> NDArray:
-    """The order of these beams along the panel's rows, and then along its columns."""
-    return np.lexsort(np.round(cosines_of(beams, panel), 4))
 
 
 def cosines_of(beams: NDArray, panel: tuple[int, int]) -> tuple[NDArray, NDArray]:

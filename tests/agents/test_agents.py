@@ -20,6 +20,7 @@ SMALL = {
     "mf": {"trees": 2, "passes": 1},
     "cgan": {"pretrain_epochs": 1, "epochs": 1},
     "fixed": {"steps": 20},
+    "learned-probes": {"steps": 20},
     "ppo": {"steps": 1, "width": 8},
     "nn": {"rounds": 1},
     "il": {"rounds": 1, "subsets": 2},
@@ -50,6 +51,7 @@ def test_an_agent_repeats_saves_and_runs_on_any_schedule(name, tmp_path):
         for other in others:
             np.testing.assert_array_equal(other.records["probes"], first.records["probes"])
         beams = 4 if hasattr(agent, "codebook") else 20 if env == "tracking" else 8
+        beams += len(getattr(agent, "probing_codebook", ()))
         distinct = {len(set(row)) for row in first.records["probes"].tolist()}
         assert name == "bayes" or distinct == {min(first.probes, beams)}  # bayes may choose to repeat a probe
 
@@ -57,7 +59,7 @@ def test_an_agent_repeats_saves_and_runs_on_any_schedule(name, tmp_path):
 @pytest.mark.parametrize("name", [path.stem for path in sorted(STORED.glob("agents-1/*.npz"))])
 def test_agents_stored_in_format_1_still_play_the_same(name):
     env, options = small_case(name)
-    result = beamgym.evaluate(str(STORED / "agents-1" / f"{name}.npz"), env, episodes=10, **options)
+    result = beamgym.evaluate(str(STORED / "agents-1" / f"{name}.npz"), env, episodes=10, samples=None, **options)
     assert result.mean_gap_db == pytest.approx(
         json.loads((STORED / "agents-1" / "gaps.json").read_text())[name], abs=1e-3
     )

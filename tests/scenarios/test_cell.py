@@ -94,7 +94,7 @@ def test_own_channels_are_read_whatever_their_scale(tmp_path, name, save):
         ({"channels": CHANNELS, "antennas": 16}, "8 antennas"),
         ({"codebook": np.ones((4, 64), complex)}, "not phase-only"),
         ({"codebook": ula.dft_codebook(4, 8)}, "64 antennas"),
-        ({"codebook": "none.npz"}, "no agent file"),
+        ({"codebook": "none.npz"}, "no codebook file"),
     ],
 )
 def test_bad_cells_are_named(options, message):

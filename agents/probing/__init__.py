@@ -1,0 +1,1 @@
+"""Agents that bring probe-only beams of their own."""

@@ -1,0 +1,66 @@
+"""What the agents with probes of their own share."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import checks
+from beamgym.agents.base import RankingAgent, leading_probes, top_unprobed
+from beamgym.envs.observation import View
+from beamgym.radio.probes import checked_beams
+from beamgym.task import Task
+
+
+@dataclass(eq=False)
+class ProbingAgent(RankingAgent):
+    """Starts with its own probes, ranks the serving beams by their reports, and confirms the top K.
+
+    The first probes fill as many whole rounds as fit in two thirds of the budget, and at least one.
+    """
+
+    uses_probe_only: ClassVar[bool] = True
+    probing_codebook: NDArray = field(init=False, repr=False)
+
+    @property
+    def set_b(self) -> NDArray:
+        """The indices of the probes that it starts with."""
+        return np.arange(self.layout.serving_beams, self.read_beams)
+
+    def first_probes(self, task: Task) -> int:
+        """How many probes it starts with in this game. Raises `ValueError` if it cannot play it."""
+        if task.panel is None or task.codebook is None or len(task.codebook) * task.aps != task.serving_beams:
+            raise ValueError("it sends beams of its own, and this scenario has only levels: use fixed or bayes")
+        count = leading_probes(task.rounds, 0.67)
+        if count == task.probes and task.serve != "chosen":
+            raise ValueError('its own probes cannot serve, so it needs a second round, or serve="chosen"')
+        return count
+
+    def check(self, beams: int) -> None:
+        _, aps, antennas = checks.stored_array("probing_codebook", self.probing_codebook, (None,) * 3, "c").shape
+        checked_beams("probing_codebook", self.probing_codebook, aps, antennas)
+
+    def scores(self, view: View) -> NDArray:
+        """(episodes, serving beams), higher for the beams that are likelier to be best."""
+        raise NotImplementedError
+
+    def plan(self, view: View, count: int) -> NDArray:
+        made = self.probes - int(view.left[0])
+        first = np.tile(self.set_b[made : made + count], (len(view.left), 1))
+        if first.shape[1] == count:
+            return first
+        probed = view.probed[:, : self.layout.serving_beams]
+        return np.hstack([first, top_unprobed(self.scores(view), probed, count - first.shape[1])])
+
+    def estimate_db(self, view: View) -> NDArray:
+        """The scores; or, once there are any, the confirming reports, with the scores as far as they still count."""
+        scores, reports_db = self.scores(view), view.reports_db[:, : self.layout.serving_beams]
+        confirmed = ~np.isnan(reports_db)
+        weighed_db = np.where(confirmed, reports_db + self.score_weight_db * scores, -np.inf)
+        return np.where(confirmed.any(axis=1, keepdims=True), weighed_db, scores)
+
+    @property
+    def score_weight_db(self) -> float:
+        """What a unit of score is worth beside a confirming report."""
+        return 1e-3

@@ -1,0 +1,76 @@
+"""Probes that are learned together with the network that reads them."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import checks
+from beamgym.agents.networks import Network, seeded_torch
+from beamgym.agents.probing.base import ProbingAgent
+from beamgym.envs.observation import View
+from beamgym.options import option
+from beamgym.task import Task
+
+_MAX_LAGS = 10_000_000
+_PRIOR_WEIGHT = 0.5  # in dB of report, for each nat of the network's log-odds and each dB² of report error
+
+
+@dataclass(eq=False)
+class LearnedProbes(ProbingAgent):
+    """Learns its first round's beams and a ranking together, from channels; later rounds confirm the top K.
+
+    A probe is sent from all APs at once, with one AP's power in all. The learned probes fill as many whole rounds as
+    fit in two thirds of the budget, and at least one.
+
+    Example:
+        >>> agent = beamgym.fit(LearnedProbes(steps=20), "dmimo", probes=[4, 2], survey_size=300)
+        >>> agent.probing_codebook.shape
+        (4, 10, 32)
+    """
+
+    steps: int = option(4000, "The training steps.", checks.integer)
+    bits: int | None = option(None, "The resolution of the phase shifters; by default exact.", checks.integer, 1, 16)
+    joint: bool = option(True, "Several APs may send one probe together.", checks.one_of, (False, True))
+    learn_probes: bool = option(True, "If not, the probes stay as they start.", checks.one_of, (False, True))
+    augmentation: float = option(
+        1.0, "How strongly the training links are disturbed, so that it does not memorise the map.", checks.number, 0, 4
+    )
+    device: str = option("cpu", "The torch device to train on.")
+    ranker: Network = field(init=False, repr=False)
+    centre_db: float = field(init=False, repr=False)
+    report_error_db: float = field(init=False, repr=False)
+
+    def learn(self, task: Task) -> None:
+        count = self.first_probes(task)
+        from beamgym.agents.probing.training import train
+
+        links = task.covariances(size=max(_MAX_LAGS // (2 * task.aps * math.prod(task.panel)), 1))
+        self.report_error_db = math.hypot(task.noise_db, task.rules.bias_db, task.step_db / 12**0.5)
+        with seeded_torch(task.seed, self.device):
+            self.probing_codebook, self.ranker, self.centre_db = train(self, task, links, count)
+
+    def check(self, beams: int) -> None:
+        super().check(beams)
+        self.ranker.check(feature_count(len(self.probing_codebook)), beams - len(self.probing_codebook))
+
+    def scores(self, view: View) -> NDArray:
+        levels_db = view.reports_db[:, -len(self.probing_codebook) :] - np.float32(self.centre_db)
+        return self.ranker(features(np.nan_to_num(levels_db), (~np.isnan(levels_db)).astype(np.float32)))
+
+    @property
+    def score_weight_db(self) -> float:
+        return _PRIOR_WEIGHT * self.report_error_db**2
+
+
+def feature_count(probes: int) -> int:
+    return features(np.zeros((1, probes)), np.ones((1, probes))).shape[1]
+
+
+def features(levels_db: Any, reported: Any, xp: Any = np) -> Any:
+    """What the network sees of a round, in NumPy or torch. `reported` is 1, or 0 where the level is to be ignored."""
+    mean_db = (levels_db * reported).sum(1)[:, None] / reported.sum(1)[:, None].clip(1)
+    relative_db = (levels_db - mean_db) * reported
+    return xp.concatenate([mean_db / 10, relative_db / 6, xp.tanh(relative_db / 3), 1 - reported], 1)

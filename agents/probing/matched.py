@@ -1,0 +1,137 @@
+"""Untrained searches that know only the array: they match the powers heard to those of one path."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import checks
+from beamgym.agents.base import top_unprobed
+from beamgym.agents.probing.base import ProbingAgent
+from beamgym.envs.observation import View
+from beamgym.radio import probes, ula
+from beamgym.radio.panel import steering
+from beamgym.task import Task
+
+_OFFSETS = np.array([-1 / 3, 0, 1 / 3])  # of the paths tried around each serving beam, in beamwidths
+_CAUTION = 0.01  # against explaining a strong report by a null, in the gains of one element
+
+
+@dataclass(eq=False)
+class MatchedSearch(ProbingAgent):
+    """A beam's score is the share of the amplitudes heard that one path in its direction explains."""
+
+    serving: NDArray = field(init=False, repr=False)  # (beams, antennas), of each AP
+    paths: NDArray = field(init=False, repr=False)  # (beams · offsets, antennas): the array's response to each
+    silence_db: float = field(init=False, repr=False)
+
+    def design(self, task: Task, count: int) -> NDArray:
+        """The probing codebook, for `count` first probes."""
+        raise NotImplementedError
+
+    def learn(self, task: Task) -> None:
+        self.probing_codebook, self.serving = self.design(task, self.first_probes(task)), np.asarray(task.codebook)
+        v, u = probes.cosines_of(self.serving, task.panel)
+        around_u = (u[:, None] + _OFFSETS * 2 / max(task.panel[1], len(np.unique(u.round(4))))).ravel()
+        self.paths = steering(np.repeat(v, len(_OFFSETS)), around_u, task.panel) * self.serving.shape[1] ** 0.5
+        self.silence_db = task.silence_db
+        vars(self).pop("_amplitudes", None)
+
+    def check(self, beams: int) -> None:
+        super().check(beams)
+        count, aps, antennas = self.probing_codebook.shape
+        checks.stored_array("serving", self.serving, ((beams - count) // aps, antennas), "c")
+        checks.stored_array("paths", self.paths, (len(self.serving) * len(_OFFSETS), antennas), "c")
+
+    def scores(self, view: View) -> NDArray:
+        (narrow, own), serving_beams = self._amplitudes, self.layout.serving_beams
+        power = np.nan_to_num(10 ** ((view.reports_db - self.silence_db) / 10) - 1).clip(0)
+        heard, measured = np.sqrt(power / (power.sum(axis=1, keepdims=True) + 1e-9)), view.probed & ~view.pending
+
+        def summed(values: NDArray, exponent: int) -> NDArray:
+            """Over the beams, for each path. A serving beam has only its own AP's paths."""
+            of_own_ap = values[:, :serving_beams].reshape(-1, len(self.serving)) @ narrow**exponent
+            return of_own_ap.reshape(len(values), -1) + values[:, serving_beams:] @ own**exponent
+
+        explained = summed(heard, 1) ** 2 / (summed(measured.astype(np.float32), 2) + _CAUTION)
+        return explained.reshape(len(heard), serving_beams, -1).max(axis=2)
+
+    @cached_property
+    def _amplitudes(self) -> tuple[NDArray, NDArray]:
+        """What each path gives in an AP's serving beams, and each path of each AP in each probe."""
+        own = [ula.gains(self.paths, beams).T for beams in self.probing_codebook.swapaxes(0, 1)]
+        narrow = ula.gains(self.paths, self.serving).T
+        return np.sqrt(narrow + self.scattered), np.sqrt(np.hstack(own) + self.scattered / len(own))
+
+    @property
+    def scattered(self) -> float:
+        """What any beam collects from other paths, as a share of what one element does from the main one."""
+        return 0.01
+
+
+@dataclass(eq=False)
+class Compressive(MatchedSearch):
+    """Probes with pseudo-random beams from all APs at once, matches on power alone, and confirms the top K.
+
+    Example:
+        >>> beamgym.evaluate(Compressive(), "cell", probes=[16, 4], snr_db=20, episodes=50).mean_gap_db < 4
+        True
+    """
+
+    def design(self, task: Task, count: int) -> NDArray:
+        return probes.random_probes(task.aps, task.panel[0] * task.panel[1], count, task.seed)
+
+    @property
+    def scattered(self) -> float:
+        return 0.05 * self.probing_codebook.shape[1]  # every AP is heard in each probe
+
+
+@dataclass(eq=False)
+class Hierarchical(MatchedSearch):
+    """Sweeps wide beams, and then the narrow ones under the strongest, as networks do today.
+
+    The wide beams divide the APs and their azimuths evenly; if there are fewer of them than APs, several APs share one.
+    The neighbouring wide beams' reports order the narrow ones. If a wide beam covers many, and there are rounds to
+    spare, beams of a middle width come between.
+
+    Example:
+        >>> beamgym.evaluate(Hierarchical(), "cell", probes=[8, 4], episodes=50).mean_gap_db < 2
+        True
+    """
+
+    wide: int = field(init=False, repr=False)  # the first of its probes; the others are of the middle width
+
+    @property
+    def set_b(self) -> NDArray:
+        return super().set_b[: self.wide]
+
+    def design(self, task: Task, count: int) -> NDArray:
+        serving, aps = np.asarray(task.codebook), task.aps
+        if set(task.rounds) == {1}:  # the same number for each AP, if that leaves enough
+            count = max(count // aps, 1) * aps if aps <= task.probes - 2 else count
+        self.wide = min(count, task.serving_beams)
+        wide = np.zeros((self.wide, aps, serving.shape[1]), np.complex64)
+        if self.wide < aps:
+            for probe, senders in zip(wide, np.array_split(np.arange(aps), self.wide), strict=True):
+                probe[senders] = probes.wide_beams(serving, task.panel, 1) / len(senders) ** 0.5
+        else:
+            for ap, own in enumerate(np.array_split(np.arange(self.wide), aps)):
+                wide[own, ap] = probes.wide_beams(serving, task.panel, len(own))
+        rounds_left = np.count_nonzero(np.cumsum(task.rounds) > self.wide)
+        if rounds_left < 2 or task.serving_beams <= 16 * self.wide:
+            return wide
+        return np.vstack([wide, probes.wide_probes(serving, aps, task.panel)])
+
+    def check(self, beams: int) -> None:
+        super().check(beams)
+        checks.integer("wide", self.wide, 1, len(self.probing_codebook))
+
+    def plan(self, view: View, count: int) -> NDArray:
+        made, first_middle = self.probes - int(view.left[0]), self.layout.serving_beams + self.wide
+        in_the_middle = self.wide <= made and made + count <= self.wide + (self.probes - self.wide) / 2
+        if not in_the_middle or first_middle == self.read_beams:
+            return super().plan(view, count)
+        likeliest = self.scores(view).argmax(axis=1) * len(_OFFSETS) + len(_OFFSETS) // 2
+        gains = self._amplitudes[1][self.wide :, likeliest].T
+        return first_middle + top_unprobed(gains, view.probed[:, first_middle:], count)

@@ -1,0 +1,106 @@
+"""Trains probes and their ranking network end to end, on disturbed copies of the surveyed links."""
+
+import math, os
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from beamgym.agents.networks import Network, layers
+from beamgym.agents.probing.learned import feature_count, features
+from beamgym.radio.covariances import Covariances, Lags, lag_weights
+from beamgym.radio.probes import cosines_of
+from beamgym.task import Task
+
+E = lambda n, d: float(os.environ.get(n, d))
+_HIDDEN, _BATCH = int(E("H", 256)), int(E("B", 256))
+_RATE, _PROBE_RATE = E("LR", 6e-3), E("PLR", 3e-2)
+_PROBES_FIXED_AFTER = E("FIX", 0.8)  # of the steps: the rest fits the network to the probes as they will be sent
+# At full strength: each link's gain error, its chance of being blocked and the loss then, and the shift of its cosines.
+_GAIN_ERROR_DB, _BLOCKED_SHARE, _BLOCKED_DB, _SHIFT_V, _SHIFT_U = 2.5, 0.1, 20.0, 0.06, 0.08
+
+
+class Probes(torch.nn.Module):
+    """Each probe's phases on each AP, and the AP's share of its power."""
+
+    def __init__(self, count: int, task: Task, joint: bool, bits: int | None) -> None:
+        super().__init__()
+        self.bits, (row, column) = bits, np.indices(task.panel).reshape(2, -1)
+        # They start as widened beams, each towards one of the serving beams.
+        towards = torch.randint(len(task.codebook), (count, task.aps, 1)).numpy()
+        v, u = (cosines[towards] for cosines in cosines_of(task.codebook, task.panel))
+        widening = E("WIDE", 0.5) * (
+            np.square(column - column.mean()) / task.panel[1] + E("WR", 0) * np.square(row - row.mean()) / task.panel[0]
+        )
+        self.phases_rad = torch.nn.Parameter(
+            torch.tensor(np.pi * (row * v + column * u + widening), dtype=torch.float32)
+        )
+        own_ap = torch.arange(count) * task.aps // count
+        log_shares = E("SH", 0) * torch.randn(count, task.aps) if joint else torch.eye(task.aps)[own_ap].log()
+        self.log_shares = torch.nn.Parameter(log_shares.clamp(min=-1e4), requires_grad=joint)
+
+    def forward(self, quantised: bool) -> Tensor:
+        phases_rad: Tensor = self.phases_rad
+        if quantised and self.bits:  # the gradient passes as if nothing were rounded
+            step_rad = 2 * math.pi / 2**self.bits
+            phases_rad = phases_rad + ((phases_rad / step_rad).round() * step_rad - phases_rad).detach()
+        amplitudes = (self.log_shares.log_softmax(1) / 2).exp()[..., None] / math.sqrt(phases_rad.shape[2])
+        return torch.complex(amplitudes * phases_rad.cos(), amplitudes * phases_rad.sin())
+
+
+def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArray, Network, float]:
+    """Returns the probes, the network, and the level that its inputs are taken from."""
+    rng, device = np.random.default_rng(task.seed), agent.device
+    probes = Probes(count, task, agent.joint, agent.bits).to(device)
+    ranker = layers([feature_count(count), *[_HIDDEN] * int(E("D", 2)), task.serving_beams]).to(device)
+    groups = [{"params": ranker.parameters()}, {"params": probes.parameters(), "weight_decay": 0}]
+    optimiser = torch.optim.AdamW(groups, weight_decay=E("WD", 0.01), fused=True, betas=(0.9, E("B2", 0.99)))
+    noise_power = 10 ** (task.silence_db / 10)
+    centre_db = 10 * math.log10(np.median(links.powers(probes(True).detach().cpu().numpy())) + noise_power)
+    scale = 10 ** (-centre_db / 10)  # powers near 1 keep their gradients well within float32
+    for step in range(agent.steps):
+        done = step / agent.steps
+        for group, rate in zip(optimiser.param_groups, (_RATE, _PROBE_RATE), strict=True):
+            group["lr"] = rate * min((step + 1) / 100, 1 - done)
+        batch = _disturbed(links[rng.integers(len(links), size=_BATCH)], scale, agent.augmentation, rng)
+        with torch.set_grad_enabled(agent.learn_probes and done < _PROBES_FIXED_AFTER):
+            powers = _powers(batch, probes(done > _PROBES_FIXED_AFTER / 2))
+        # The reports are the game's own, and their gradient is that of their mean.
+        heard_db = task.hear(10 * powers.detach().log10().cpu().numpy() + centre_db, rng) - np.float32(centre_db)
+        reports_db = torch.from_numpy(heard_db).to(device)
+        mean_db = 10 * (powers + noise_power * scale).log10()
+        levels_db = reports_db.nan_to_num() + (mean_db - mean_db.detach())
+        logits = ranker(features(levels_db, reports_db.isfinite().float(), torch))
+        loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(_labels(batch, task.codebook)).to(device))
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    return probes(True).detach().cpu().numpy(), Network.of(ranker), centre_db
+
+
+def _disturbed(links: Covariances, scale: float, strength: float, rng: np.random.Generator) -> Covariances:
+    shape = len(links), links.aps
+    strengths = strength * rng.random((len(links), 1)) ** E("MIX", 1)
+    gain_error, shift_v, shift_u = strengths * rng.standard_normal((3, *shape))
+    gain_db = _GAIN_ERROR_DB * gain_error - _BLOCKED_DB * (rng.random(shape) < _BLOCKED_SHARE * strengths)
+    return links.changed(scale * 10 ** (gain_db / 10), _SHIFT_V * shift_v, _SHIFT_U * shift_u)
+
+
+def _labels(links: Covariances, codebook: NDArray) -> NDArray:
+    """Each beam's power over the best one's, to the fourth: a beam that is 1.1 dB weaker gets 1/e of its label."""
+    powers = links.beam_powers(codebook)
+    labels = np.square(np.square(np.maximum(powers / (powers.max(axis=1, keepdims=True) + 1e-30), 1e-4)))
+    return labels / labels.sum(axis=1, keepdims=True)
+
+
+def _powers(links: Covariances, codebook: Tensor) -> Tensor:
+    """`links.powers`, with a gradient."""
+    values = torch.from_numpy(links.values).to(codebook.device)
+    if isinstance(links, Lags):
+        weights = lag_weights(codebook, links.panel, torch.fft).resolve_conj()
+        powers = torch.view_as_real(values).flatten(1) @ torch.view_as_real(weights).flatten(1).T
+    else:
+        powers = torch.view_as_real(torch.einsum("uarn,pan->uarp", values, codebook.conj())).square().sum((1, 2, 4))
+    return powers.clamp(min=1e-12)
