@@ -54,6 +54,6 @@ def assignments(options: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def printable(text: str) -> str:
+def printable(text: object) -> str:
     """One line that any file can hold: control characters, and the bytes of names that are not UTF-8, are escaped."""
-    return re.sub("[\x00-\x1f\x7f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+    return re.sub("[\x00-\x1f\x7f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text))

@@ -68,7 +68,7 @@ def pick_array(arrays: dict[str, Stored], name: str | None, vectors: bool = Fals
         return [each for each, s in arrays.items() if s.numeric and sum(n > 1 for n in s.shape) >= axes]
 
     if name is not None and "" not in arrays:
-        name = name if name in arrays else name.replace(".", "/").lstrip("/")  # as MATLAB and HDF5 spell it
+        name = spelled(name, arrays)
         if name not in arrays or not arrays[name].numeric:
             raise DataError(f"it has no numeric array {name!r}: it holds {described(numeric(1) or list(arrays))}")
         return name
@@ -84,6 +84,11 @@ def pick_array(arrays: dict[str, Stored], name: str | None, vectors: bool = Fals
             "save the measurements as a plain matrix, or name this one with the option array"
         )
     return candidates[0]
+
+
+def spelled(name: str, arrays: dict[str, Stored]) -> str:
+    """MATLAB's `run.rsrp` and HDF5's `/run/rsrp` are our `run/rsrp`."""
+    return name if name in arrays else name.replace(".", "/").lstrip("/")
 
 
 def _in_memory(array: NDArray) -> Stored:

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.files.columns import folded
 from beamgym.files.logs import beam_order
+from beamgym.files.positions import joined_positions
 from beamgym.files.sweeps import Sweeps
 
 
@@ -21,7 +22,9 @@ def stacked(parts: list[Sweeps]) -> Sweeps:
             raise ValueError(f"{part.name} has {counts[0]} beams and {first.name} has {counts[1]}: they must match")
     checks.table_size("the files together", sum(len(part.values) for part in parts), first.values.shape[1])
     groups = [part.groups for part in parts if part.groups is not None]
+    places_m = [part.positions_m for part in parts if part.positions_m is not None]
     return first._replace(
+        positions_m=joined_positions(places_m) if places_m else None,
         values=np.concatenate([_in_order_of(first, part) for part in parts]),
         groups=np.concatenate(groups) if len(groups) == len(parts) else None,
     )

@@ -87,15 +87,11 @@ def plain_log(sample: Sample, level: int | None = None, one_sweep: bool = False)
 
     others = [column for column in cells if column != level and changes[column]]
     ids = [c for c in others if _NUMBER.search(names[c]) or c in whole or c not in numeric]
-    beams = others.copy()  # angles may name them too
-    beams.sort(
-        key=lambda c: (
-            not _BEAM.search(names[c]),
-            not _NUMBER.search(names[c]),
-            c not in whole,
-            c in negative,
-            -changes[c],
-        )
+    times = {column for column in others if re.search(r"\d[:/-]\d", cells[column][0])}
+    levels = {column for column in negative if distinct([column]) > rows / 1.5}
+    beams = sorted(  # angles may name them too
+        others,
+        key=lambda c: (not _BEAM.search(names[c]), not _NUMBER.search(names[c]), c in times | levels, -changes[c]),
     )
     sweeps = sorted(others, key=lambda c: (not _SWEEP.search(names[c]), changes[c]))[:8]
     stations = [column for column in others if _STATION.search(names[column])]

@@ -25,6 +25,7 @@ class Log(NamedTuple):
     sweeps: list[pa.Array]  # for each SWEEP column, what it says of each sweep
     groups: NDArray | None
     columns: list[list[int]]  # of the sweep, the beam and the level
+    first_rows: NDArray  # where each sweep starts in the log
 
 
 class _Entries(NamedTuple):
@@ -82,8 +83,8 @@ def read_log(table: Table, long: Sequence[Any], group: int | None, missing: NDAr
         )
         raise DataError(f"{fault if clashes.any() else 'each sweep has only one measurement'}: {advice}")
 
-    row_of_sweep = np.empty(count, np.int64)
-    row_of_sweep[sweep] = rows
+    row_of_sweep = np.full(count, rows.max())
+    np.minimum.at(row_of_sweep, sweep, rows)
     groups = None
     if group is not None:
         group_cells = trimmed(table.cells([group])[0])
@@ -91,7 +92,7 @@ def read_log(table: Table, long: Sequence[Any], group: int | None, missing: NDAr
         if (codes[row_of_sweep][sweep] != codes[rows]).any():
             raise DataError("group changes within a sweep: add its column to SWEEP in long, or choose another")
         groups = group_cells.take(row_of_sweep).to_numpy().astype(str)
-    return Log(values, beams, shape, [each.take(row_of_sweep) for each in sweep_cells], groups, roles)
+    return Log(values, beams, shape, [each.take(row_of_sweep) for each in sweep_cells], groups, roles, row_of_sweep)
 
 
 @lru_cache(maxsize=4096)  # a folder's logs repeat the same beams

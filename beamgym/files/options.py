@@ -12,6 +12,7 @@ from beamgym import checks
 from beamgym.files import option_checks
 from beamgym.files.cells import BLANKS, number_or_nan
 from beamgym.files.columns import chosen_columns
+from beamgym.files.positions import are_apart, coordinate_columns
 from beamgym.files.sources import DataError, brief, refusing, typed
 from beamgym.files.text import Dialect
 from beamgym.options import Options, option
@@ -29,6 +30,9 @@ class FileOptions(Options):
     beam_axes: Any = option(None, "Which axes are beams: 0 if beams are rows. Of several, the first is the AP.")
     group: str | int | None = option(
         None, "The column or array whose rows are held out together; by default 40 contiguous blocks are."
+    )
+    positions: Any = option(
+        None, "Two or three coordinates in metres for each sweep: columns, the name of an array, an array or a file."
     )
     missing: Any = option(None, "The number or text that means not heard, or a list of them.", option_checks.marks)
     header: bool | None = option(None, "Whether a table has one, where that is unclear.", checks.one_of, (True, False))
@@ -54,10 +58,10 @@ class FileOptions(Options):
         blanks = BLANKS | {mark.strip().lower() for mark in self.missing_marks if isinstance(mark, str)}
         return Dialect(self.delimiter, self.encoding, self.decimal, self.header, blanks)
 
-    def beam_columns(self, names: list[str] | None, width: int, group: int | None) -> list[int]:
-        """The columns that were chosen, or else all, but not the group's."""
+    def beam_columns(self, names: list[str] | None, width: int, taken: list[Any]) -> list[int]:
+        """The columns that were chosen, or else all, but for those that are `taken`."""
         chosen = range(width) if self.columns is None else chosen_columns(self.columns, names, width)
-        if not (columns := [column for column in chosen if column != group]):
+        if not (columns := [column for column in chosen if column not in taken]):
             raise DataError("no column is left for the beams")
         return columns
 
@@ -68,6 +72,11 @@ class FileOptions(Options):
         if more:
             raise DataError(f"group must be one column, and {brief(self.group)} is {len(more) + 1}")
         return group
+
+    def position_columns(self, names: list[str] | None, width: int) -> list[int]:
+        if self.positions is None or are_apart(self.positions):
+            return []
+        return coordinate_columns(self.positions, names, width)
 
     def beam_axes_of(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if self.beam_axes is None:

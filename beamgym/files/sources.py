@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym.describing import printable
+
 _KINDS = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".log", ".csv.gz", ".tsv.gz", ".txt.gz"), "text"),
     ".xlsx": "workbook",
@@ -122,11 +124,6 @@ def refusing() -> Iterator[None]:
         yield
     except ValueError as error:
         raise DataError(str(error)) from error
-
-
-def printable(path: Any) -> str:
-    """A file's name need not be UTF-8, but a message must be."""
-    return os.fsencode(path).decode(errors="replace")
 
 
 def brief(text: object, most: int = 40) -> str:

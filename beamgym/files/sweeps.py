@@ -2,18 +2,20 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.files.arrays import Stored, list_arrays, pick_array
+from beamgym.files.arrays import Stored, list_arrays, pick_array, spelled
 from beamgym.files.cells import Sample
 from beamgym.files.columns import families, folded, names_no_beam, naming, unnamed_beams
 from beamgym.files.log_hints import FEW_BEAMS, refuse_log
 from beamgym.files.logs import read_log
 from beamgym.files.options import FileOptions
+from beamgym.files.positions import are_apart, as_coordinates
 from beamgym.files.sources import DataError, brief, is_table, listing, reading, refusing, typed
 from beamgym.files.tabular import Table, open_table
 
@@ -29,6 +31,11 @@ class Sweeps(NamedTuple):
     chosen: str = ""  # the array and columns that were read, and those that were not
     log_keys: list[Any] | None = None  # a log's names of its sweeps
     name: str = ""
+    positions_m: NDArray | None = None  # (rows, 2 or 3)
+
+    def rows(self, keep: Any) -> "Sweeps":
+        groups, positions_m = (None if each is None else each[keep] for each in (self.groups, self.positions_m))
+        return self._replace(values=self.values[keep], groups=groups, positions_m=positions_m)
 
     def describe(self) -> str:
         rows, beams = self.values.shape
@@ -42,8 +49,7 @@ def read_sweeps(source: Any, options: FileOptions, one_of_many: bool = False) ->
         if sweeps.shape == (1,) and one_of_many and not options.long and options.beam_axes is None:
             if sweeps.groups is not None and len(set(sweeps.groups)) > 1:
                 raise DataError("it holds one sweep, within which group changes: choose another")
-            groups = None if sweeps.groups is None else sweeps.groups[:1]
-            sweeps = Sweeps(sweeps.values.T, (len(sweeps.values),), None, groups, sweeps.chosen)
+            sweeps = sweeps.rows([0])._replace(values=sweeps.values.T, shape=(len(sweeps.values),), beams=None)
         rows, beams = sweeps.values.shape
         if not rows or (beams < 2 and not (options.long and one_of_many)):
             raise DataError(f"sweeps need rows of at least 2 beams, and this has the shape {rows, beams}")
@@ -63,17 +69,22 @@ def _from_table(source: Any, options: FileOptions, one_of_many: bool) -> Sweeps:
 def _from_log(table: Table, options: FileOptions) -> Sweeps:
     sample = table.sample
     group = options.group_column(sample.names, sample.width)
+    place = options.position_columns(sample.names, sample.width)
     log = read_log(table, options.long or (), group, options.missing_numbers)
     sweep, beam, level = (listing([sample.label(column) for column in role], 2) for role in log.columns)
     chosen = f" ({listing(log.beams, 2)}), from a log of {level} by {beam}" + (f" and {sweep}" if sweep else "")
-    chosen += _ignored(sample, [group, *(column for role in log.columns for column in role)])
-    return Sweeps(log.values, log.shape, log.beams, log.groups, chosen, log.sweeps)
+    chosen += _ignored(sample, [group, *place, *(column for role in log.columns for column in role)])
+    if not {*place}.isdisjoint(log.columns[1] + log.columns[2]):
+        raise DataError("positions names a column that long has as BEAM or LEVEL")
+    positions_m = table.numbers(place, np.float64)[log.first_rows] if place else None
+    return Sweeps(log.values, log.shape, log.beams, log.groups, chosen, log.sweeps, positions_m=positions_m)
 
 
 def _from_columns(table: Table, options: FileOptions, one_of_many: bool) -> Sweeps:
     sample, names, given = table.sample, table.sample.names, options.columns is not None
     group = options.group_column(names, sample.width)
-    columns = options.beam_columns(names, sample.width, group)
+    place = options.position_columns(names, sample.width)
+    columns = options.beam_columns(names, sample.width, [group, *place])
     if not given:
         if options.beam_axes is None and _rows_are_beams(sample):
             raise DataError("its first column names beams: set beam_axes=0 if each row is a beam")
@@ -91,7 +102,9 @@ def _from_columns(table: Table, options: FileOptions, one_of_many: bool) -> Swee
             values, columns = values[:, kept], columns[kept]
         beams = [names[column] for column in columns] if names else None
     groups = None if group is None else table.text(group)
-    return Sweeps(values, values.shape[1:], beams, groups, _chosen(sample, columns, group))
+    positions_m = table.numbers(place, np.float64) if place else None
+    chosen = _chosen(sample, columns, [group, *place])
+    return Sweeps(values, values.shape[1:], beams, groups, chosen, positions_m=positions_m)
 
 
 def _rows_are_beams(sample: Sample) -> bool:
@@ -149,6 +162,19 @@ def _from_lists(levels: NDArray, lengths: NDArray) -> NDArray:
 
 def _from_array(source: Any, options: FileOptions, one_of_many: bool) -> Sweeps:
     arrays = list_arrays(source)
+    of_places = spelled(options.positions, arrays) if isinstance(options.positions, str) else None
+    if of_places not in arrays:
+        if of_places and len(arrays) > 1 and ":" not in of_places and not are_apart(options.positions):
+            raise DataError(f"it has no array {of_places!r} for positions: it holds {listing(list(arrays))}")
+        return _from_stored(arrays, options, one_of_many)
+    positions_m = as_coordinates(arrays.pop(of_places).load())
+    sweeps = _from_stored(arrays, replace(options, positions=None), one_of_many)
+    if len(positions_m) != len(sweeps.values):
+        raise DataError(f"{of_places} has {len(positions_m):,} positions for {len(sweeps.values):,} sweeps")
+    return sweeps._replace(positions_m=positions_m)
+
+
+def _from_stored(arrays: dict[str, Stored], options: FileOptions, one_of_many: bool) -> Sweeps:
     name = pick_array({each: arrays[each] for each in arrays if each != options.group}, options.array, one_of_many)
     stored, chosen = arrays[name], f" in the array {brief(name)}" if name else ""
     stored.check_size()
@@ -168,7 +194,8 @@ def _from_array(source: Any, options: FileOptions, one_of_many: bool) -> Sweeps:
 
     given = options.columns is not None
     group = None if isinstance(options.group, str) else options.group_column(None, width)
-    columns = options.beam_columns(None, width, group)
+    place = options.position_columns(None, width)
+    columns = options.beam_columns(None, width, [group, *place])
     is_matrix = len(axes) == len(row_shape) == 1
     first_rows = raw[: 500 if is_matrix and width <= 2 * FEW_BEAMS else 0].tolist()
     sample = Sample(None, [[f"{value:.15g}" for value in row] for row in first_rows] or [[""] * width])
@@ -179,8 +206,9 @@ def _from_array(source: Any, options: FileOptions, one_of_many: bool) -> Sweeps:
     with np.errstate(over="ignore"):
         values = np.array(raw if whole else raw[:, columns], np.float32, order="C")
     groups = _array_groups(arrays, options.group, row_shape) if group is None else raw[:, group]
-    chosen += "" if whole else _chosen(sample, columns, group)
-    return Sweeps(values, shape if whole else (len(columns),), None, groups, chosen)
+    chosen += "" if whole else _chosen(sample, columns, [group, *place])
+    positions_m = np.array(raw[:, place], float) if place else None
+    return Sweeps(values, shape if whole else (len(columns),), None, groups, chosen, positions_m=positions_m)
 
 
 def _array_groups(arrays: dict[str, Stored], name: Any, row_shape: list[int]) -> NDArray | None:
@@ -201,8 +229,8 @@ def _check_beams(beams: int, options: FileOptions) -> None:
         raise DataError(f"it has {beams:,} beams, and the limit is {checks.MAX_BEAMS:,}{advice}")
 
 
-def _chosen(sample: Sample, columns: list[int], group: int | None) -> str:
-    return f" ({listing([sample.label(column) for column in columns], 2)})" + _ignored(sample, [*columns, group])
+def _chosen(sample: Sample, columns: list[int], taken: list[Any]) -> str:
+    return f" ({listing([sample.label(column) for column in columns], 2)})" + _ignored(sample, columns + taken)
 
 
 def _ignored(sample: Sample, used: list[Any]) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks, keys
+from beamgym.files import option_checks
 from beamgym.options import Options, option
 from beamgym.radio import ula
 from beamgym.radio.layout import BeamLayout
@@ -55,7 +56,10 @@ class ImbalancedCell(Options):
     channels: Any = option(
         None, "Your own complex channels (users × antennas), as an array or files, in place of drawn ones."
     )
-    array: str | None = option(None, "Which array of a channel file to read.")
+    array: str | None = option(None, "Which array of a channel file, or sheet, to read.", option_checks.name)
+    delimiter: str | None = option(None, "What parts the cells of a channel file.", option_checks.delimiter)
+    encoding: str | None = option(None, "That of a channel file; by default UTF-8.", option_checks.encoding)
+    decimal: str | None = option(None, 'The decimal mark of a channel file, "." or ",".', checks.one_of, (".", ","))
 
     lineup: ClassVar = ((("dft", "nn", "il", "direct"), 16),)
     headings: ClassVar = {"minority_rate_bps_hz": "minority", "worst_region_rate_bps_hz": "worst region"}
@@ -101,6 +105,8 @@ class ImbalancedCell(Options):
         return table if self.codebook is None else table.through(self._codebook(antennas))
 
     def _drawn_users(self, counts: NDArray, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
+        if any((self.array, self.delimiter, self.encoding, self.decimal)):
+            raise ValueError("array, delimiter, encoding and decimal are for a file of channels: set channels to one")
         antennas, paths, spread_rad = self.antennas, self.paths, np.radians(self.spread_deg)
         if not counts.any():
             raise ValueError("the cell is empty: give at least one region some users")
@@ -121,7 +127,7 @@ class ImbalancedCell(Options):
     def _given_users(self, counts: NDArray, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
         from beamgym.files.channels import read_channels
 
-        channels, notes = read_channels(self.channels, self.array)
+        channels, notes = read_channels(self.channels, self.array, self.delimiter, self.encoding, self.decimal)
         antennas = channels.shape[1]
         if self.antennas not in (ImbalancedCell.antennas, antennas):
             raise ValueError(f"the channels have {antennas} antennas, not {self.antennas}: leave antennas out")

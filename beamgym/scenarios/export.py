@@ -1,12 +1,11 @@
 """A whole sweep table as one .npz or .mat file."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from beamgym.files.arrays import list_arrays
+from beamgym.files.arrays import has_array
 from beamgym.files.sources import reading
 from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.table import PER_USER, SPLITS, SweepTable
@@ -31,14 +30,11 @@ def write_export(table: SweepTable, path: FilePath) -> None:
     write_archive(path, "table", header, {name: array for name, array in arrays.items() if array is not None})
 
 
-def is_export(data: Any) -> bool:
-    if not isinstance(data, str | os.PathLike):
+def is_export(source: Any) -> bool:
+    if not isinstance(source, Path) or source.suffix not in (".npz", ".mat"):
         return False
-    path = Path(data).expanduser()
-    if path.suffix not in (".npz", ".mat") or not path.is_file():
-        return False
-    with reading(path):
-        return HEADER in list_arrays(path)
+    with reading(source):
+        return has_array(source, HEADER)
 
 
 def read_export(path: FilePath) -> SweepTable:

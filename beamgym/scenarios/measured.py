@@ -1,30 +1,56 @@
 """The user's own sweeps."""
 
+import json
+import re
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from math import prod
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.compiled import chunks
-from beamgym.files.arrays import has_array
+from beamgym.describing import printable
 from beamgym.files.cells import is_number
 from beamgym.files.columns import unnamed_beams
 from beamgym.files.joining import side_by_side, stacked
 from beamgym.files.levels import to_levels_db
 from beamgym.files.options import FileOptions
-from beamgym.files.sources import brief, is_table, printable, reading, refuse_copies, refuse_idle_options, sources_of
+from beamgym.files.positions import are_apart, read_positions
+from beamgym.files.sources import brief, is_table, refuse_copies, refuse_idle_options, sources_of
 from beamgym.files.sweeps import Sweeps, read_sweeps
 from beamgym.options import option
 from beamgym.radio.layout import BeamLayout
-from beamgym.scenarios.export import read_export
-from beamgym.scenarios.table import SPLIT_SHARES, SPLITS, SweepTable, contiguous_blocks, split_blocks
-from beamgym.storage import HEADER
+from beamgym.scenarios.cell import ImbalancedCell
+from beamgym.scenarios.export import is_export, read_export
+from beamgym.scenarios.table import SPLIT_SHARES, SPLITS, SweepTable, contiguous_blocks, fill_unheard, split_blocks
 
 _NOTED_FILES = 12
+_OF_DATA_ALONE = dict.fromkeys(("array", "columns", "group", "positions"))
+
+
+def _probing_options(option: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f'{option} must be a dict of file options, such as {{"array":"wide"}}, not {value!r}')
+    allowed = [each.name for each in fields(FileOptions) if each.name not in ("group", "positions")]
+    checks.known(f"key of {option}", value, [*allowed, "join"])
+    return value
+
+
+class _Read(NamedTuple):
+    """What one option names."""
+
+    sweeps: Sweeps  # in dB, with NaN for not heard
+    heard: NDArray  # (rows,) whether anything is
+    files: list[Sweeps]
+
+    def blocks(self) -> NDArray:
+        """Those of the rows in which something is heard."""
+        if self.sweeps.groups is None:
+            return contiguous_blocks(self.heard.sum())
+        return np.unique(self.sweeps.groups[self.heard], return_inverse=True)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +72,11 @@ class Measured(FileOptions):
         None, "An array, a DataFrame, a file, a pattern or a list: text, .xlsx, Parquet, .npy, .npz, .mat or HDF5."
     )
     test_data: Any = option(None, "The same, for the test split; by default a fifth of `data`.")
+    probing_data: Any = option(None, "The levels of beams that can be probed but never serve, row for row with `data`.")
+    test_probing_data: Any = option(None, "The same, row for row with `test_data`.")
+    probing_options: dict[str, Any] | None = option(
+        None, 'File options for those two alone, such as {"array":"wide"}.', _probing_options
+    )
     unit: str | None = option(
         None, '"db" or "linear" power. It must be given if no value is negative.', checks.one_of, ("db", "linear")
     )
@@ -57,34 +88,50 @@ class Measured(FileOptions):
     )
 
     defaults: ClassVar = {"noise_db": 0.0, "step_db": 0.0}
+    headings: ClassVar = ImbalancedCell.headings  # an export of the cell keeps its regions
+    metrics = staticmethod(ImbalancedCell.metrics)
 
     def table(self, split_seed: int) -> SweepTable:
         if self.data is None:
             raise ValueError("this environment needs your sweeps: set data to a file or an array")
-        sources = sources_of("data", self.data)
-        if len(sources) == 1 and _is_export(sources[0]):
-            return self._export(sources[0], split_seed)
-        test_sources = [] if self.test_data is None else sources_of("test_data", self.test_data)
-        self._check_options(sources, test_sources)
+        given = {name: getattr(self, name) for name in ("data", "test_data", "probing_data", "test_probing_data")}
+        sources = {name: sources_of(name, value) for name, value in given.items() if value is not None}
+        if len(sources["data"]) == 1 and is_export(sources["data"][0]):
+            return self._export(sources["data"][0], split_seed)
+        self._check_sources(sources)
+        self._check_options(sources)
 
         notes: list[str] = []
-        sweeps = self._heard("data", sources, notes)
-        blocks = _blocks(sweeps)
-        splits = split_blocks(blocks, split_seed, SPLIT_SHARES[:2] if test_sources else SPLIT_SHARES)
-        if test_sources:
-            test = self._heard("test_data", test_sources, notes)
-            sweeps = stacked([sweeps, test])
-            blocks = np.r_[blocks, blocks.max() + 1 + _blocks(test)]
-            splits = np.r_[splits, np.full(len(test.values), SPLITS.index("test"), np.int8)]
-        values_db, floor_db = sweeps.values, self.floor_db
-        if floor_db is None:
-            floor_db = float(np.fmin.reduce(values_db, None, where=(splits == 0)[:, None], initial=np.inf))
-        for part in chunks(len(values_db), 2**18 // values_db.shape[1]):
-            np.copyto(values_db[part], floor_db, where=np.isnan(values_db[part]))
+        read = {name: self._read(name, sources[name], notes) for name in ("data", "test_data") if name in sources}
+        sweeps = stacked([each.sweeps for each in read.values()])
+        layout = BeamLayout(sweeps.shape if len(sweeps.shape) > 1 else (1, *sweeps.shape))
+        if "probing_data" in sources:
+            probing = stacked([self._probing(name, sources, each, notes) for name, each in read.items()])
+            checks.table_size(
+                "with probing_data, the table", len(sweeps.values), prod(sweeps.shape) + probing.values.shape[1]
+            )
+            sweeps = sweeps._replace(values=np.hstack([sweeps.values, probing.values]))
+        if are_apart(self.positions):
+            sweeps = sweeps._replace(positions_m=self._positions_apart(len(sweeps.values)))
+        heard = np.concatenate([each.heard for each in read.values()])
+        if sweeps.positions_m is not None and (lost := heard & ~np.isfinite(sweeps.positions_m).all(axis=1)).any():
+            raise ValueError(
+                f"{lost.sum():,} sweeps have no position, the first in row {lost.argmax() + 1:,}: fill them in"
+            )
+        if not heard.all():
+            sweeps = sweeps.rows(heard)
+
+        blocks = read["data"].blocks()
+        splits = split_blocks(blocks, split_seed, SPLIT_SHARES[:2] if "test_data" in read else SPLIT_SHARES)
+        if "test_data" in read:
+            blocks = np.r_[blocks, blocks.max() + 1 + read["test_data"].blocks()]
+            splits = np.r_[splits, np.full(len(blocks) - len(splits), SPLITS.index("test"), np.int8)]
+        floor_db = fill_unheard(sweeps.values, splits, self.floor_db)
         sizes = ", ".join(f"{split} {rows:,}" for split, rows in zip(SPLITS, np.bincount(splits), strict=True))
         notes.append(f"floor {floor_db:g} dB; rows for {sizes}")
-        layout = BeamLayout(sweeps.shape if len(sweeps.shape) > 1 else (1, *sweeps.shape))
-        return SweepTable(values_db, floor_db, layout, splits, blocks, notes=tuple(notes))
+        return SweepTable(
+            sweeps.values, floor_db, layout, splits, blocks, positions_m=sweeps.positions_m, notes=tuple(notes)
+        )
 
     def _export(self, path: Path, split_seed: int) -> SweepTable:
         others = (getattr(self, each.name) for each in fields(self) if each.name not in ("data", "floor_db"))
@@ -93,21 +140,61 @@ class Measured(FileOptions):
         table = read_export(path)
         return table if self.floor_db is None else replace(table, floor_db=self.floor_db)
 
-    def _check_options(self, sources: list[Any], test_sources: list[Any]) -> None:
-        everything = sources + test_sources
-        refuse_idle_options(everything, **vars(self))
+    def _check_sources(self, sources: dict[str, list[Any]]) -> None:
+        if "probing_data" not in sources and (self.probing_options or "test_probing_data" in sources):
+            raise ValueError("test_probing_data and probing_options need probing_data: set it, or leave them out")
+        if "probing_data" in sources and ("test_data" in sources) != ("test_probing_data" in sources):
+            raise ValueError("with probing_data, test_data and test_probing_data go together: set both or neither")
+        for name in ("data", "probing_data"):
+            if both := _files(sources.get(name, [])) & _files(sources.get(f"test_{name}", [])):
+                raise ValueError(f"{printable(min(both))} is in both {name} and test_{name}: leave it out of one")
+        if self.join == "aps" and len(sources["data"]) == 1:
+            raise ValueError("join=aps needs a file for each AP, and data is one: leave join out")
+
+    def _check_options(self, sources: dict[str, list[Any]]) -> None:
+        serving = sources["data"] + sources.get("test_data", [])
+        probing = sources.get("probing_data", []) + sources.get("test_probing_data", [])
+        places = sources_of("positions", self.positions) if are_apart(self.positions) else []
+        refuse_idle_options(serving, array=self.array)
+        refuse_idle_options(serving + probing, header=self.header)
+        refuse_idle_options(serving + probing + places, **vars(self))
+        refuse_idle_options(probing, **self.probing_options or {})
+        words = [mark for mark in self.missing_marks if isinstance(mark, str) and not is_number(mark.strip())]
+        if words and not any(map(is_table, serving + probing)):
+            raise ValueError(f"an array holds no text such as {words[0]!r}: set missing to a number, or leave it out")
+
+    def _probing(self, of: str, sources: dict[str, list[Any]], serving: _Read, notes: list[str]) -> Sweeps:
+        """The levels of the probe-only beams that go with the option `of`."""
+        name = of.replace("data", "probing_data")
+        try:
+            probing = replace(self, **_OF_DATA_ALONE | (self.probing_options or {}))._read(name, sources[name], notes)
+        except ValueError as error:
+            raise ValueError(_as_probing_advice(str(error))) from error
+        pairs = [(probing.sweeps._replace(name=name), serving.sweeps._replace(name=of))]
+        if len(probing.files) == len(serving.files):
+            pairs = [*zip(probing.files, serving.files, strict=True), *pairs]
+        for ours, theirs in pairs:
+            if len(ours.values) != len(theirs.values):
+                raise ValueError(
+                    f"{name} must match {of} row for row, but {ours.name} has {len(ours.values):,} sweeps "
+                    f"and {theirs.name} has {len(theirs.values):,}"
+                )
+            if ours.log_keys and theirs.log_keys and ours.log_keys != theirs.log_keys:
+                raise ValueError(f"{name} must match {of} row for row, but the logs name different sweeps")
+        if np.array_equal(probing.sweeps.values, serving.sweeps.values, equal_nan=True):
+            raise ValueError(f"{name} holds the same levels as {of}: give other files, or set probing_options")
+        return probing.sweeps
+
+    def _positions_apart(self, rows: int) -> NDArray:
+        positions_m = read_positions(self.positions, self.dialect)
+        if len(positions_m) != rows:
+            of = "data" if self.test_data is None else "data and then test_data"
+            raise ValueError(f"positions must match {of} row for row, but has {len(positions_m):,} rows for {rows:,}")
+        return positions_m
+
+    def _read(self, option: str, sources: list[Any], notes: list[str]) -> _Read:
         if self.long and self.columns is not None:
             raise ValueError("long names all the columns of a log that are read: leave columns out")
-        if self.join == "aps" and len(sources) == 1:
-            raise ValueError("join=aps needs a file for each AP, and data is one: leave join out")
-        words = [mark for mark in self.missing_marks if isinstance(mark, str) and not is_number(mark.strip())]
-        if words and not any(map(is_table, everything)):
-            raise ValueError(f"an array holds no text such as {words[0]!r}: set missing to a number, or leave it out")
-        if test_sources and (both := _files(sources) & _files(test_sources)):
-            raise ValueError(f"{printable(min(both))} is in both data and test_data: leave it out of one")
-
-    def _heard(self, option: str, sources: list[Any], notes: list[str]) -> Sweeps:
-        """The option's sweeps in dB, with NaN for not heard, and without the rows in which nothing was."""
         parts = [read_sweeps(source, self, len(sources) > 1) for source in sources]
         if len(parts) <= _NOTED_FILES:
             notes += [part.describe() for part in parts]
@@ -117,15 +204,15 @@ class Measured(FileOptions):
         values = np.ascontiguousarray(sweeps.values)
         place = partial(_place, parts, sweeps)
         levels = to_levels_db(option, values, self.unit, self.missing_marks, self.floor_db is not None, place)
-        keep = levels.heard > 0
+        heard = levels.heard > 0
+        kept = np.ones_like(heard) if "probing" in option else heard
         notes.append(
-            f"{option}: {keep.sum():,} sweeps of {values.shape[1]:,} beams, from {levels.lowest:.1f} to "
-            f"{levels.highest:.1f} dB; {keep.sum() * values.shape[1] - levels.heard.sum():,} cells not heard; "
-            f"{(~keep).sum():,} empty rows dropped"
+            f"{option}: {kept.sum():,} sweeps of {values.shape[1]:,} beams, from {levels.lowest:.1f} to "
+            f"{levels.highest:.1f} dB; {kept.sum() * values.shape[1] - levels.heard.sum():,} cells not heard"
+            + f"; {(~heard).sum():,} empty rows dropped"
+            * (kept is heard)
         )
-        if keep.all():
-            return sweeps._replace(values=values)
-        return sweeps._replace(values=values[keep], groups=None if sweeps.groups is None else sweeps.groups[keep])
+        return _Read(sweeps._replace(values=values), heard, parts)
 
     def _joined(self, option: str, parts: list[Sweeps], notes: list[str]) -> Sweeps:
         if self.join == "aps":
@@ -151,22 +238,20 @@ class Measured(FileOptions):
         return sweeps
 
 
-def _is_export(source: Any) -> bool:
-    if not isinstance(source, Path) or source.suffix not in (".npz", ".mat"):
-        return False
-    with reading(source):
-        return has_array(source, HEADER)
+def _as_probing_advice(message: str) -> str:
+    """The readers advise `array=wide`, which for the probing data is `probing_options={"array":"wide"}`."""
+
+    def moved(found: re.Match) -> str:
+        is_json = re.fullmatch(r"-?\d+|true|false|\[.*\]", found[2])
+        return f'probing_options={{"{found[1]}":{found[2] if is_json else json.dumps(found[2])}}}'
+
+    message = re.sub(r"the option (array|columns)", r"\1 in probing_options", message)
+    return re.sub(r"\b(array|columns|long|beam_axes|header)=(\S+?)(?=,?( |$))", moved, message)
 
 
 def _may_repeat(values: NDArray) -> bool:
     """One sweep in steps of 0.5 dB or more can equal another by chance."""
     return len(values) == 1 and not (values[np.isfinite(values)] % 0.5).any()
-
-
-def _blocks(sweeps: Sweeps) -> NDArray:
-    if sweeps.groups is None:
-        return contiguous_blocks(len(sweeps.values))
-    return np.unique(sweeps.groups, return_inverse=True)[1]
 
 
 def _files(sources: list[Any]) -> set[Path]:

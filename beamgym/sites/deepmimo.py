@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import keys
+from beamgym.describing import printable
 from beamgym.files.arrays import list_arrays
-from beamgym.files.sources import DataError, listing, natural, printable, reading
+from beamgym.files.sources import DataError, listing, natural, reading
 from beamgym.sites.site import Paths, Site
 
 # In the order of `Paths`. Angles are in degrees, and "el" is the zenith angle. Half precision is good to 0.06°, which

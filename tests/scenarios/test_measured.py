@@ -257,5 +257,6 @@ def test_an_export_gives_the_same_results(tmp_path, env, options, suffix):
     )
     for a, b in zip(original, again, strict=True):
         assert (a.mean_gap_db, a.mean_gap_interval_db, a.groups) == (b.mean_gap_db, b.mean_gap_interval_db, b.groups)
+        assert (a.metrics, "minority_rate_bps_hz" in b.metrics) == (b.metrics, env == "cell")
     with pytest.raises(ValueError, match="set only data"):
         read(tmp_path / f"t{suffix}", split_seed=1)
