@@ -61,7 +61,7 @@ def chosen_columns(wanted: Any, names: list[str] | None, width: int, option: str
 
 def naming(columns: list[int], names: list[str] | None) -> Any:
     """A short value for an option that chooses just these columns."""
-    name = names[columns[0]] if names else ""
+    name = names[columns[0]].replace(" ", "_") if names else ""  # a shell would split the advice at a space
     if names and 0 < len(name) < 40 and "[" not in name and not name[0].isdigit():
         for pattern in (name, re.sub(r"-?\d+(\.\d+)?", "*", name), re.sub(r"\d+", "[0-9]*", name)):
             matches = {c: each for c, each in enumerate(names) if fnmatchcase(folded(each), folded(pattern))}
@@ -124,13 +124,14 @@ def unnamed_beams(values: NDArray, columns: list[int], missing: NDArray) -> slic
     if foreign.any():
         kept = columns[start:stop]
         others = [column for column, odd in zip(kept, foreign, strict=True) if not odd]
-        advice = f"set columns={typed(naming(others, None))} to leave out such columns" if len(others) > 1 else ""
+        advice = (
+            f"set columns={typed(naming(others, None))}"
+            if len(others) > 1
+            else "set columns (or decimal, for a decimal comma)"
+        )
         raise DataError(
             f"column {kept[foreign.argmax()]} (from 0) is unlike the others, so it may be a position, time or label: "
-            + (
-                advice
-                or "name the beams with the option columns, or a log's with long, or a decimal comma with decimal"
-            )
+            f"{advice} to read only the beams, or set long if each row is one measurement"
         )
     return slice(start, stop)
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.files.cells import GLANCE_ROWS, Sample, number_or_nan
-from beamgym.files.columns import families, folded, naming
-from beamgym.files.sources import DataError, typed
+from beamgym.files.columns import families, folded, names_no_beam, naming
+from beamgym.files.sources import DataError, brief, typed
 
 FEW_BEAMS = 8  # a table of no more beams than this may be a log
 _MOST_COLUMNS = 40
@@ -38,23 +38,34 @@ def refuse_log(sample: Sample, columns: list[int] | None, given: bool, one_of_ma
     if not (hint := plain_log(sample, columns[0] if columns and given else None, one_of_many)):
         return
     of_sweep, of_beam, (level,) = hint.roles
-    if (
-        columns
-        and len(columns) == 1
-        and not of_sweep
-        and (np.diff([number_or_nan(row[of_beam[0]]) for row in sample.rows]) == 1).all()
-    ):
+    if columns and len(columns) == 1 and not of_sweep and _step(sample, of_beam[0]) == 1:
         return  # one sweep, in order
-    if (
-        columns
-        and len(columns) > 1
-        and (level in columns if sample.names else {*of_sweep, *of_beam}.isdisjoint(columns))
-    ):
-        return  # the columns beside the beams merely count the rows
+    if columns and len(columns) > 1:
+        label = sample.label(of_beam[-1])
+        names_beams = of_sweep and _BEAM.search(folded(label)) and not names_no_beam(label)
+        if level in columns and not names_beams if sample.names else {*of_sweep, *of_beam}.isdisjoint(columns):
+            return  # the columns beside the beams merely count the rows
+    otherwise = ", or else name the beams with the option columns" * bool(columns and len(columns) > 2)
     raise DataError(
         "it looks like a log with a row for each measurement, not a table of sweeps: "
-        f"set {hint.option} if those are its sweep, beam and level"
+        f"set {hint.option} if those are its sweep, beam and level{otherwise}"
     )
+
+
+def refuse_ranks(levels: NDArray, beside: list[str]) -> None:
+    """`beside` names the file's other arrays of the same shape."""
+    numbers = [name for name in beside if _NUMBER.search(folded(name))]
+    if numbers and not (np.diff(levels[:500].astype(float), axis=1) > 0).any():
+        raise DataError(
+            f"its levels fall along each row, so they are the strongest few beams, which {brief(numbers[0])} numbers: "
+            "save both as the columns of one matrix, and read that with long"
+        )
+
+
+def _step(sample: Sample, column: int) -> float:
+    """By how much the column changes from each row to the next, or 0 if that varies."""
+    steps = np.diff([number_or_nan(row[column]) for row in sample.rows])
+    return float(steps[0]) if np.ptp(steps) < 0.02 * abs(steps[0]) else 0.0
 
 
 def rounds_of(beams: NDArray) -> NDArray | None:
@@ -75,18 +86,21 @@ def plain_log(sample: Sample, level: int | None = None, one_sweep: bool = False)
     cells = {column: [row[column] for row in sample.rows] for column in range(min(sample.width, _MOST_COLUMNS))}
     changes = {column: sum(a != b for a, b in pairwise(each)) for column, each in cells.items()}
     numeric = [column for column in cells if sample.holds_numbers(column) and sample.filled(column)]
-    whole = {c for c in numeric if all(re.fullmatch(r"\d{1,5}(\.0*)?", cell) for cell in sample.filled(c))}
-    negative = {column for column in numeric if np.mean(sample.numbers([column]) < 0) > 0.5}
     if not numeric:
         return None
+    whole = {c for c in numeric if all(re.fullmatch(r"\d{1,5}(\.0*)?", cell) for cell in sample.filled(c))}
+    negative, in_dbm = ({c for c in numeric if np.mean(sample.numbers([c]) < top) > 0.5} for top in (0, -30))
+    first_dbm = min(in_dbm, default=None)
     if level is None:
-        level = max(numeric, key=lambda c: (bool(_LEVEL.search(names[c])), c in negative, c not in whole, c))
+        level = max(
+            numeric, key=lambda c: (bool(_LEVEL.search(names[c])), c == first_dbm, c in negative, c not in whole, c)
+        )
 
     def distinct(columns: list[int]) -> int:
         return len(set(zip(*(cells[column] for column in columns), strict=True)))
 
     others = [column for column in cells if column != level and changes[column]]
-    ids = [c for c in others if _NUMBER.search(names[c]) or c in whole or c not in numeric]
+    ids = [c for c in others if _NUMBER.search(names[c]) or c in whole or c not in numeric or _step(sample, c)]
     times = {column for column in others if re.search(r"\d[:/-]\d", cells[column][0])}
     levels = {column for column in negative if distinct([column]) > rows / 1.5}
     beams = sorted(  # angles may name them too

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from beamgym.describing import printable
 
 _KINDS = {
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".log", ".csv.gz", ".tsv.gz", ".txt.gz"), "text"),
+    **{suffix + packed: "text" for packed in ("", ".gz") for suffix in (".csv", ".tsv", ".txt", ".dat", ".log")},
     ".xlsx": "workbook",
     ".parquet": "frame",
     ".npy": "array",

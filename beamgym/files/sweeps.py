@@ -12,7 +12,7 @@ from beamgym import checks
 from beamgym.files.arrays import Stored, list_arrays, pick_array, spelled
 from beamgym.files.cells import Sample
 from beamgym.files.columns import families, folded, names_no_beam, naming, unnamed_beams
-from beamgym.files.log_hints import FEW_BEAMS, refuse_log
+from beamgym.files.log_hints import FEW_BEAMS, refuse_log, refuse_ranks
 from beamgym.files.logs import read_log
 from beamgym.files.options import FileOptions
 from beamgym.files.positions import are_apart, as_coordinates
@@ -200,6 +200,7 @@ def _from_stored(arrays: dict[str, Stored], options: FileOptions, one_of_many: b
     first_rows = raw[: 500 if is_matrix and width <= 2 * FEW_BEAMS else 0].tolist()
     sample = Sample(None, [[f"{value:.15g}" for value in row] for row in first_rows] or [[""] * width])
     refuse_log(sample, columns, given, one_of_many)
+    refuse_ranks(raw, [each for each in arrays if each != name and arrays[each].shape == stored.shape])
     if is_matrix and not given and len(raw) > 1:
         columns = columns[unnamed_beams(raw[:5000, columns], columns, options.missing_numbers)]
     whole = columns == list(range(width))

@@ -51,7 +51,10 @@ def open_table(source: Any, dialect: Dialect, sheet: str | None = None, transpos
     if not transposed:
         return table
     table.check_size(table.sample.width)
-    turned = _from_rows(zip(*table.all_rows(), strict=True), dialect)
+    columns = np.array([trimmed(each).to_numpy() for each in table.cells(range(table.sample.width))])
+    filled = np.flatnonzero((columns != "").any(axis=0))
+    columns = columns[:, filled[0] : filled[-1] + 1]
+    turned = _from_rows(np.c_[table.sample.names, columns] if table.sample.names else columns, dialect)
     turned.sheet, turned.title_lines = table.sheet, table.title_lines
     return turned
 
@@ -121,9 +124,6 @@ class Table(ABC):
         return np.concatenate(values), np.concatenate(lengths)
 
     @abstractmethod
-    def all_rows(self) -> list[Sequence[Any]]: ...
-
-    @abstractmethod
     def _map(self, work: Callable[[Any], Any]) -> Iterable[Any]:
         """`work` on each block, in order."""
 
@@ -188,28 +188,12 @@ class _TextTable(Table):
         # Without a header, rows of blanks at the top are sweeps in which nothing was heard.
         self._skipped_lines = filled[start - 1][0] if start else 0
         self._width = Counter(map(len, rows[start:])).most_common(1)[0][0]
-        body = self._even(row for line, row in numbered if line > self._skipped_lines)
+        body = [row for line, row in numbered if line > self._skipped_lines and (any(row) or len(row) == self._width)]
+        if any(len(row) != self._width for row in body):
+            raise self._uneven()
         self._small = body if not more and len(numbered) < _SAMPLE_ROWS else None
         names = (rows[start - 1] + [""] * self._width)[: self._width] if header else None
         self.sample = Sample(names, rows[start:], dialect.blanks)
-        if (
-            dialect.delimiter
-            and self._width == 1
-            and (found := text.find_delimiter(head, dialect.decimal)) in rows[-1][0]
-        ):
-            spelled = {"\t": "tab", text.SPACES: "space"}.get(found, found)
-            raise DataError(f"the delimiter {self._delimiter!r} does not part its lines: set delimiter={spelled}")
-
-    def all_rows(self) -> list[Sequence[Any]]:
-        rows = self._even(row for _, row in self._numbered_rows())
-        filled = [index for index, row in enumerate(rows) if any(row)]
-        return [*rows[filled[0] : filled[-1] + 1]]
-
-    def _even(self, rows: Iterable[list[str]]) -> list[list[str]]:
-        kept = [row for row in rows if len(row) == self._width or any(row)]
-        if any(len(row) != self._width for row in kept):
-            raise self._uneven()
-        return kept
 
     def _blocks(self) -> Iterator[str]:
         with self._opened() as file:
@@ -218,7 +202,7 @@ class _TextTable(Table):
             yield from iter(partial(text.next_lines, file, _BLOCK_CHARACTERS), "")
 
     def _map(self, work: Callable[[Any], Any]) -> Iterable[Any]:
-        if self._small:  # starting Arrow's parser costs more than a file of one sweep does
+        if self._small:  # 10,000 files of one sweep take five times as long through Arrow's parser
             yield work(self._small)
             return
         with ThreadPoolExecutor(_THREADS) as pool:
@@ -252,8 +236,7 @@ class _TextTable(Table):
             )
         except pa.ArrowInvalid:
             raise self._uneven() from None
-        parts = [table[names[column]] for column in columns]
-        return [part.chunk(0) if part.num_chunks == 1 else part.combine_chunks() for part in parts]
+        return [table[names[column]].combine_chunks() for column in columns]
 
     def _end_to_end(self, block: Any, columns: Sequence[int]) -> Any:
         if self._small and _SUMMARIES.isdisjoint(row[0] for row in block):
@@ -300,10 +283,6 @@ class _TypedTable(Table):
         cells = [["" if cell is None else str(cell).strip() for cell in row] for row in rows]
         names = None if isinstance(source, np.ndarray) else [name.strip() for name in first.schema.names]
         self.sample = Sample(names, [row for row in cells if any(row)] or cells, dialect.blanks)
-
-    def all_rows(self) -> list[Sequence[Any]]:
-        blocks = self._map(lambda block: zip(*(column.to_pylist() for column in block.columns), strict=True))
-        return [self.sample.names or [], *(row for block in blocks for row in block)]
 
     def _batches(self, rows: int) -> Iterator[pa.RecordBatch]:
         if isinstance(self._source, Path):

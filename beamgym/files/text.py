@@ -176,7 +176,7 @@ def _labels_beams(first: list[str], rest: list[list[str]]) -> bool:
         return len(values) > 1 and bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
 
     labels = numbers(first)
-    if len(labels) < 2 or not np.isfinite(labels).all():
+    if len(labels) < 2 or len(first) != len(rest[0]) or not np.isfinite(labels).all():
         return False
     ordered = in_order(labels) and 4 * sum(in_order(numbers(row)) for row in rest) <= len(rest)
     gaps = np.diff(labels)
