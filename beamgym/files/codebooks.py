@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from beamgym.files.arrays import list_arrays, pick_array
 from beamgym.files.channels import as_complex
-from beamgym.files.sources import reading
+from beamgym.files.sources import DataError, reading
 from beamgym.storage import HEADER, read_archive
 
 
@@ -23,7 +23,7 @@ def read_codebook(value: Any, attribute: str) -> NDArray:
         arrays = list_arrays(path)
         if HEADER not in arrays:
             if len(arrays) > 1 and attribute not in arrays:
-                raise ValueError(f"it holds {len(arrays)} arrays: save the codebook alone, or name it {attribute}")
+                raise DataError(f"it holds {len(arrays)} arrays: save the codebook alone, or name it {attribute}")
             return arrays[pick_array(arrays, attribute if attribute in arrays else None)].load()
     _, stored = read_archive(path, "agent")
     if attribute not in stored:
