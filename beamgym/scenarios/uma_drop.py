@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.radio.panel import beam_cosines
+from beamgym.radio.panel import grid_cosines, steering
 from beamgym.storage import read_archive, write_archive
 
 PANEL = (4, 8)  # a sector's rows and columns of elements
@@ -56,21 +56,23 @@ class Drop:
 
         from beamgym.scenarios import uma_channels
 
-        console, batches = Console(stderr=True), []
+        console = Console(stderr=True)
         starts = range(0, self.users, uma_channels.BATCH_USERS)
-        for start in track(
-            starts, "Dropping users, once", console=console, transient=True, disable=not console.is_terminal
-        ):
+        arrays: dict[str, NDArray] = {}
+        for start in track(starts, "Dropping users", console=console, transient=True, disable=not console.is_terminal):
             # Each setting has users of its own, so that a fit on one has seen nothing of another's test users.
             rng = np.random.default_rng([start, round(self.indoor * 1e6), round(self.isd_m * 1e3)])
             links = uma_channels.draw_links(int(rng.integers(2**63)), self.indoor, self.isd_m)
-            facts = {name: getattr(links, name) for name in ("positions_m", "indoor", "los", "path_loss_db")}
-            batches.append(facts | self._kept(uma_channels.fading(links, PANEL, USER_ELEMENTS).numpy(), rng))
-        return {name: np.concatenate([batch[name] for batch in batches])[: self.users] for name in batches[0]}
+            batch = {name: getattr(links, name) for name in ("positions_m", "indoor", "los", "path_loss_db")}
+            batch |= self._kept(uma_channels.fading(links, PANEL, USER_ELEMENTS).numpy(), rng)
+            arrays = arrays or {name: np.empty((self.users, *a.shape[1:]), a.dtype) for name, a in batch.items()}
+            for name, values in batch.items():
+                arrays[name][start : start + len(values)] = values[: self.users - start]
+        return arrays
 
     def _kept(self, channels: NDArray, rng: np.random.Generator) -> dict[str, NDArray]:
         users, _, _, samples, antennas = channels.shape
-        receive_beams = _steering(beam_cosines(1, USER_ELEMENTS)[1], USER_ELEMENTS)
+        receive_beams = steering(*grid_cosines((1, USER_ELEMENTS)), (1, USER_ELEMENTS))
         heard = receive_beams.conj() @ channels.reshape(users, 2, USER_ELEMENTS, -1)
         heard = heard.reshape(users, -1, samples, antennas)
         # A level is the mean over the band and the sector's two polarisations, and the sum over the user's two.
@@ -88,11 +90,7 @@ class Drop:
 
 def sector_codebook(beams: int) -> NDArray:
     """The grid that the sites' panels have too, as (beams, antennas) of unit norm. Azimuth varies fastest."""
-    return np.kron(*map(_steering, beam_cosines(BEAM_ROWS, beams // BEAM_ROWS), PANEL))
-
-
-def _steering(cosines: NDArray, elements: int) -> NDArray:
-    return (np.exp(1j * np.pi * cosines[:, None] * np.arange(elements)) / elements**0.5).astype(np.complex64)
+    return steering(*grid_cosines((BEAM_ROWS, beams // BEAM_ROWS)), PANEL)
 
 
 def _cache_folder() -> Path:
