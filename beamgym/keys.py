@@ -14,6 +14,7 @@ _KNOTS = 4096
 _NORMAL_QUANTILES = np.array(
     [NormalDist().inv_cdf(p) for p in np.linspace(0, 1, _KNOTS + 1).clip(1 / 2**15, 1 - 1 / 2**15)]
 )
+_NORMAL_MIDPOINTS = ((_NORMAL_QUANTILES[1:] + _NORMAL_QUANTILES[:-1]) / 2).astype(np.float32)
 
 
 @inlined
@@ -39,6 +40,13 @@ def normal(key: int, index: int) -> float:
     knot = np.uint64(position)
     low = _NORMAL_QUANTILES[knot]
     return low + (position - knot) * (_NORMAL_QUANTILES[knot + np.uint64(1)] - low)
+
+
+@inlined
+def rough_normals(key: int, index: int) -> tuple[np.float32, np.float32]:
+    """Two independent standard normal draws at under the cost of one, each being one of 4,096 values."""
+    bits = derive(key, index)
+    return _NORMAL_MIDPOINTS[np.uint64(bits) % np.uint64(_KNOTS)], _NORMAL_MIDPOINTS[np.uint64(bits >> 51)]
 
 
 @kernel

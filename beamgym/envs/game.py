@@ -87,7 +87,8 @@ class Game:
             >>> game.hear([[-70.2, -75.5, -110]], np.random.default_rng(0))
             array([[-70., -76.,  nan]], dtype=float32)
         """
-        true_db = np.ascontiguousarray(true_db, np.float32)
-        if true_db.ndim != 2:
-            raise ValueError(f"true_db must be (users, probes), not of shape {true_db.shape}")
-        return round_reports_db(self._packed, true_db, rng.integers(2**63, size=len(true_db)))
+        levels_db = np.array(true_db, float, order="C")
+        if levels_db.ndim != 2 or not levels_db.shape[1]:
+            raise ValueError(f"true_db must be (users, probes), not of shape {levels_db.shape}")
+        round_reports_db(self._packed, levels_db.ravel(), rng.integers(2**63, size=levels_db.size), levels_db.shape[1])
+        return levels_db.astype(np.float32)

@@ -11,7 +11,7 @@ from beamgym.compiled import inlined, kernel, lean_kernel
 from beamgym.envs.observation import COUNTERS, METRES_PER_UNIT, ObservationLayout
 from beamgym.envs.reports import HISTORY, told_positions_m
 from beamgym.envs.rules import Rules
-from beamgym.envs.search import GAME, OVER, begin, play, show
+from beamgym.envs.search import GAME, OVER, begin, listen, play, show
 from beamgym.keys import EPISODE, USER, derive, uniform
 from beamgym.scenarios.table import SweepTable
 
@@ -83,6 +83,7 @@ class Games:
         self.history = np.zeros((count, sum(rules.rounds)), HISTORY)
         self.context = np.zeros((count, self.features - self.beams - COUNTERS), np.float32)  # position and memory
         self.everyone, self.nobody = np.ones(count, bool), np.zeros(count, bool)
+        self._work = np.zeros((5, count))  # for `listen`, and one row for a single action
         self._pool = table.users(rules.split)
         shares = np.empty(0) if table.weights is None else table.weights_of(self._pool).cumsum()
         shares[-1:] = 1
@@ -121,7 +122,7 @@ class Games:
         beams = np.ascontiguousarray(beams, np.int64)
         results = *self._blank(), np.empty(self.count), np.empty(self.count, bool)
         state = self.packed, self.schedule, self.state, self.history, self.context
-        ended = _play_all(*state, self.sweeps_db, beams, idle, *results)
+        ended = _play_all(*state, self.sweeps_db, self._work, beams, idle, *results)
         if ended < 0:
             raise self.bad_action(beams[-1 - ended].item())
         return *results, ended
@@ -140,7 +141,16 @@ class Games:
         """`step` for a batch of one and a valid beam, in Gymnasium's form, at a third of the cost."""
         observation, mask = np.empty(self.features, np.float32), np.empty(self.actions, np.int8)
         reward, over = _play_one(
-            self.packed, self.schedule, self.state, self.history, self.context, self.sweeps_db, beam, observation, mask
+            self.packed,
+            self.schedule,
+            self.state,
+            self.history,
+            self.context,
+            self.sweeps_db,
+            self._work,
+            beam,
+            observation,
+            mask,
         )
         info = {"action_mask": mask}
         if over:
@@ -234,7 +244,10 @@ def _start(
             take_key(games[i], episode_keys, i)
             draw = uniform(games[i].key, USER)
             drawn = pool[np.searchsorted(shares, draw, side="right") if len(shares) else int(draw * len(pool))]
-            user = users[i] if len(users) else drawn
+            games[i].row = users[i] if len(users) else drawn
+    for i in range(len(games)):  # in a pass of their own, the cache misses overlap
+        if which[i]:
+            user = games[i].row
             begin(games[i], 0, user, user, best_db[user], best_beam[user])
 
 
@@ -246,12 +259,15 @@ def _play_one(
     history: NDArray,
     context: NDArray,
     sweeps_db: NDArray,
+    work: NDArray,
     beam: int,
     observation: NDArray,
     mask: NDArray,
 ) -> tuple[float, bool]:
-    game = games[0]
-    reward = play(packed[0], schedule, sweeps_db, game, history[0], beam)
+    game, actions = games[0], work[4].view(np.int64)
+    actions[0] = beam
+    listen(packed[0], sweeps_db, games, history, actions, work)
+    reward = play(packed[0], schedule, sweeps_db, game, history[0], beam, work[0, 0])
     show(packed[0], schedule, game, history[0], context[0], observation, mask)
     return reward, game.phase == OVER
 
@@ -264,6 +280,7 @@ def _play_all(
     history: NDArray,
     context: NDArray,
     sweeps_db: NDArray,
+    work: NDArray,
     beams: NDArray,
     idle: NDArray,
     observations: NDArray,
@@ -272,20 +289,18 @@ def _play_all(
     over: NDArray,
 ) -> int:
     """Returns how many games ended; or, with nothing changed, −1 − i if game i has a bad beam."""
-    # Touching each level in a pass of its own lets the cache misses overlap.
     for i in range(len(games)):
-        if 0 <= beams[i] < sweeps_db.shape[1]:
-            rewards[i] = sweeps_db[games[i].row, beams[i]]
-        elif not (idle[i] or games[i].phase == OVER or 0 <= beams[i] < masks.shape[1]):
+        if not (0 <= beams[i] < masks.shape[1] or idle[i] or games[i].phase == OVER):
             return -1 - i
-    ended = 0
+    rules, ended = packed[0], 0
+    listen(rules, sweeps_db, games, history, beams, work)
     for i in range(len(games)):
         game = games[i]
         moves = not (idle[i] or game.phase == OVER)
-        rewards[i] = play(packed[0], schedule, sweeps_db, game, history[i], beams[i]) if moves else 0.0
+        rewards[i] = play(rules, schedule, sweeps_db, game, history[i], beams[i], work[0, i]) if moves else 0.0
         over[i] = moves and game.phase == OVER
         ended += over[i]
-        show(packed[0], schedule, game, history[i], context[i], observations[i], masks[i])
+        show(rules, schedule, game, history[i], context[i], observations[i], masks[i])
     return ended
 
 

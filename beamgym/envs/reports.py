@@ -6,86 +6,84 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import inlined, kernel, record
+from beamgym.compiled import inlined, kernel, lean_kernel, record
 from beamgym.envs.observation import MAX_SPAN_DB
-from beamgym.keys import normal
+from beamgym.keys import normal, rough_normals
+from beamgym.radio.decibels import amplitude, decibels, f32
 
 FULL, NR = range(2)
 NOBODY = -1
 _NR_STEP_DB, _NR_RANGE_DB = 2.0, 30.0  # of the differences; TS 38.214 §5.2.1.4.2
 # Each kind of error has draws of its own, apart from the beam (bits 0 to 31) and the repeat (32 to 49).
 _NEXT_DRAW = 1 << 50
-_POSITION, _BIAS, _IN_PHASE, _ACROSS = (kind * _NEXT_DRAW for kind in range(1, 5))
+_POSITION, _BIAS, _RECEIVER = (kind * _NEXT_DRAW for kind in range(1, 4))
 _EXACT_SAMPLES = 8
 
-# One entry for each distinct beam, in the order of first probing.
+# One entry for each distinct beam, in the order of first probing. It is small, since each step reads them all.
 HISTORY = record(
-    ("beam", "u4"),
-    ("draws", "u4"),  # how often it was measured
-    ("due", "u4"),  # of those, how many await the end of the round
-    ("heard", "u4"),  # and how many were reported
+    ("beam", "u2"),
+    ("draws", "u2"),  # how often it was measured
+    ("due", "u2"),  # of those, how many await the end of the round
+    ("heard", "u2"),  # and how many were reported
     ("due_db", "f4"),  # the means of these two
     ("mean_db", "f4"),
-    ("shown", "f4"),
 )
 
 
 @inlined
-def measured_db(rules: Any, true_db: float, episode_key: int, report_key: int, beam: int, repeat: int) -> float:
-    """One measurement, before it is put into steps."""
-    level_db, draw = np.float64(true_db), (np.int64(repeat) << 32) + np.int64(beam)
-    if rules.samples:
-        level_db = rules.noise_power_db + _over_noise_db(
-            level_db - rules.noise_power_db, rules.samples, report_key, draw
-        )
-    if rules.bias_db:
-        level_db += rules.bias_db * normal(episode_key, _BIAS + np.int64(beam))
-    if rules.noise_db:
-        level_db += rules.noise_db * normal(report_key, draw)
-    return level_db
+def draw_of(beam: int, repeat: int) -> np.int64:
+    return (np.int64(repeat) << 32) + np.int64(beam)
+
+
+@lean_kernel
+def measure(rules: Any, levels_db: NDArray, episode_keys: NDArray, report_keys: NDArray, draws: NDArray) -> None:
+    """Overwrite true levels with measurements of them. Each error is a loop of its own, so that it vectorises."""
+    samples, noise_power_db, bias_db, noise_db = rules.samples, rules.noise_power_db, rules.bias_db, rules.noise_db
+    for i in range(len(levels_db) if samples > _EXACT_SAMPLES else 0):
+        along, across = rough_normals(report_keys[i], _RECEIVER + draws[i])
+        chi_squared = _chi_squared_by_cube(2 * samples - 1, across)
+        levels_db[i] = noise_power_db + _over_noise_db(levels_db[i] - noise_power_db, samples, along, chi_squared)
+    for i in range(len(levels_db) if 0 < samples <= _EXACT_SAMPLES else 0):
+        chi_squared = f32(0)
+        for sample in range(samples):
+            along, across = rough_normals(report_keys[i], _RECEIVER + sample * _NEXT_DRAW + draws[i])
+            chi_squared += across * across + (along * along if sample < samples - 1 else f32(0))
+        levels_db[i] = noise_power_db + _over_noise_db(levels_db[i] - noise_power_db, samples, along, chi_squared)
+    for i in range(len(levels_db) if bias_db else 0):
+        levels_db[i] += bias_db * normal(episode_keys[i], _BIAS + (draws[i] & 0xFFFFFFFF))
+    for i in range(len(levels_db) if noise_db else 0):
+        levels_db[i] += noise_db * normal(report_keys[i], draws[i])
 
 
 @inlined
-def _over_noise_db(snr_db: float, samples: int, key: int, draw: int) -> float:
-    """The mean power of signal plus noise in N samples, over the noise power: noncentral χ² with 2N degrees, over 2N.
+def _over_noise_db(snr_db: float, samples: int, along: np.float32, chi_squared: np.float32) -> float:
+    """The mean power of signal plus noise in N samples, over the noise: noncentral χ² with 2N degrees, over 2N.
 
-    The signal lies along one of the 2N real axes, and the others hold noise alone.
+    The signal lies along one of the 2N real axes, whose noise is the normal draw `along`. The others hold noise alone.
     """
-    axes = np.float32(2 * samples)
-    amplitude = math.exp(np.float32(min(snr_db, 300.0) * (math.log(10) / 20)))
-    in_phase = amplitude + np.float32(normal(key, _IN_PHASE + draw)) / math.sqrt(axes)
-    if samples <= _EXACT_SAMPLES:
-        across = np.float32(0)
-        for axis in range(2 * samples - 1):
-            across += np.float32(normal(key, _ACROSS + axis * _NEXT_DRAW + draw) ** 2)
-    else:  # Wilson and Hilferty: the cube root of χ² is Gaussian
-        variance = np.float32(2 / 9) / (axes - np.float32(1))
-        root = np.float32(1) - variance + math.sqrt(variance) * np.float32(normal(key, _ACROSS + draw))
-        across = (axes - np.float32(1)) * root * root * root
-    return math.log(in_phase * in_phase + across / axes) * (10 / math.log(10))
+    share = f32(0.5 / samples)
+    with_signal = amplitude(snr_db) + along * math.sqrt(share)
+    return decibels(with_signal * with_signal + chi_squared * share)
 
 
 @inlined
-def in_steps(rules: Any, level_db: float) -> np.float32:
-    if rules.step_db:
-        level_db = np.rint(level_db / rules.step_db) * rules.step_db
-    return _in_range(rules, level_db)
+def _chi_squared_by_cube(degrees: int, draw: np.float32) -> np.float32:
+    """From a normal draw, after Wilson and Hilferty: with many degrees, the cube root of χ² is Gaussian."""
+    variance = f32(2 / 9 / degrees)
+    root = f32(1) - variance + math.sqrt(variance) * draw
+    return f32(degrees) * root * root * root
+
+
+@lean_kernel
+def put_in_steps(rules: Any, levels_db: NDArray) -> None:
+    step_db, floor_db = rules.step_db, rules.floor_db
+    for i in range(len(levels_db)):
+        levels_db[i] = _in_range(np.rint(levels_db[i] / step_db) * step_db if step_db else levels_db[i], floor_db)
 
 
 @inlined
-def _in_range(rules: Any, level_db: float) -> np.float32:
-    return np.float32(min(max(level_db, rules.floor_db), rules.floor_db + MAX_SPAN_DB))
-
-
-@inlined
-def measure(rules: Any, entry: Any, true_db: float, episode_key: int, report_key: int) -> None:
-    """Measure the entry's beam once more. The result is due at the end of the round."""
-    level_db = measured_db(rules, true_db, episode_key, report_key, entry.beam, entry.draws)
-    if rules.reports != NR:
-        level_db = np.float64(in_steps(rules, level_db))
-    if entry.due:
-        level_db = (np.float64(entry.due_db) * entry.due + level_db) / (entry.due + 1)
-    entry.due_db, entry.due, entry.draws = level_db, entry.due + 1, entry.draws + 1
+def _in_range(level_db: float, floor_db: float) -> np.float32:
+    return f32(min(max(level_db, floor_db), floor_db + MAX_SPAN_DB))
 
 
 @inlined
@@ -104,7 +102,7 @@ def limit(rules: Any, entries: NDArray) -> int:
             entry.due = 0
         if rules.reports == NR and entry.due:
             under_db = 0.0 if at == first else _NR_STEP_DB * np.rint(max(first_db - entry.due_db, 0) / _NR_STEP_DB)
-            entry.due_db = _in_range(rules, first_db - under_db)
+            entry.due_db = _in_range(first_db - under_db, rules.floor_db)
             if under_db > _NR_RANGE_DB:
                 entry.due = 0
     return first
@@ -131,28 +129,31 @@ def sweep_reports_db(
 ) -> NDArray:
     """A full report of every beam, with the errors that probing it first would meet."""
     rules, reports_db = packed[0], np.empty((len(rows), sweeps_db.shape[1]), np.float32)
+    draws = np.arange(sweeps_db.shape[1])
+    levels_db, keys = np.empty(len(draws)), np.empty((2, len(draws)), np.int64)
     for i in range(len(rows)):
-        for beam in range(sweeps_db.shape[1]):
-            level_db = measured_db(rules, sweeps_db[rows[i], beam], episode_keys[i], report_keys[i], beam, 0)
-            reports_db[i, beam] = in_steps(rules, level_db)
+        for beam in range(len(draws)):
+            levels_db[beam], keys[0, beam], keys[1, beam] = sweeps_db[rows[i], beam], episode_keys[i], report_keys[i]
+        measure(rules, levels_db, keys[0], keys[1], draws)
+        put_in_steps(rules, levels_db)
+        for beam in range(len(draws)):
+            reports_db[i, beam] = levels_db[beam]
     return reports_db
 
 
 @kernel
-def round_reports_db(packed: NDArray, true_db: NDArray, keys: NDArray) -> NDArray:
-    """What one round that probes each column once would report, with NaN where it would not."""
-    rules, entries = packed[0], np.zeros(true_db.shape[1], HISTORY)
-    reports_db = np.empty(true_db.shape, np.float32)
-    for i in range(len(true_db)):
-        for at in range(len(entries)):
-            entry = entries[at]
-            entry.beam, entry.draws, entry.due = at, 0, 0
-            measure(rules, entry, true_db[i, at], keys[i], keys[i])
-        if rules.reported or rules.reports == NR:
-            limit(rules, entries)
-        for at in range(len(entries)):
-            reports_db[i, at] = entries[at].due_db if entries[at].due else np.nan
-    return reports_db
+def round_reports_db(packed: NDArray, levels_db: NDArray, keys: NDArray, probes: int) -> None:
+    """Overwrite rounds of `probes` true levels, laid end to end, with their reports, or NaN. Each has its own key."""
+    rules, entries = packed[0], np.zeros(probes, HISTORY)
+    measure(rules, levels_db, keys, keys, np.zeros_like(keys))
+    if rules.reports != NR:
+        put_in_steps(rules, levels_db)
+    for first in range(0, len(levels_db) if rules.reported or rules.reports == NR else 0, probes):
+        for at in range(probes):
+            entries[at].due, entries[at].due_db = 1, levels_db[first + at]
+        limit(rules, entries)
+        for at in range(probes):
+            levels_db[first + at] = entries[at].due_db if entries[at].due else np.nan
 
 
 @kernel

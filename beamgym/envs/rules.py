@@ -11,7 +11,7 @@ from beamgym.compiled import record
 from beamgym.options import Options, option
 from beamgym.scenarios.table import SPLITS, SweepTable
 
-MAX_PROBES = 65_536
+MAX_PROBES = 65_535  # a history counts in 16 bits
 _SSB_SAMPLES = 127  # the resource elements of a synchronisation signal
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from beamgym.compiled import inlined, record
 from beamgym.envs.observation import AT_FLOOR, COUNTERS, DB_PER_UNIT, PENDING, PROBES_PER_UNIT, UNREPORTED
-from beamgym.envs.reports import NOBODY, NR, limit, measure
+from beamgym.envs.reports import NOBODY, NR, draw_of, limit, measure, put_in_steps
 from beamgym.keys import REPORT, derive
 
 STRONGEST, CHOSEN = range(2)
@@ -33,8 +33,9 @@ GAME = record(
     ("probes", "i4"),
     ("rounds", "i4"),
     ("distinct", "i4"),  # beams in the history
-    ("settled", "i4"),  # of them, how many are shown as they stand, and counted in `strongest_db`
+    ("settled", "i4"),  # of them, how many are reported, and counted in `strongest_db`
     ("strongest_db", "f4"),
+    ("at", "i4"),  # where in the history the beam that is being probed belongs
 )
 
 
@@ -47,8 +48,28 @@ def begin(game: Any, slot: int, row: int, scored_row: int, best_db: float, best_
 
 
 @inlined
-def play(rules: Any, schedule: NDArray, sweeps_db: NDArray, game: Any, history: NDArray, action: int) -> float:
-    """Probe a beam, stop, or name a beam. Returns the reward."""
+def listen(rules: Any, sweeps_db: NDArray, games: NDArray, history: NDArray, actions: NDArray, work: NDArray) -> None:
+    """Put into `work[0]` what each game would measure if its action were a probe. It uses three more rows."""
+    levels_db, whole = work[0], work.view(np.int64)
+    episode_keys, report_keys, draws = whole[1], whole[2], whole[3]
+    for i in range(len(games)):  # in a pass of their own, the cache misses overlap
+        levels_db[i] = sweeps_db[games[i].row, actions[i] if 0 <= actions[i] < rules.beams else 0]
+    for i in range(len(games)):
+        game, at = games[i], np.uint32(0)
+        while at < game.distinct and history[i, at].beam != actions[i]:
+            at += np.uint32(1)
+        repeat = history[i, at].draws if at < game.distinct else 0
+        game.at, episode_keys[i], report_keys[i], draws[i] = at, game.key, game.report_key, draw_of(actions[i], repeat)
+    measure(rules, levels_db, episode_keys, report_keys, draws)
+    if rules.reports != NR:
+        put_in_steps(rules, levels_db)
+
+
+@inlined
+def play(
+    rules: Any, schedule: NDArray, sweeps_db: NDArray, game: Any, history: NDArray, action: int, level_db: float
+) -> float:
+    """Probe a beam, stop, or name a beam. `level_db` is from `listen`. Returns the reward."""
     before_db, cost_db = game.gap_db, 0.0
     if game.phase == NAMING:
         game.phase = OVER
@@ -59,7 +80,7 @@ def play(rules: Any, schedule: NDArray, sweeps_db: NDArray, game: Any, history: 
             round_ends = game.probes > 0 and schedule[game.probes - 1] > 1  # one that has begun is cut short
         else:
             round_ends, cost_db = schedule[game.probes] == 1, rules.probe_cost_db
-            _probe(rules, sweeps_db[game.row, action], game, history, action)
+            _probe(game, history, action, level_db)
         if round_ends:
             game.rounds += 1
             cost_db += rules.round_cost_db
@@ -73,25 +94,21 @@ def play(rules: Any, schedule: NDArray, sweeps_db: NDArray, game: Any, history: 
 
 
 @inlined
-def _probe(rules: Any, true_db: float, game: Any, history: NDArray, beam: int) -> None:
-    at = np.uint32(0)
-    while at < game.distinct and history[at].beam != beam:
-        at += np.uint32(1)
-    entry = history[at]
-    if at == game.distinct:
+def _probe(game: Any, history: NDArray, beam: int, level_db: float) -> None:
+    entry = history[np.uint32(game.at)]
+    if game.at == game.distinct:
         game.distinct += 1
-        entry.beam, entry.draws, entry.due, entry.heard = beam, 0, 0, 0
+        entry.beam, entry.draws, entry.due, entry.heard, entry.due_db = beam, 1, 1, 0, level_db
     else:
         game.settled, game.strongest_db = 0, -np.inf
-    if not entry.heard:
-        entry.shown = PENDING
-    measure(rules, entry, true_db, game.key, game.report_key)
+        entry.due_db = (np.float64(entry.due_db) * entry.due + level_db) / (entry.due + 1)
+        entry.draws, entry.due = entry.draws + 1, entry.due + 1
     game.probes += 1
 
 
 @inlined
 def _report(rules: Any, game: Any, history: NDArray) -> int:
-    """Show what the round reports. Returns the serving beam with the strongest report so far."""
+    """Take in what the round reports. Returns the serving beam with the strongest report so far."""
     strongest, leader = game.served_beam, NOBODY
     if rules.reported or rules.reports == NR:
         leader = limit(rules, history[: game.distinct])
@@ -103,13 +120,9 @@ def _report(rules: Any, game: Any, history: NDArray) -> int:
         elif entry.due:
             entry.mean_db = entry.due_db
         entry.heard, entry.due = entry.heard + entry.due, 0
-        if not entry.heard:
-            entry.shown = UNREPORTED
-            continue
-        entry.shown = AT_FLOOR + (entry.mean_db - rules.floor_db) / DB_PER_UNIT
         wins_tie = rules.reports == NR and at == leader  # NR says which is strongest, even of equal steps
         leads = entry.mean_db > game.strongest_db or (wins_tie and entry.mean_db == game.strongest_db)
-        if leads and entry.beam < rules.serving_beams:
+        if leads and entry.heard and entry.beam < rules.serving_beams:
             strongest, game.strongest_db = np.int32(entry.beam), entry.mean_db
     game.settled = game.distinct
     return strongest
@@ -125,6 +138,14 @@ def _serve(rules: Any, sweeps_db: NDArray, game: Any, beam: int) -> None:
 
 
 @inlined
+def shown(floor_db: float, entry: Any) -> float:
+    """A probed beam's value in the observation."""
+    if entry.heard:
+        return AT_FLOOR + (entry.mean_db - floor_db) / DB_PER_UNIT
+    return PENDING if entry.due else UNREPORTED
+
+
+@inlined
 def show(
     rules: Any, schedule: NDArray, game: Any, history: NDArray, context: NDArray, observation: NDArray, mask: NDArray
 ) -> None:
@@ -134,10 +155,10 @@ def show(
         observation[beam] = 0
     for action in range(len(mask)):
         mask[action] = 1
-    any_beam = naming or game.distinct == beams
+    any_beam, floor_db = naming or game.distinct == beams, rules.floor_db
     for at in range(np.uint32(game.distinct)):
         entry = history[at]
-        observation[entry.beam] = entry.shown
+        observation[entry.beam] = shown(floor_db, entry)
         mask[entry.beam] = any_beam
     if naming:
         mask[rules.serving_beams :] = 0

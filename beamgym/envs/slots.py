@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from beamgym.compiled import lean_kernel
 from beamgym.envs.games import DRAWN, Games, Step, take_key
 from beamgym.envs.rules import Rules
-from beamgym.envs.search import begin
+from beamgym.envs.search import begin, shown
 from beamgym.keys import derive
 from beamgym.radio.covariances import lag_weights
 from beamgym.radio.decibels import to_db
@@ -56,6 +56,7 @@ class SlotGames(Games):
         # Each game has a ring of rows, for its current slot and for those as far as the horizon.
         self.sweeps_db = np.zeros((count * (self.horizon + 1), self.beams), np.float32)
         self.walkers = np.zeros((len(self.sweeps_db), WALKER_SIZE))
+        self._floor_db = float(self.packed[0].floor_db)
         self._heard_in_slot = np.zeros((count, self.beams), np.int32)
         self._first_blocks, self._block_of_point = np.zeros(count, int), table.block_of_point
         if table.probing_codebook is not None and table.spatial is not None:
@@ -72,7 +73,7 @@ class SlotGames(Games):
             self._first_blocks[which] = self._block_of_point[corners[:, 0]]
 
     def move_on(self, which: NDArray) -> NDArray:
-        _remember(which, self.state, self.history, self.context, self._heard_in_slot)
+        _remember(self._floor_db, which, self.state, self.history, self.context, self._heard_in_slot)
         _next_slot(self.world, self.horizon, self.packed, which, self.state, self.walkers, self.sweeps_db)
         if self.beams > self.layout.serving_beams and which.any():
             rows = self.state["row"][which]
@@ -123,7 +124,9 @@ def _start_routes(games: NDArray, which: NDArray, episode_keys: NDArray, context
 
 
 @lean_kernel
-def _remember(which: NDArray, games: NDArray, history: NDArray, context: NDArray, heard_in_slot: NDArray) -> None:
+def _remember(
+    floor_db: float, which: NDArray, games: NDArray, history: NDArray, context: NDArray, heard_in_slot: NDArray
+) -> None:
     """Put the slot's reports into the memory, and age it by one slot."""
     beams = heard_in_slot.shape[1]
     for i in range(len(games)):
@@ -132,7 +135,7 @@ def _remember(which: NDArray, games: NDArray, history: NDArray, context: NDArray
             for at in range(games[i].distinct):
                 entry = history[i, at]
                 if entry.heard:
-                    last[entry.beam], heard[entry.beam] = entry.shown, games[i].slot
+                    last[entry.beam], heard[entry.beam] = shown(floor_db, entry), games[i].slot
             slot = games[i].slot + 1
             for beam in range(beams):
                 recency[beam] = np.float32(1) / np.float32(slot - heard[beam]) if last[beam] else np.float32(0)

@@ -105,15 +105,17 @@ class BeamVectorEnv(VectorEnv):
             return observations, rewards, terminated, truncated, infos
 
         ended = terminated | truncated
-        self._steps[ended] = 0
-        if ended.any() and self.autoreset_mode is AutoresetMode.SAME_STEP:
+        some_ended = np.count_nonzero(ended)
+        if self._most_steps:
+            self._steps[ended] = 0
+        if some_ended and self.autoreset_mode is AutoresetMode.SAME_STEP:
             final_info = _infos(ended, {"action_mask": masks}) | _infos(scored & ended, outcome)
             final_obs = np.where(ended, np.fromiter(observations, object, self.num_envs), np.array(None))
             infos |= {"final_obs": final_obs, "_final_obs": ended.copy()} | _infos(ended, {"final_info": final_info})
             games.start(ended)
             observations, infos["action_mask"] = games.observe()
             scored = scored & ~ended
-        elif ended.any():
+        elif some_ended:
             self._ended = ended
         return observations, rewards, terminated, truncated, infos | _infos(scored, outcome)
 
