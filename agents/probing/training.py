@@ -14,10 +14,9 @@ from beamgym.radio.covariances import Covariances, Lags, lag_weights
 from beamgym.radio.probes import cosines_of
 from beamgym.task import Task
 
-E = lambda n, d: float(os.environ.get(n, d))
-_HIDDEN, _BATCH = int(E("H", 256)), int(E("B", 256))
-_RATE, _PROBE_RATE = E("LR", 6e-3), E("PLR", 3e-2)
-_PROBES_FIXED_AFTER = E("FIX", 0.8)  # of the steps: the rest fits the network to the probes as they will be sent
+_HIDDEN, _BATCH, _RATE, _PROBE_RATE = 256, 256, 1e-2, 6e-2
+_BATCHES_AT_ONCE, _USES = 8, 2  # disturbing and labelling cost as much as learning, so each batch is used again
+_PROBES_FIXED_AFTER = 0.8  # of the steps: the rest fits the network to the probes as they will be sent
 # At full strength: each link's gain error, its chance of being blocked and the loss then, and the shift of its cosines.
 _GAIN_ERROR_DB, _BLOCKED_SHARE, _BLOCKED_DB, _SHIFT_V, _SHIFT_U = 2.5, 0.1, 20.0, 0.06, 0.08
 

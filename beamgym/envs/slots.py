@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import lean_kernel
+from beamgym.compiled import chunks, lean_kernel, threaded
 from beamgym.envs.games import DRAWN, Games, Step, take_key
 from beamgym.envs.rules import Rules
 from beamgym.envs.search import begin, shown
@@ -18,6 +18,7 @@ from beamgym.scenarios.tracking import RouteTable, World
 from beamgym.sites.routes import WALKER_SIZE, move, power_at
 
 ACQUISITION_SLOTS = 10
+_GAMES_A_THREAD = 128
 
 
 class SlotGames(Games):
@@ -56,6 +57,7 @@ class SlotGames(Games):
         # Each game has a ring of rows, for its current slot and for those as far as the horizon.
         self.sweeps_db = np.zeros((count * (self.horizon + 1), self.beams), np.float32)
         self.walkers = np.zeros((len(self.sweeps_db), WALKER_SIZE))
+        self._parts = chunks(count, _GAMES_A_THREAD)
         self._floor_db = float(self.packed[0].floor_db)
         self._heard_in_slot = np.zeros((count, self.beams), np.int32)
         self._first_blocks, self._block_of_point = np.zeros(count, int), table.block_of_point
@@ -74,7 +76,10 @@ class SlotGames(Games):
 
     def move_on(self, which: NDArray) -> NDArray:
         _remember(self._floor_db, which, self.state, self.history, self.context, self._heard_in_slot)
-        _next_slot(self.world, self.horizon, self.packed, which, self.state, self.walkers, self.sweeps_db)
+        walk = partial(
+            _next_slot, self.world, self.horizon, self.packed, which, self.state, self.walkers, self.sweeps_db
+        )
+        threaded(lambda part: walk(part.start, part.stop), self._parts)
         if self.beams > self.layout.serving_beams and which.any():
             rows = self.state["row"][which]
             power_mw = self._covariances(self.walkers[rows]).weighted(self._probe_weights)
@@ -143,10 +148,18 @@ def _remember(
 
 @lean_kernel
 def _next_slot(
-    world: World, horizon: int, packed: NDArray, which: NDArray, games: NDArray, walkers: NDArray, sweeps_db: NDArray
+    world: World,
+    horizon: int,
+    packed: NDArray,
+    which: NDArray,
+    games: NDArray,
+    walkers: NDArray,
+    sweeps_db: NDArray,
+    start: int,
+    stop: int,
 ) -> None:
     rules, ring = packed[0], horizon + 1
-    for i in range(len(games)):
+    for i in range(start, stop):
         if not which[i]:
             continue
         game, first = games[i], i * ring
