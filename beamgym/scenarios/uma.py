@@ -10,10 +10,10 @@ from beamgym.options import Options, option
 from beamgym.radio.covariances import Factors, in_parts
 from beamgym.radio.decibels import to_db
 from beamgym.radio.layout import BeamLayout
-from beamgym.radio.panel import angles_deg, grid_cosines
+from beamgym.radio.panel import angles_deg, steering
 from beamgym.scenarios.identity import row_hashes
 from beamgym.scenarios.table import SweepTable, split_blocks
-from beamgym.scenarios.uma_drop import BEAM_ROWS, PANEL, Drop, sector_codebook
+from beamgym.scenarios.uma_drop import BEAM_ROWS, PANEL, Drop, sector_cosines
 
 _POWER_DBM = 40 - 10 * np.log10(55 * 12)  # in each resource element of 80 MHz
 _THERMAL_NOISE_DBM = -123.0  # in 120 kHz
@@ -54,7 +54,8 @@ class UMa(Options):
     def table(self, split_seed: int) -> SweepTable:
         drop = Drop(self.users, self.indoor, self.isd_m, self.beams, self.ue_beams).arrays()
         power_mw = 10 ** (np.float32(_POWER_DBM - drop["path_loss_db"][:, None]) / 10)
-        codebook = sector_codebook(self.beams)
+        cosines = sector_cosines(self.beams)
+        codebook = steering(*cosines, PANEL)
         if self.ue_beams == "pairs":
             covariances, heard_mw = None, power_mw * drop["gains"]
         else:
@@ -67,7 +68,7 @@ class UMa(Options):
         return SweepTable(
             to_db(heard_mw),
             floor_db=_FLOOR_DBM,
-            layout=BeamLayout((receive_beams, *grid), *np.tile(angles_deg(*grid_cosines(grid)), receive_beams)),
+            layout=BeamLayout((receive_beams, *grid), *np.tile(angles_deg(*cosines), receive_beams)),
             splits=split_blocks(blocks, split_seed),
             blocks=blocks,
             groups={"indoor": drop["indoor"], "outdoor": ~drop["indoor"], "los": drop["los"], "nlos": ~drop["los"]},

@@ -1,5 +1,6 @@
 """What the urban macro scenario keeps of its users' channels, and the cache that holds it."""
 
+import math
 import os
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from beamgym.storage import read_archive, write_archive
 PANEL = (4, 8)  # a sector's rows and columns of elements
 BEAM_ROWS = 4
 USER_ELEMENTS = 4  # on each of a user's two panels, which has as many beams
+_WIDEST_RAD = math.radians(60)
+_STEEPEST_RAD = math.atan((25 - 1.5) / 35)  # from the mast down to the nearest user in the street
 _RANK = 16  # of 32; it leaves 99% of the levels within 0.05 dB
 _RECIPE = 1  # raise it whenever the same options would give another drop
 
@@ -77,7 +80,7 @@ class Drop:
         heard = heard.reshape(users, -1, samples, antennas)
         # A level is the mean over the band and the sector's two polarisations, and the sum over the user's two.
         covariances = heard.mT @ heard.conj() / (samples / 2)
-        codebook = sector_codebook(self.beams)
+        codebook = steering(*sector_cosines(self.beams), PANEL)
         gains = ((codebook.conj() @ covariances) * codebook).real.sum(axis=-1)
         if self.ue_beams == "pairs":
             return {"gains": gains.reshape(users, -1)}
@@ -88,9 +91,10 @@ class Drop:
         return {"factors": np.ascontiguousarray(factors).view(np.float32).astype(np.float16)}
 
 
-def sector_codebook(beams: int) -> NDArray:
-    """The grid that the sites' panels have too, as (beams, antennas) of unit norm. Azimuth varies fastest."""
-    return steering(*grid_cosines((BEAM_ROWS, beams // BEAM_ROWS)), PANEL)
+def sector_cosines(beams: int) -> tuple[NDArray, NDArray]:
+    """The v and u of a grid that is spread evenly over the directions of a sector's users. Azimuth varies fastest."""
+    v, u = grid_cosines((BEAM_ROWS, beams // BEAM_ROWS))
+    return v * math.sin(_STEEPEST_RAD), u * math.sin(_WIDEST_RAD)
 
 
 def _cache_folder() -> Path:

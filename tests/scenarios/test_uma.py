@@ -76,7 +76,7 @@ def test_an_outdoor_user_in_sight_hears_the_beam_that_points_at_it_as_the_link_b
     users, drop = table(indoor=0), Drop(USERS, 0.0, 200.0, 32, "best").arrays()
     x, y, z = users.positions_m[users.groups["los"]].T
     best = users.best_beam[users.groups["los"]]
-    assert np.mean(best % 8 == (y / np.linalg.norm([x, y, 25 - z], axis=0) + 1) * 4 // 1) > 0.85
+    assert np.mean(best % 8 == (y / np.linalg.norm([x, y, 25 - z], axis=0) / 0.866 + 1) * 4 // 1) > 0.85
     assert np.mean(abs(np.degrees(np.arctan2(y, x))) < 65) > 0.95
     # The peak gains: 32 elements of 8 dBi, and 4 of 5.3 dBi. Users are off both boresights, and between beams.
     peak_dbm = 40 - 10 * np.log10(660) + 23.05 + 11.32 - drop["path_loss_db"]
