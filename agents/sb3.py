@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.envs.observation import PENDING, PROBES_PER_UNIT
 from beamgym.envs.game import Game
+from beamgym.envs.observation import PENDING, PROBES_PER_UNIT
 from beamgym.envs.setting import Setting
 from beamgym.options import Options, option
 from beamgym.task import FitRecord, Task
@@ -63,7 +63,8 @@ class SB3Agent(Options):
         """The environment that it was trained on, while the model still has it."""
         envs = getattr(self.model, "env", None)
         setting = envs.get_attr("setting", [0])[0] if envs is not None and envs.has_attr("setting") else None
-        if not isinstance(setting, Setting) or not self.model.num_timesteps:
+        # Loading a model with an environment clears its last observation, and only training there sets it again.
+        if not isinstance(setting, Setting) or self.model._last_obs is None:
             return FitRecord(learned_from="simulator")
         if setting.rules.split == "test":
             raise ValueError('the model\'s environment has split="test": train on "train"')
@@ -78,13 +79,13 @@ class SB3Agent(Options):
             keys: (episodes,), an integer seed for each.
             game: The game to be played, `env.unwrapped.game`.
         """
-        if getattr(self.model.action_space, "n", None) != game.beams:
-            raise ValueError(f"it acts in {self.model.action_space}, and this environment has {game.beams} beams")
+        if getattr(self.model.action_space, "n", None) != (actions := game.observation.actions):
+            raise ValueError(f"it acts in {self.model.action_space}, and this environment has {actions} actions")
         shape = self.model.observation_space.shape or (1,)
         self.one_shot = shape[0] % game.observation.features != 0
         self._layout = game.observation.one_shot if self.one_shot else game.observation
         features = self._layout.features
-        if len(shape) != 1 or shape[0] % features:
+        if len(shape) != 1 or shape[0] % features or not self._stacks_by_vec_frame_stack(features):
             raise ValueError(
                 f"it observes the shape {shape}, which is not this environment's {features} features, nor a "
                 "VecFrameStack of them: apply your wrappers in an agent with act(obs)"
@@ -112,7 +113,7 @@ class SB3Agent(Options):
         hook = None
         if self._rngs and self._logits is not None:
             # The largest of logits plus Gumbel noise is a sample, and this noise depends on the episode alone.
-            noise = torch.tensor(np.array([rng.gumbel(size=self._layout.beams) for rng in self._rngs]))
+            noise = torch.tensor(np.array([rng.gumbel(size=self._layout.actions) for rng in self._rngs]))
             hook = self._logits.register_forward_hook(lambda _, __, logits: logits + noise.to(logits))
         try:
             starts = np.full(len(obs), self._state is None)
@@ -121,6 +122,11 @@ class SB3Agent(Options):
             if hook:
                 hook.remove()
         return actions
+
+    def _stacks_by_vec_frame_stack(self, features: int) -> bool:
+        """It repeats each bound in place. Gymnasium's stack, which starts an episode differently, tiles them."""
+        bounds = self.model.observation_space.high.reshape(features, -1)
+        return bool((bounds == bounds[:, :1]).all())
 
     def _fits(self, values: NDArray) -> bool:
         """Whether the normaliser is for arrays like this: it may sit under a frame stack, or over it."""

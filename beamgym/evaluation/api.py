@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from beamgym.evaluation import playing
+from beamgym.evaluation.fitting import unshared
 from beamgym.evaluation.players import AgentError, name_of
 from beamgym.evaluation.results import Comparison, Result
-from beamgym.evaluation.runs import by_name, check_before_running, unshared
+from beamgym.evaluation.runs import by_name, check_before_running
 from beamgym.evaluation.trial import Trial
 from beamgym.registry import DEFAULT_ENV
 
@@ -22,6 +23,7 @@ def evaluate(
     seed: int = 0,
     fit_options: dict[str, Any] | None = None,
     survey_size: int | None = None,
+    online: bool = False,
     **options: Any,
 ) -> Result:
     """Score an agent on the test users, after fitting it on the training users unless you have fitted it yourself.
@@ -34,6 +36,8 @@ def evaluate(
         seed: Fixes the episodes and the fit.
         fit_options: Options that hold for fitting only.
         survey_size: The most sweeps that the agent may learn from.
+        online: There is no survey. Users come in random order, and after each 8 the agent's `update` gets their final
+            observations. The result has a `learning_curve`. An agent that you fitted goes on from where it is.
         options: The rules, and the scenario's own options.
 
     Returns:
@@ -44,7 +48,7 @@ def evaluate(
         >>> result.references[0].mean_gap_db < result.mean_gap_db < 3
         True
     """
-    trial = Trial(env, options, fit_options or {}, episodes, seed, survey_size)
+    trial = Trial(env, options, fit_options or {}, episodes, seed, survey_size, online)
     result = trial.score(name_of(agent), agent)
     result.references = [trial.reference(name) for name in trial.reference_names()]
     return result
@@ -58,13 +62,14 @@ def compare(
     seed: int = 0,
     fit_options: dict[str, Any] | None = None,
     survey_size: int | None = None,
+    online: bool = False,
     **options: Any,
 ) -> Comparison:
     """Score several agents on the same episodes.
 
     Args:
         agents: A list of anything that `evaluate` takes, or a dict that names each.
-        env, episodes, seed, fit_options, survey_size, options: As for `evaluate`.
+        env, episodes, seed, fit_options, survey_size, online, options: As for `evaluate`.
 
     Returns:
         The results, and the reference rows. An agent that fails gets a warning and an entry in `failures`.
@@ -75,7 +80,7 @@ def compare(
         ['blind', 'wide', 'exhaustive', 'egc']
     """
     named = by_name(agents)
-    trial = Trial(env, options, fit_options or {}, episodes, seed, survey_size)
+    trial = Trial(env, options, fit_options or {}, episodes, seed, survey_size, online)
     for name, agent in named.items():
         check_before_running(name, agent, {})
     comparison = Comparison([])
@@ -104,7 +109,7 @@ def check_agent(agent: Any, env: Any = DEFAULT_ENV, **options: Any) -> None:
         >>> beamgym.check_agent("random", "cell")
     """
     name, trial = name_of(agent), Trial(env, {"split": "val", **options}, {}, 32, 0, 500)
-    with trial.prepared(name, unshared(agent)) as (player, setting, _):
+    with trial.prepared(name, unshared(name, agent)) as (player, setting, _):
         first = playing.play(setting, player, trial.episodes)
 
         def repeats(part: slice) -> bool:

@@ -2,14 +2,18 @@
 
 import copy
 import dis
+import inspect
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from beamgym.describing import digest
 from beamgym.evaluation.players import AgentError, blaming, name_of, opened_agent
+from beamgym.scenarios.table import SweepTable
 from beamgym.task import FitRecord, Task
 
 _MARK = "_fitted_by_evaluation"
@@ -25,9 +29,12 @@ class _Evaluated:
     learned: set[str]  # the attributes that fitting changed
     played: set[str]  # those that only playing did
     digests: dict[str, str]  # of every attribute, at the end
+    touched: frozenset[str] = frozenset()  # the attributes that the user has changed since
 
 
-def fit(agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, **options: Any) -> Any:
+def fit(
+    agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, online: bool = False, **options: Any
+) -> Any:
     """Fit an agent on the training users. This always fits, and evaluations then leave the agent as it is.
 
     Args:
@@ -35,6 +42,7 @@ def fit(agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, 
         env: A short name, an id, or a scenario class or object.
         seed: Fixes the survey and the fit.
         survey_size: The most sweeps to learn from.
+        online: Give it no survey, so that it starts from what the game tells. Online evaluations then carry it on.
         options: The rules, and the scenario's own options.
 
     Returns:
@@ -49,8 +57,12 @@ def fit(agent: Any, env: Any, *, seed: int = 0, survey_size: int | None = None, 
     with opened_agent(name, agent) as (agent, _):
         if not hasattr(agent, "fit"):
             raise AgentError(f"agent {name!r} has no fit method")
+        if not hasattr(agent, "__dict__") and _flag(agent) is None:
+            raise AgentError(
+                f"agent {name!r} has only slots, so it cannot remember that it is fitted: give it a __dict__"
+            )
         _attributes(agent).pop(_MARK, None)
-        _fit(name, agent, Task(env, seed, survey_size, **options))
+        _fit(name, agent, Task(env, seed, survey_size, online, **options))
     return agent
 
 
@@ -59,10 +71,34 @@ def record_of(agent: Any) -> FitRecord | None:
     return record if isinstance(record, FitRecord) else None
 
 
+def note_online(agent: Any, table: SweepTable, episodes: Any) -> None:
+    """Put into the agent's record that it learns from these episodes, so that it is not tested on their users later."""
+    record = record_of(agent) or FitRecord()
+    met = table.footprint_of(np.unique(episodes.users)).joined(record.met) if len(episodes.users) else record.met
+    count = record.online_episodes + len(episodes.keys)
+    _attributes(agent)["fitted_on"] = replace(record, online_episodes=count, met=met)
+
+
 def is_ready(agent: Any) -> bool:
     """Whether it needs no fit, or the user has fitted it."""
-    by_user = _MARK not in _attributes(agent) and (record_of(agent) or getattr(agent, "fitted", False))
+    by_user = _MARK not in _attributes(agent) and (record_of(agent) or _flag(agent))
     return not hasattr(agent, "fit") or bool(by_user)
+
+
+def note_changes(agent: Any) -> None:
+    """Note what the user has changed since an evaluation. A copy cannot tell, for it may pickle differently anyway."""
+    if (earlier := _attributes(agent).get(_MARK)) and earlier.owner == id(agent):
+        touched = _differing(earlier.digests, _digests(agent)) - earlier.played
+        _attributes(agent)[_MARK] = replace(earlier, touched=frozenset(touched))
+
+
+def unshared(name: str, agent: Any, online: bool = False) -> Any:
+    """A copy, if an evaluation would fit or update the agent in place."""
+    if inspect.isclass(agent) or (is_ready(agent) and not (online and hasattr(agent, "update"))):
+        return agent
+    note_changes(agent)
+    with blaming(name, "be copied for fitting (pass its class)"):
+        return copy.deepcopy(agent)
 
 
 @contextmanager
@@ -75,7 +111,7 @@ def fitted(
     One that the user fitted is left as it is. Where it is unclear, this asks.
     """
     attributes = _attributes(agent)
-    earlier, options_changed = _earlier_evaluation(agent)
+    earlier, options_changed = _earlier_evaluation(name, agent)
     if not earlier and is_ready(agent):
         yield None
         return
@@ -88,12 +124,12 @@ def fitted(
         try:
             yield record_of(agent)
         finally:
-            attributes[_MARK] = replace(earlier, owner=id(agent), digests=_digests(agent))
+            attributes[_MARK] = replace(earlier, owner=id(agent), digests=_digests(agent), touched=frozenset())
         return
     else:
-        for attribute in earlier.learned | earlier.played:
+        for attribute in (earlier.learned | earlier.played) - earlier.touched:
             attributes.pop(attribute, None)
-        attributes.update(earlier.pristine)
+        attributes.update({each: value for each, value in earlier.pristine.items() if each not in earlier.touched})
 
     pristine, before = _copied(agent), _digests(agent)
     after_fit = None
@@ -119,27 +155,38 @@ def _fit(name: str, agent: Any, task: Task) -> FitRecord:
     return record
 
 
-def _earlier_evaluation(agent: Any) -> tuple[_Evaluated | None, bool]:
+def _flag(agent: Any) -> bool | None:
+    """What the agent's `fitted` says, if it has one."""
+    flag = getattr(agent, "fitted", None)
+    return None if flag is None or callable(flag) else bool(flag)
+
+
+def _earlier_evaluation(name: str, agent: Any) -> tuple[_Evaluated | None, bool]:
     """Take the mark off the agent. Returns it, unless the user has taken over since; and whether options changed."""
+    note_changes(agent)
     attributes = _attributes(agent)
-    if (earlier := attributes.pop(_MARK, None)) is None:
+    if (earlier := attributes.get(_MARK)) is None:
         return None, False
     changed = _differing(earlier.digests, _digests(agent)) - earlier.played
-    if "fitted" in changed and not attributes.get("fitted"):
+    relearned = earlier.touched & earlier.learned - {"fitted"}
+    record_is_stale = relearned and "fitted_on" not in relearned
+    if record_is_stale and _flag(agent) is None:
+        raise AgentError(
+            f"agent {name!r} was fitted by an evaluation, and its {min(relearned)} has changed since: pass a new "
+            "object; or set its fitted to True to score it as it is, or to False to have it fitted from there"
+        )
+    del attributes[_MARK]
+    if record_is_stale:
+        attributes.pop("fitted_on", None)
+    if "fitted" in changed and not _flag(agent):
         return earlier, True
-    if "fitted" not in changed and earlier.owner != id(
-        agent
-    ):  # a copy may pickle differently, though nobody touched it
-        return earlier, bool(changed)
-    if changed & earlier.learned - {"fitted"} and "fitted_on" not in changed:
-        attributes.pop("fitted_on", None)  # it is no longer what that fit made
-    return (None if changed & (earlier.learned | {"fitted"}) else earlier), bool(changed)
+    return (None if relearned or "fitted" in changed else earlier), bool(changed)
 
 
 def _ask_if_unclear(name: str, agent: Any) -> None:
-    if hasattr(agent, "fitted"):
+    if _flag(agent) is not None:
         return
-    by_fit, by_constructor = _assigned_in(agent, "fit"), _assigned_in(agent, "__init__", "__post_init__")
+    by_fit, by_constructor = _filled_in(agent, "fit"), _filled_in(agent, "__init__", "__post_init__")
     for attribute in getattr(agent, "__dict__", by_fit):
         signs = (attribute in by_fit) + (attribute not in by_constructor) + attribute.endswith("_")
         if signs > 1 and getattr(agent, attribute, None) is not None:
@@ -149,10 +196,15 @@ def _ask_if_unclear(name: str, agent: Any) -> None:
             )
 
 
-def _assigned_in(agent: Any, *methods: str) -> set[str]:
+def _filled_in(agent: Any, *methods: str) -> set[str]:
+    """The attributes that these methods assign to, but for `self.name = None`."""
     functions = (vars(kind).get(method) for kind in type(agent).__mro__ for method in methods)
-    steps = (step for f in functions if hasattr(f, "__code__") for step in dis.get_instructions(f))  # type: ignore[arg-type]
-    return {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    steps = [step for f in functions if hasattr(f, "__code__") for step in dis.get_instructions(f)]  # type: ignore[arg-type]
+    return {
+        store.argval
+        for value, store in zip(steps, steps[2:], strict=False)  # the step between them loads `self`
+        if store.opname == "STORE_ATTR" and (value.opname, value.argval) != ("LOAD_CONST", None)
+    }
 
 
 def _attributes(agent: Any) -> dict[str, Any]:
@@ -161,7 +213,7 @@ def _attributes(agent: Any) -> dict[str, Any]:
 
 
 def _digests(agent: Any) -> dict[str, str]:
-    return {attribute: digest(value) for attribute, value in _attributes(agent).items()}
+    return {attribute: digest(value) for attribute, value in _attributes(agent).items() if attribute != _MARK}
 
 
 def _differing(before: dict[str, str], after: dict[str, str]) -> set[str]:

@@ -1,7 +1,5 @@
 """The runs of a grid: every combination of agents, options and seeds."""
 
-import copy
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -9,7 +7,7 @@ from typing import Any
 
 from beamgym import checks
 from beamgym.describing import assignments
-from beamgym.evaluation.fitting import is_ready
+from beamgym.evaluation.fitting import note_changes
 from beamgym.evaluation.players import is_code, name_of, opened_agent
 from beamgym.evaluation.trial import Trial
 from beamgym.report.scores import REFERENCES
@@ -30,9 +28,10 @@ class Run:
     episodes: int | None = None
     seed: int = 0
     survey_size: int | None = None
+    online: bool = False
 
     def trial(self) -> Trial:
-        return Trial(self.env, self.options, self.fit_options, self.episodes, self.seed, self.survey_size)
+        return Trial(self.env, self.options, self.fit_options, self.episodes, self.seed, self.survey_size, self.online)
 
 
 def grid(
@@ -45,6 +44,7 @@ def grid(
     seeds: Sequence[int] = (0,),
     episodes: int | None = None,
     survey_size: int | None = None,
+    online: bool = False,
 ) -> list[Run]:
     """List every combination, for `run_grid`. Lists of runs can be added together.
 
@@ -55,7 +55,7 @@ def grid(
         agent_options: The same for each agent, by its name. A class's own name stands for all agents of that name.
         fit_options: The same, for options that hold for fitting only.
         seeds: Each fixes the episodes and the fits of its runs.
-        episodes, survey_size: As for `evaluate`.
+        episodes, survey_size, online: As for `evaluate`.
 
     Returns:
         The runs.
@@ -76,7 +76,7 @@ def grid(
         for own in _combinations(values):
             variants.append((" ".join([name, *assignments({option: own[option] for option in shown})]), agent, own))
     return [
-        Run(env, name, agent, chosen, own, for_fitting, episodes, seed, survey_size)
+        Run(env, name, agent, chosen, own, for_fitting, episodes, seed, survey_size, online)
         for chosen, for_fitting, seed in product(_combinations(options), _combinations(fit_options), seeds)
         for name, agent, own in variants
     ]
@@ -102,14 +102,10 @@ def aliases(name: str, agent: Any) -> list[str]:
 
 def check_before_running(name: str, agent: Any, options: dict[str, Any]) -> None:
     """Find a misspelt name or option, or a damaged file, before any time is spent. Users' code is not run."""
+    note_changes(agent)  # before a worker gets a copy
     if not is_code(agent):
         with opened_agent(name, agent, options):
             pass
-
-
-def unshared(agent: Any) -> Any:
-    """A copy, if an evaluation would fit the agent in place."""
-    return agent if inspect.isclass(agent) or is_ready(agent) else copy.deepcopy(agent)
 
 
 def _combinations(values: Values | None) -> list[dict[str, Any]]:
