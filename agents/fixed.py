@@ -1,5 +1,6 @@
-"""3GPP's spatial beam prediction (TR 38.843, BM-Case1)."""
+"""Spatial beam prediction from a fixed Set B, which is the use case BM-Case1 of 3GPP's TR 38.843."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.agents.base import RankingAgent, at_most, heard_db, leading_probes, top_unprobed
 from beamgym.agents.coverage import greedy_cover
+from beamgym.agents.informative import informative_set
 from beamgym.agents.networks import Network, layers, seeded_torch
 from beamgym.envs.observation import View
 from beamgym.options import option
@@ -15,61 +17,50 @@ from beamgym.task import Task
 
 _HIDDEN, _BATCH, _RATE = 256, 256, 6e-3
 _SET_B_SHARE = 0.67
+_TRIAL_SHARE = 1 / 6  # of the steps, for each Set B that is tried
 _MAX_CELLS = 20_000_000
 _LABEL_SOFTNESS = 0.1  # in spreads: beams this far below the best get 1/e of its label
 _BASE_WEIGHT = 0.2  # in spreads: a user's weight is this, plus what Set B alone would lose
+_LEVEL_WEIGHT = 0.3  # of the error of the level, in spreads, beside the cross-entropy
 
 
 @dataclass(eq=False)
 class FixedSet(RankingAgent):
-    """Measures a fixed Set B, chosen greedily for coverage; a classifier ranks the beams; the top K are confirmed.
+    """Measures a fixed Set B; a network ranks the beams and predicts the first one's level; the top K are confirmed.
 
-    Set B fills as many whole rounds as fit in two thirds of the probes.
+    Set B fills as many whole rounds as fit in two thirds of the probes, and may hold probe-only beams. A set that
+    covers, one that informs and one that does both are each tried briefly on validation users, under the schedule.
 
     Example:
         >>> beamgym.evaluate(FixedSet(steps=50), "cell", probes=[4, 4], episodes=50).mean_gap_db < 2
         True
     """
 
-    steps: int = option(3000, "The classifier's training steps.", checks.integer)
+    uses_probe_only = True
+    steps: int = option(3000, "The network's training steps.", checks.integer)
     device: str = option("cpu", "The torch device to train on.")
+    first: Sequence[int] | None = option(None, "Your own Set B, which is probed first.", checks.integers, 0)
     set_b: NDArray = field(init=False, repr=False)
     classifier: Network = field(init=False, repr=False)
     spread_db: float = field(init=False, repr=False)
     centre_db: float = field(init=False, repr=False)
+    ranks_by_level: bool = field(init=False, repr=False, default=False)  # the network has one more output for it
 
     def check(self, beams: int) -> None:
-        self.classifier.check(2 * len(checks.stored_array("set_b", self.set_b, (None,), "i", beams)), beams)
+        inputs = 2 * len(checks.stored_array("set_b", self.set_b, (None,), "i", beams))
+        self.classifier.check(inputs, self.layout.serving_beams + self.ranks_by_level)
         checks.number("spread_db", self.spread_db, 1e-6)
 
     def learn(self, task: Task) -> None:
-        import torch
-
         rng = np.random.default_rng(task.seed)
         sweeps_db = at_most(task.train.sweeps_db, _MAX_CELLS // task.beams, rng)
-        self.set_b = greedy_cover(sweeps_db, min(leading_probes(task.rounds, _SET_B_SHARE), task.beams))
-        measured_db, best_db = sweeps_db[:, self.set_b], sweeps_db.max(axis=1, keepdims=True)
-        self.centre_db, self.spread_db = float(measured_db.mean()), max(float(measured_db.std()), 1e-3)
-        labels = np.exp(np.maximum((sweeps_db - best_db) / (_LABEL_SOFTNESS * self.spread_db), -30))
-        weights = _BASE_WEIGHT + (best_db - measured_db.max(axis=1, keepdims=True)) / self.spread_db
-        labels *= weights / labels.sum(axis=1, keepdims=True)
-        with seeded_torch(task.seed, self.device):
-            network = layers([2 * len(self.set_b), _HIDDEN, _HIDDEN, task.beams]).to(self.device)
-            optimiser = torch.optim.AdamW(network.parameters(), _RATE, weight_decay=0.05, fused=True)
-            for step in range(self.steps):
-                optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 100, 1 - step / self.steps)
-                rows = rng.integers(len(labels), size=_BATCH)
-                # Fresh errors on each pass stop the network from memorising the survey's.
-                jitter_db = rng.standard_normal((_BATCH, len(self.set_b)), np.float32) * max(
-                    0.7 * task.noise_db, 0.05 * self.spread_db
-                )
-                inputs = self._features(measured_db[rows] + jitter_db * (measured_db[rows] > task.floor_db))
-                logits = network(torch.from_numpy(inputs).to(self.device))
-                loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(labels[rows]).to(self.device))
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-        self.classifier = Network.of(network)
+
+        def trial_gap_db(set_b: NDArray) -> float:
+            self._train(task, sweeps_db, set_b, int(self.steps * _TRIAL_SHARE))
+            return self._validation_gap_db(task)
+
+        sets = self._candidates(task, sweeps_db)
+        self._train(task, sweeps_db, sets[0] if len(sets) == 1 else min(sets, key=trial_gap_db), self.steps)
 
     def plan(self, view: View, count: int) -> NDArray:
         scores = self._scores(view)
@@ -80,18 +71,105 @@ class FixedSet(RankingAgent):
         return self._scores(self.view(obs))
 
     def estimate_db(self, view: View) -> NDArray:
-        """The reports; or the classifier's scores, if there was no probe left to confirm them."""
-        scores = self._scores(view)
+        """The reports; or the network's scores, if there was no probe left to confirm them."""
         unconfirmed = view.probed.sum(axis=1, keepdims=True) <= len(self.set_b)
-        return np.where(unconfirmed, scores, heard_db(view))
+        return np.where(unconfirmed, self._scores(view), heard_db(view))
+
+    def _candidates(self, task: Task, sweeps_db: NDArray) -> list[NDArray]:
+        size, serving = min(leading_probes(task.rounds, _SET_B_SHARE), task.beams), task.serving_beams
+        if self.first is not None:
+            ends = np.cumsum(task.rounds).tolist()
+            if max(self.first) >= task.beams or len(set(self.first)) < len(self.first) or len(self.first) not in ends:
+                raise ValueError(
+                    f"first must list different beams below {task.beams}, and fill whole rounds: "
+                    f"{' or '.join(map(str, ends))} beams, not {list(self.first)}"
+                )
+            return [np.array(self.first)]
+        cover = greedy_cover(np.ascontiguousarray(sweeps_db[:, :serving]), min(size, serving))
+        is_confirmed = size < task.probes
+        if size >= serving or not (is_confirmed or task.serve == "chosen"):
+            return [cover]  # nothing is left to predict, or no prediction can serve
+        informative = [
+            informative_set(sweeps_db, size, serving, covering=covering, noise_db=task.noise_db, seed=task.seed)
+            for covering in ((False, True) if is_confirmed else (False,))
+        ]
+        return [cover, *informative]
+
+    def _train(self, task: Task, sweeps_db: NDArray, set_b: NDArray, steps: int) -> None:
+        import torch
+        from torch.nn.functional import cross_entropy, smooth_l1_loss
+
+        rng = np.random.default_rng(task.seed)
+        measured_db, serving_db = sweeps_db[:, set_b], sweeps_db[:, : task.serving_beams]
+        self.set_b, self.ranks_by_level = set_b, True
+        self.centre_db, self.spread_db = float(measured_db.mean()), max(float(measured_db.std()), 1e-3)
+        below_best = (serving_db - serving_db.max(axis=1, keepdims=True)) / self.spread_db
+        labels = np.exp(np.maximum(below_best / _LABEL_SOFTNESS, -30))
+        if len(serving_in_b := set_b[set_b < task.serving_beams]):
+            weights = _BASE_WEIGHT - below_best[:, serving_in_b].max(axis=1, keepdims=True)
+        else:
+            weights = np.ones((len(labels), 1), np.float32)
+        labels *= weights / labels.sum(axis=1, keepdims=True)
+
+        def tensor(values: NDArray) -> torch.Tensor:
+            return torch.from_numpy(values).to(self.device)
+
+        with seeded_torch(task.seed, self.device):
+            network = layers([2 * len(set_b), _HIDDEN, _HIDDEN, task.serving_beams + 1]).to(self.device)
+            optimiser = torch.optim.AdamW(network.parameters(), _RATE, weight_decay=0.05, fused=True)
+            for step in range(steps):
+                optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 100, 1 - step / steps)
+                rows = rng.integers(len(labels), size=_BATCH)
+                # Fresh errors on each pass stop the network from memorising the survey's.
+                reports_db = self._reported(
+                    task, measured_db[rows], rng, max(0.7 * task.noise_db, 0.05 * self.spread_db)
+                )
+                logits, lead = network(tensor(self._features(reports_db))).split(task.serving_beams, dim=1)
+                predicted_db = serving_db[rows, logits.argmax(dim=1).cpu().numpy()]
+                true_lead = (predicted_db - reports_db.max(axis=1)) / self.spread_db
+                beam_loss = cross_entropy(logits, tensor(labels[rows]))
+                level_loss = smooth_l1_loss(lead[:, 0], tensor(true_lead), beta=_LABEL_SOFTNESS)
+                optimiser.zero_grad()
+                (beam_loss + _LEVEL_WEIGHT * level_loss).backward()
+                optimiser.step()
+        self.classifier = Network.of(network)
+
+    def _reported(self, task: Task, levels_db: NDArray, rng: np.random.Generator, jitter_db: float) -> NDArray:
+        """Set B's surveyed levels as the game would report them. A beam that goes unreported stands at the floor."""
+        if task.rules.reports == "full" and not task.rules.reported:
+            return levels_db + rng.standard_normal(levels_db.shape, np.float32) * jitter_db * (
+                levels_db > task.floor_db
+            )
+        rounds_db = np.split(levels_db, [end for end in np.cumsum(task.rounds) if end < len(self.set_b)], axis=1)
+        return np.nan_to_num(np.hstack([task.hear(round_db, rng) for round_db in rounds_db]), nan=task.floor_db)
+
+    def _validation_gap_db(self, task: Task) -> float:
+        """The mean gap if the best of the beams that get a chance were to serve."""
+        rng, serving = np.random.default_rng(task.seed), task.serving_beams
+        sweeps_db = at_most(task.val.sweeps_db, _MAX_CELLS // task.beams, rng)
+        scores = self._predict(self._reported(task, sweeps_db[:, self.set_b], rng, 0.0))
+        serving_in_b, confirmed = self.set_b[self.set_b < serving], task.probes - len(self.set_b)
+        if confirmed:
+            scores[:, serving_in_b] = np.inf
+        chances = np.argsort(-scores, axis=1)[:, : len(serving_in_b) + confirmed if confirmed else 1]
+        served_db = np.take_along_axis(sweeps_db, chances, axis=1).max(axis=1)
+        return float(np.mean(sweeps_db[:, :serving].max(axis=1) - served_db))
 
     def _scores(self, view: View) -> NDArray:
-        return self.classifier(
-            self._features(np.nan_to_num(view.reports_db[:, self.set_b], nan=self.fitted_on.floor_db))
-        )
+        """For every beam; the probe-only ones come last."""
+        scores = self._predict(np.nan_to_num(view.reports_db[:, self.set_b], nan=self.fitted_on.floor_db))
+        return np.pad(scores, ((0, 0), (0, view.probed.shape[1] - scores.shape[1])), constant_values=-np.inf)
 
-    def _features(self, measured_db: NDArray) -> NDArray:
-        below_strongest = (measured_db - measured_db.max(axis=1, keepdims=True)) / self.spread_db
-        return np.hstack([(measured_db - self.centre_db) / self.spread_db, 2 * np.exp(below_strongest)]).astype(
-            np.float32
-        )
+    def _predict(self, reports_db: NDArray) -> NDArray:
+        """A score for each serving beam. The highest is the level that is predicted for its beam."""
+        outputs = self.classifier(self._features(reports_db))
+        if not self.ranks_by_level:
+            return outputs
+        logits, lead = outputs[:, :-1], outputs[:, -1:]
+        in_spreads = lead + _LABEL_SOFTNESS * (logits - logits.max(axis=1, keepdims=True))
+        return reports_db.max(axis=1, keepdims=True) + self.spread_db * in_spreads
+
+    def _features(self, reports_db: NDArray) -> NDArray:
+        below_strongest = (reports_db - reports_db.max(axis=1, keepdims=True)) / self.spread_db
+        levels = (reports_db - self.centre_db) / self.spread_db
+        return np.hstack([levels, 2 * np.exp(below_strongest)]).astype(np.float32)
