@@ -12,7 +12,14 @@ _LEAST_NOISE = 0.05  # in standard deviations of the levels
 
 
 def informative_set(
-    sweeps_db: NDArray, size: int, serving_beams: int, *, covering: bool = False, noise_db: float = 0.0, seed: int = 0
+    sweeps_db: NDArray,
+    size: int,
+    serving_beams: int,
+    *,
+    among: slice = slice(None),
+    covering: bool = False,
+    noise_db: float = 0.0,
+    seed: int = 0,
 ) -> NDArray:
     """The beams on which users who hear alike also have the same best beam.
 
@@ -21,8 +28,9 @@ def informative_set(
 
     Args:
         sweeps_db: (users, beams), a survey.
-        size: How many beams to pick, of at most all.
+        size: How many beams to pick; fewer come back if there are no more.
         serving_beams: How many of the beams, from the first on, can serve. The others can only be probed.
+        among: The beams to pick from; by default all.
         covering: The set's own strongest beam may serve too, as it may when the prediction is confirmed.
         noise_db: A report's error. Smaller differences count for little.
         seed: Fixes which users are looked at, if there are many.
@@ -31,8 +39,9 @@ def informative_set(
         (size,) distinct beams.
     """
     users, beams = sweeps_db.shape
-    if size >= beams or users < 2:
-        return np.arange(min(size, beams))
+    allowed = np.arange(beams)[among]
+    if size >= len(allowed) or users < 2:
+        return allowed[:size]
     spread_db = max(float(sweeps_db.std()), 1e-3)
     levels = (sweeps_db[np.random.default_rng(seed).permutation(users)[:_USERS]] / spread_db).astype(np.float32)
     best_beam, judges = levels[:, :serving_beams].argmax(axis=1), levels[:_JUDGES]
@@ -55,7 +64,7 @@ def informative_set(
             losses_if_served,
         )
         totals[chosen] = np.inf
-        chosen.append(int(totals.argmin()))
+        chosen.append(int(allowed[totals[among].argmin()]))
     return np.array(chosen)
 
 

@@ -1,0 +1,76 @@
+"""mmRAPID's test on its own measurements at 60 GHz: a few pseudo-random probes in one round, and one of 64 beams named."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import beamgym
+from beamgym.agents import FixedSet
+from beamgym.agents.informative import informative_set
+
+PUBLISHED_TOP1 = {4: 0.69, 5: 0.80, 6: 0.86}
+TRAINING_ROWS = 20  # for each beam and day
+NOT_HEARD_DBM = -100.0
+
+
+def main(arguments: list[str] | None = None) -> pd.DataFrame:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds each day's *_dft.csv and *_pn.csv, at any depth")
+    parser.add_argument("--probes", default="4,5,6")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=FixedSet.steps)
+    given = parser.parse_args(arguments)
+    narrow_files = sorted(given.folder.expanduser().rglob("*_ext_dft.csv"))
+    probe_files = [path.with_name(path.name.replace("_dft.csv", "_pn.csv")) for path in narrow_files]
+    if not narrow_files or not all(path.is_file() for path in probe_files):
+        parser.error(f"{given.folder} must hold a *_ext_dft.csv and a *_ext_pn.csv for each day: download mmRAPID's")
+    narrow_db, probes_db = (
+        [np.loadtxt(path, delimiter=",") for path in paths] for paths in (narrow_files, probe_files)
+    )
+    if list(map(len, narrow_db)) != list(map(len, probes_db)):
+        parser.error("a day's two files must have equally many rows: download them again")
+
+    rows = []
+    for seed in range(given.seeds):
+        data = split(narrow_db, probes_db, np.random.default_rng(seed))
+        task = beamgym.Task("measured", seed, **data)
+        for probes in map(int, given.probes.split(",")):
+            serving = task.serving_beams
+            chosen = informative_set(task.train.sweeps_db, probes, serving, among=slice(serving, None), seed=seed)
+            sets = {"the first probes": list(range(serving, serving + probes)), "chosen probes": chosen.tolist()}
+            for name, set_b in sets.items():
+                agent, episodes = FixedSet(given.steps, first=set_b), len(data["test_data"])
+                result = beamgym.evaluate(
+                    agent, "measured", seed=seed, episodes=episodes, probes=[probes], serve="chosen", **data
+                )
+                rows.append({"probes": probes, "set": name, "Top-1": result.top1, "gap dB": result.mean_gap_db})
+    table = pd.DataFrame(rows).pivot_table(index="probes", columns="set")
+    table["Top-1", "published"] = table.index.map(PUBLISHED_TOP1)
+    print(f"{len(data['data']):,} rows to learn from, and {len(data['test_data']):,} to test on")
+    print(table.sort_index(axis=1).round(3).to_string())
+    return table
+
+
+def split(narrow_db: list[np.ndarray], probes_db: list[np.ndarray], rng: np.random.Generator) -> dict[str, Any]:
+    """The options of `measured`. A beam's rows are kept if it is best often enough on every day."""
+    best_beams = [day.argmax(axis=1) for day in narrow_db]
+    counts = np.array([np.bincount(best, minlength=narrow_db[0].shape[1]) for best in best_beams])
+    best, day = np.concatenate(best_beams), np.repeat(np.arange(len(counts)), counts.sum(axis=1))
+    rows = rng.permutation(np.flatnonzero((counts >= TRAINING_ROWS).all(axis=0)[best]))
+    trains = pd.Series(rows).groupby([day[rows], best[rows]]).cumcount() < TRAINING_ROWS
+    train, test = rng.permutation(rows[trains]), np.sort(rows[~trains])
+    narrow, probes = np.vstack(narrow_db), np.vstack(probes_db)
+    return {
+        "data": narrow[train],
+        "probing_data": probes[train],
+        "test_data": narrow[test],
+        "test_probing_data": probes[test],
+        "floor_db": NOT_HEARD_DBM,
+    }
+
+
+if __name__ == "__main__":
+    main()
