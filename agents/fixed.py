@@ -18,6 +18,7 @@ from beamgym.task import Task
 _HIDDEN, _BATCH, _RATE = 256, 256, 6e-3
 _SET_B_SHARE = 0.67
 _TRIAL_SHARE = 1 / 6  # of the steps, for each Set B that is tried
+_FINE_TUNING_RATE = 1e-3
 _MAX_CELLS = 20_000_000
 _LABEL_SOFTNESS = 0.1  # in spreads: beams this far below the best get 1/e of its label
 _BASE_WEIGHT = 0.2  # in spreads: a user's weight is this, plus what Set B alone would lose
@@ -40,6 +41,9 @@ class FixedSet(RankingAgent):
     steps: int = option(3000, "The network's training steps.", checks.integer)
     device: str = option("cpu", "The torch device to train on.")
     first: Sequence[int] | None = option(None, "Your own Set B, which is probed first.", checks.integers, 0)
+    warm_start: bool = option(
+        False, "A second fit keeps Set B, and fine-tunes the network.", checks.one_of, (False, True)
+    )
     set_b: NDArray = field(init=False, repr=False)
     classifier: Network = field(init=False, repr=False)
     spread_db: float = field(init=False, repr=False)
@@ -50,6 +54,10 @@ class FixedSet(RankingAgent):
         inputs = 2 * len(checks.stored_array("set_b", self.set_b, (None,), "i", beams))
         self.classifier.check(inputs, self.layout.serving_beams + self.ranks_by_level)
         checks.number("spread_db", self.spread_db, 1e-6)
+
+    @property
+    def _fine_tunes(self) -> bool:
+        return self.warm_start and self.fitted
 
     def learn(self, task: Task) -> None:
         rng = np.random.default_rng(task.seed)
@@ -77,6 +85,11 @@ class FixedSet(RankingAgent):
 
     def _candidates(self, task: Task, sweeps_db: NDArray) -> list[NDArray]:
         size, serving = min(leading_probes(task.rounds, _SET_B_SHARE), task.beams), task.serving_beams
+        if self._fine_tunes:
+            if not self.ranks_by_level or (self.read_beams, self.layout.serving_beams) != (task.beams, serving):
+                raise ValueError("warm_start needs a fit on as many beams, by version 0.2 or later: fit a new agent")
+            task.carry_on(self.fitted_on)
+            return [self.set_b]
         if self.first is not None:
             ends = np.cumsum(task.rounds).tolist()
             if max(self.first) >= task.beams or len(set(self.first)) < len(self.first) or len(self.first) not in ends:
@@ -102,7 +115,8 @@ class FixedSet(RankingAgent):
         rng = np.random.default_rng(task.seed)
         measured_db, serving_db = sweeps_db[:, set_b], sweeps_db[:, : task.serving_beams]
         self.set_b, self.ranks_by_level = set_b, True
-        self.centre_db, self.spread_db = float(measured_db.mean()), max(float(measured_db.std()), 1e-3)
+        if not self._fine_tunes:
+            self.centre_db, self.spread_db = float(measured_db.mean()), max(float(measured_db.std()), 1e-3)
         below_best = (serving_db - serving_db.max(axis=1, keepdims=True)) / self.spread_db
         labels = np.exp(np.maximum(below_best / _LABEL_SOFTNESS, -30))
         if len(serving_in_b := set_b[set_b < task.serving_beams]):
@@ -116,9 +130,12 @@ class FixedSet(RankingAgent):
 
         with seeded_torch(task.seed, self.device):
             network = layers([2 * len(set_b), _HIDDEN, _HIDDEN, task.serving_beams + 1]).to(self.device)
-            optimiser = torch.optim.AdamW(network.parameters(), _RATE, weight_decay=0.05, fused=True)
+            if self._fine_tunes:
+                self.classifier.copy_to(network)
+            rate = _FINE_TUNING_RATE if self._fine_tunes else _RATE
+            optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
             for step in range(steps):
-                optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 100, 1 - step / steps)
+                optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 100, 1 - step / steps)
                 rows = rng.integers(len(labels), size=_BATCH)
                 # Fresh errors on each pass stop the network from memorising the survey's.
                 reports_db = self._reported(

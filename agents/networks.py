@@ -28,6 +28,11 @@ class Network:
         arrays = [parameter.detach().cpu().numpy().copy() for parameter in module.parameters()]
         return cls(arrays[0::2], arrays[1::2], float(getattr(module[1], "negative_slope", 0)))
 
+    def copy_to(self, module: "torch.nn.Sequential") -> None:
+        arrays = (array for layer in zip(self.weights, self.biases, strict=True) for array in layer)
+        for parameter, array in zip(module.parameters(), arrays, strict=True):
+            parameter.data = parameter.new_tensor(array)
+
     def check(self, inputs: int, outputs: int) -> None:
         """Raise a `ValueError` unless the layers are finite, and lead from this many inputs to this many outputs."""
         checks.number("the network's leak", self.leak, 0, 1)

@@ -225,6 +225,14 @@ class Task(Game):
             return BeamEnv(self._setting, split=split, **options)
         return BeamVectorEnv(self._setting, num_envs, split=split, **options)
 
+    def carry_on(self, earlier: FitRecord) -> None:
+        """Say that this fit goes on from an earlier one, so that its record keeps that one's users out of tests too.
+
+        Args:
+            earlier: The agent's `fitted_on`.
+        """
+        self._footprint = self._footprint.joined(earlier.users)
+
     def record(self) -> FitRecord:
         """Describe the fit so far.
 

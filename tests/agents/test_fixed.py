@@ -27,7 +27,8 @@ class Coded:
         self.serving = serving
 
     def table(self, split_seed):
-        return replace(beamgym.SweepTable.from_sweeps(coded_db(), floor_db=-110), layout=BeamLayout((1, self.serving)))
+        table = beamgym.SweepTable.from_sweeps(coded_db(), floor_db=-110, split_seed=split_seed)
+        return replace(table, layout=BeamLayout((1, self.serving)))
 
 
 def test_an_informative_set_spells_out_the_best_beam_and_a_covering_one_takes_a_beam_that_serves_all():
@@ -66,3 +67,15 @@ def test_a_given_set_b_is_probed_first_and_unreported_beams_tell_something_too()
 def test_a_set_b_that_does_not_suit_the_game_is_refused(first):
     with pytest.raises(ValueError, match="different beams below 12, and fill whole rounds: 2 or 4"):
         beamgym.fit(FixedSet(first=first), Coded(), probes=[2, 2])
+
+
+def test_a_warm_start_keeps_what_was_learned_and_whom_from():
+    game = {"probes": [2], "serve": "chosen"}
+    agent = beamgym.fit(FixedSet(steps=300, warm_start=True), Coded(), split_seed=1, **game)
+    agent.steps = 1
+    beamgym.fit(agent, Coded(), survey_size=3, **game)
+    assert beamgym.evaluate(agent, Coded(), split="val", **game, **IDEAL).top1 == 1
+    with pytest.raises(beamgym.AgentError, match="of these test users"):
+        beamgym.evaluate(agent, Coded(), **game)
+    with pytest.raises(ValueError, match="as many beams"):
+        beamgym.fit(agent, Coded(9), **game)

@@ -1,0 +1,197 @@
+"""The tests of 3GPP's TR 38.843 §6.3: spatial prediction, what its impairments cost, generalisation, and prediction in time."""
+
+import argparse
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+import beamgym
+from beamgym import agents
+from beamgym.agents.base import shuffled_beams
+from beamgym.agents.informative import informative_set
+from beamgym.agents.networks import Network, layers
+from beamgym.radio.layout import BeamLayout
+from beamgym.scenarios.uma import UMa
+
+IDEAL = {"noise_db": 0, "step_db": 0, "samples": None, "serve": "chosen"}
+SMALL_SURVEY, FINE_TUNING_STEPS = 200, 100
+Rows = Iterator[tuple[str, beamgym.Result]]
+
+
+@dataclass
+class Study:
+    """Each part yields its rows. Unless a row says otherwise, it is of `fixed` with 8 probes for 32 beams."""
+
+    users: int
+    steps: int | None
+    episodes: int
+    seed: int
+
+    def spatial(self) -> Rows:
+        for beams, probes in ((32, 8), (64, 16), (32, 4), (64, 8)):
+            yield f"fixed, {probes} of {beams}", self.score(self.agent(), probes=[probes], beams=beams)
+        yield "fixed, 32 of 256 pairs", self.score(self.agent(), probes=[32], ue_beams="pairs")
+        yield "fixed, 8 wide for 64", self.score(self.agent(first=range(64, 72)), beams=64, probing_beams="wide")
+
+    def learned(self) -> Rows:
+        for probes in (8, 16):
+            yield (
+                f"learned-probes, {probes} for 64",
+                self.score(self.agent("learned-probes"), probes=[probes], beams=64),
+            )
+
+    def impairments(self) -> Rows:
+        yield "none", self.score(self.agent())
+        yield "random Set B", self.score(RandomSetB(self.steps or 3 * agents.FixedSet.steps))
+        yield "random receive beam, which also serves", self.score(self.agent(), ue_beams="random")
+        for each_probe, name in ((False, "round"), (True, "probe")):
+            scenario = RandomListening(self.users, each_probe)
+            survey_db = beamgym.Task(scenario, **IDEAL).train.sweeps_db
+            set_b = informative_set(survey_db, 8, 32, among=slice(32, None))
+            yield f"random receive beam for each {name}", self.score(self.agent(first=set_b), scenario)
+        for error_db in (2, 4, 6):  # at 95%
+            yield f"error of ±{error_db} dB", self.score(self.agent(), noise_db=error_db / 1.96)
+        yield "differential reports", self.score(self.agent(), reports="nr")
+
+    def generalisation(self) -> Rows:
+        for name, source, target in (
+            ("outdoors to 80% indoors", {"indoor": 0}, {}),
+            ("200 m to 500 m", {}, {"isd_m": 500}),
+        ):
+            elsewhere = self.fit(self.agent(warm_start=True), **source)
+            tuned = copy.deepcopy(elsewhere)
+            tuned.steps = FINE_TUNING_STEPS
+            mix = Mix(UMa(users=self.users, **source), UMa(users=self.users, **target))
+            cases = {
+                "1": self.agent(),
+                "2": elsewhere,
+                "2A": self.fit(tuned, survey_size=SMALL_SURVEY, **target),
+                "the small survey alone": self.fit(self.agent(), survey_size=SMALL_SURVEY, **target),
+                "3": self.fit(self.agent(), mix),
+            }
+            yield from ((f"{name}: {case}", self.score(agent, **target)) for case, agent in cases.items())
+
+    def agent(self, name: str = "fixed", **options: Any) -> Any:
+        return agents.make(name, **options, **({"steps": self.steps} if self.steps else {}))
+
+    def fit(self, agent: Any, scenario: Any = None, **options: Any) -> Any:
+        return beamgym.fit(agent, scenario or UMa(users=self.users), seed=self.seed, probes=[8], **IDEAL, **options)
+
+    def score(self, agent: Any, scenario: Any = None, **options: Any) -> beamgym.Result:
+        options = {"probes": [8], **IDEAL, **options}
+        return beamgym.evaluate(
+            agent, scenario or UMa(users=self.users), episodes=self.episodes, seed=self.seed, **options
+        )
+
+
+class Mix:
+    """The users of several settings together, each in the split that it has in its own."""
+
+    def __init__(self, *settings: Any) -> None:
+        self.settings = settings
+
+    def table(self, split_seed: int) -> beamgym.SweepTable:
+        tables = [setting.table(split_seed) for setting in self.settings]
+        joined = {
+            name: np.concatenate([getattr(t, name) for t in tables]) for name in ("sweeps_db", "splits", "identities")
+        }
+        blocks, first = np.arange(len(joined["splits"])), tables[0]
+        return beamgym.SweepTable(
+            floor_db=first.floor_db, layout=first.layout, blocks=blocks, noise_power_db=first.noise_power_db, **joined
+        )
+
+
+class RandomListening:
+    """Each of 32 beams serves on its best receive beam. Probe-only copies of them are heard on a random one."""
+
+    def __init__(self, users: int, each_probe: bool) -> None:
+        self.users, self.each_probe = users, each_probe
+
+    def table(self, split_seed: int) -> beamgym.SweepTable:
+        table = UMa(users=self.users, ue_beams="pairs").table(split_seed)
+        pairs_db = table.sweeps_db.reshape(self.users, 8, 32)
+        listening = np.random.default_rng(0).integers(8, size=(self.users, 1, 32 if self.each_probe else 1))
+        heard_db = np.take_along_axis(pairs_db, listening, axis=1)[:, 0]
+        return replace(table, sweeps_db=np.hstack([pairs_db.max(axis=1), heard_db]), layout=BeamLayout((1, 32)))
+
+
+class RandomSetB:
+    """A network of `fixed`'s size, whose Set B is drawn afresh for each user. It is told which beams those are."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+
+    def fit(self, task: beamgym.Task) -> None:
+        torch.manual_seed(task.seed)
+        rng, sweeps_db = np.random.default_rng(task.seed), task.train.sweeps_db
+        network = layers([2 * task.beams, 256, 256, task.beams])
+        optimiser = torch.optim.AdamW(network.parameters())
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, self.steps)
+        for _ in range(self.steps):
+            true_db = sweeps_db[rng.integers(len(sweeps_db), size=256)]
+            probed = rng.permuted(np.indices(true_db.shape)[1] < task.probes, axis=1)
+            logits = network(torch.from_numpy(self.features(np.where(probed, true_db, np.nan))))
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(logits, torch.from_numpy(true_db.argmax(axis=1))).backward()
+            optimiser.step()
+            schedule.step()
+        self.network = Network.of(network)
+
+    def reset(self, keys: np.ndarray, game: beamgym.Game) -> None:
+        self.game, self.queue = game, list(shuffled_beams(keys, game.beams, game.probes).T)
+
+    def act(self, obs: np.ndarray) -> np.ndarray:
+        return self.queue.pop() if self.queue else self.ranking(obs).argmax(axis=1)
+
+    def ranking(self, obs: np.ndarray) -> np.ndarray:
+        return self.network(self.features(self.game.decode(obs).reports_db))
+
+    @staticmethod
+    def features(reports_db: np.ndarray) -> np.ndarray:
+        below_strongest = (reports_db - np.nanmax(reports_db, axis=1, keepdims=True)) / 10
+        return np.hstack([np.nan_to_num(1 + below_strongest), ~np.isnan(reports_db)]).astype(np.float32)
+
+
+def figures(result: beamgym.Result) -> dict[str, float | None]:
+    if result.top_k is None or result.top_1_of_k is None:
+        return {"Top-1": result.top1, "1 dB margin": result.within_1db, "gap dB": result.mean_gap_db}
+    return {
+        "Top-1": result.predicted_top1,
+        "Top-2/1": result.top_k["2"],
+        "Top-4/1": result.top_k["4"],
+        "Top-1/2": result.top_1_of_k["2"],
+        "1 dB margin": result.predicted_within_1db,
+        "gap dB": result.predicted_gap_db,
+        "level error dB": result.level_error_db,
+        "Set B alone": result.set_b_top1,
+    }
+
+
+def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
+    parts = ["spatial", "learned", "impairments", "generalisation"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--users", type=int, default=UMa.users)
+    parser.add_argument("--steps", type=int, help="of training; by default each agent's own")
+    parser.add_argument("--episodes", type=int, default=8000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, default=Path("beamgym-results/3gpp"))
+    given = parser.parse_args(arguments)
+    given.out.mkdir(parents=True, exist_ok=True)
+    study, tables = Study(given.users, given.steps, given.episodes, given.seed), {}
+    for part in given.parts:
+        rows = {name: figures(result) for name, result in getattr(study, part)()}
+        tables[part] = pd.DataFrame.from_dict(rows, orient="index", dtype=float)
+        tables[part].to_csv(given.out / f"{part}.csv")
+        print(part, tables[part].round(3).to_string(na_rep=""), "", sep="\n", flush=True)
+    return tables
+
+
+if __name__ == "__main__":
+    main()
