@@ -1,4 +1,4 @@
-"""The tests of 3GPP's TR 38.843 §6.3: spatial prediction, what its impairments cost, generalisation, and prediction in time."""
+"""The tests of 3GPP's TR 38.843 §6.3: spatial prediction, its impairments, generalisation, and prediction in time."""
 
 import argparse
 import copy
@@ -19,7 +19,8 @@ from beamgym.agents.networks import Network, layers
 from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.uma import UMa
 
-IDEAL = {"noise_db": 0, "step_db": 0, "samples": None, "serve": "chosen"}
+IDEAL: dict[str, Any] = {"noise_db": 0, "step_db": 0, "samples": None, "serve": "chosen"}
+CHANGES: dict[str, Any] = {"outdoors to 80% indoors": ({"indoor": 0}, {}), "200 m to 500 m": ({}, {"isd_m": 500})}
 SMALL_SURVEY, FINE_TUNING_STEPS = 200, 100
 Rows = Iterator[tuple[str, beamgym.Result]]
 
@@ -60,10 +61,7 @@ class Study:
         yield "differential reports", self.score(self.agent(), reports="nr")
 
     def generalisation(self) -> Rows:
-        for name, source, target in (
-            ("outdoors to 80% indoors", {"indoor": 0}, {}),
-            ("200 m to 500 m", {}, {"isd_m": 500}),
-        ):
+        for name, (source, target) in CHANGES.items():
             elsewhere = self.fit(self.agent(warm_start=True), **source)
             tuned = copy.deepcopy(elsewhere)
             tuned.steps = FINE_TUNING_STEPS
@@ -98,7 +96,7 @@ class Mix:
 
     def table(self, split_seed: int) -> beamgym.SweepTable:
         tables = [setting.table(split_seed) for setting in self.settings]
-        joined = {
+        joined: dict[str, Any] = {
             name: np.concatenate([getattr(t, name) for t in tables]) for name in ("sweeps_db", "splits", "identities")
         }
         blocks, first = np.arange(len(joined["splits"])), tables[0]

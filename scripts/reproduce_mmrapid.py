@@ -1,4 +1,4 @@
-"""mmRAPID's test on its own measurements at 60 GHz: a few pseudo-random probes in one round, and one of 64 beams named."""
+"""mmRAPID's test on its own measurements: a few pseudo-random probes in one round, and one of 64 beams named."""
 
 import argparse
 from pathlib import Path
@@ -59,7 +59,7 @@ def split(narrow_db: list[np.ndarray], probes_db: list[np.ndarray], rng: np.rand
     best_beams = [day.argmax(axis=1) for day in narrow_db]
     counts = np.array([np.bincount(best, minlength=narrow_db[0].shape[1]) for best in best_beams])
     best, day = np.concatenate(best_beams), np.repeat(np.arange(len(counts)), counts.sum(axis=1))
-    rows = rng.permutation(np.flatnonzero((counts >= TRAINING_ROWS).all(axis=0)[best]))
+    rows = rng.permutation(np.flatnonzero(counts.min(axis=0)[best] >= TRAINING_ROWS))
     trains = pd.Series(rows).groupby([day[rows], best[rows]]).cumcount() < TRAINING_ROWS
     train, test = rng.permutation(rows[trains]), np.sort(rows[~trains])
     narrow, probes = np.vstack(narrow_db), np.vstack(probes_db)

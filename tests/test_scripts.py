@@ -86,3 +86,32 @@ def test_the_codebook_reproduction_gives_the_documented_rates(in_tmp):
     gain = table.loc["paper", 5, 8, "equal-gain bound"] - paper.loc["equal-gain bound"]
     np.testing.assert_allclose(gain, np.log2(10**0.5), atol=0.05)  # what 5 dB adds at a high SNR
     assert len(list(in_tmp.rglob("*.png"))) == 2
+
+
+def test_the_mmrapid_reproduction_splits_by_beam_and_day_and_finds_the_probes_that_tell(in_tmp, capsys):
+    rng = np.random.default_rng(0)
+    for day, rare_rows in enumerate((25, 19)):  # beam 3 is too rare on one day
+        best = np.repeat(np.arange(4), (30, 30, 30, rare_rows))[:, None]
+        probes_db = rng.normal(-80, 0.5, (len(best), 5)) + 6 * best * (np.arange(5) == 4)
+        np.savetxt(
+            f"{day}_ext_dft.csv", rng.normal(-85, 1, (len(best), 4)) + 15 * (np.arange(4) == best), delimiter=","
+        )
+        np.savetxt(f"{day}_ext_pn.csv", probes_db, delimiter=",")
+    main = script("reproduce_mmrapid")["main"]
+    top1 = main([".", "--probes=2", "--seeds=1", "--steps=150"]).loc[2, "Top-1"]
+    assert "120 rows to learn from, and 60 to test on" in capsys.readouterr().out
+    assert top1["the first probes"] < 0.6 < 0.95 < top1["chosen probes"]
+    with pytest.raises(SystemExit):
+        main(["nowhere"])
+
+
+def test_the_3gpp_reproduction_reports_the_evaluators_figures(in_tmp):
+    parts = script("reproduce_3gpp")
+    study = parts["Study"](users=200, steps=12, episodes=40, seed=0)
+    rows = {name: parts["figures"](result) for name, result in study.generalisation()}
+    game = {"users": 200, "probes": [8], "episodes": 40, **parts["IDEAL"]}
+    elsewhere = beamgym.evaluate(beamgym.agents.FixedSet(12), "uma", fit_options={"indoor": 0}, **game)
+    assert rows["outdoors to 80% indoors: 2"]["gap dB"] == elsewhere.predicted_gap_db == elsewhere.mean_gap_db
+    assert rows["outdoors to 80% indoors: 2A"]["gap dB"] < elsewhere.mean_gap_db
+    losses = parts["main"](["--parts=impairments", "--users=200", "--steps=12", "--episodes=40"])["impairments"]
+    assert losses.loc["none", "Top-1"] == rows["outdoors to 80% indoors: 1"]["Top-1"]

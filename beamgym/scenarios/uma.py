@@ -1,5 +1,6 @@
 """The urban macro cells on which 3GPP evaluates beam management (TR 38.843, table 6.3.1-1)."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,7 +16,7 @@ from beamgym.scenarios.identity import row_hashes
 from beamgym.scenarios.table import SweepTable, split_blocks
 from beamgym.scenarios.uma_drop import BEAM_ROWS, PANEL, Drop, sector_cosines
 
-_POWER_DBM = 40 - 10 * np.log10(55 * 12)  # in each resource element of 80 MHz
+_POWER_DBM = 40 - 10 * math.log10(55 * 12)  # in each resource element of 80 MHz
 _THERMAL_NOISE_DBM = -123.0  # in 120 kHz
 _FLOOR_DBM = -140.0  # the weakest level that NR can report
 
@@ -53,7 +54,7 @@ class UMa(Options):
 
     def table(self, split_seed: int) -> SweepTable:
         drop = Drop(self.users, self.indoor, self.isd_m, self.beams, self.ue_beams).arrays()
-        power_mw = 10 ** (np.float32(_POWER_DBM - drop["path_loss_db"][:, None]) / 10)
+        power_mw = 10 ** ((_POWER_DBM - drop["path_loss_db"][:, None]) / 10)
         cosines = sector_cosines(self.beams)
         codebook = steering(*cosines, PANEL)
         if self.ue_beams == "pairs":
