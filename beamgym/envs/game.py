@@ -22,6 +22,7 @@ class Game:
         horizon: The slots between naming a beam and scoring it.
         noise_db, step_db, floor_db: A report's Gaussian error, quantisation step and weakest level.
         samples, noise_power_db: What a report averages, and the noise on the scale of the levels; each may be None.
+        silence_db: About what a beam reports if it carries no signal: the noise, or else the floor.
         beams: How many beams can be probed. With `rules.stop`, this number is also the action that stops.
         serving_beams: How many of them, from the first on, can serve.
         layout: What the serving beams stand for: `shape`, and each one's `ap`, `azimuth_deg` and `zenith_deg`.
@@ -43,6 +44,7 @@ class Game:
         self.horizon = getattr(table, "horizon", 0)
         self.noise_db, self.step_db, self.floor_db = self.rules.noise_db, self.rules.step_db, table.floor_db
         self.samples, self.noise_power_db = self.rules.samples_on(table), table.noise_power_db
+        self.silence_db = max(self.floor_db, table.noise_power_db or 0.0) if self.samples else self.floor_db
         self.beams, self.serving_beams = table.beams, table.serving_beams
         self.panel: Any = None if spatial is None else spatial.panel
         self.aps: Any = None if spatial is None else spatial.aps
@@ -85,7 +87,8 @@ class Game:
             >>> game.hear([[-70.2, -75.5, -110]], np.random.default_rng(0))
             array([[-70., -76.,  nan]], dtype=float32)
         """
-        true_db = np.ascontiguousarray(true_db, np.float32)
-        if true_db.ndim != 2:
-            raise ValueError(f"true_db must be (users, probes), not of shape {true_db.shape}")
-        return round_reports_db(self._packed, true_db, rng.integers(2**63, size=len(true_db)))
+        levels_db = np.array(true_db, float, order="C")
+        if levels_db.ndim != 2 or not levels_db.shape[1]:
+            raise ValueError(f"true_db must be (users, probes), not of shape {levels_db.shape}")
+        round_reports_db(self._packed, levels_db.ravel(), rng.integers(2**63, size=levels_db.size), levels_db.shape[1])
+        return levels_db.astype(np.float32)
