@@ -1,6 +1,7 @@
 """Trains probes and their ranking network end to end, on disturbed copies of the surveyed links."""
 
-import math, os
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from beamgym.agents.networks import Network, layers
 from beamgym.agents.probing.learned import feature_count, features
+from beamgym.compiled import chunks
 from beamgym.radio.covariances import Covariances, Lags, lag_weights
 from beamgym.radio.probes import cosines_of
 from beamgym.task import Task
@@ -30,14 +32,12 @@ class Probes(torch.nn.Module):
         # They start as widened beams, each towards one of the serving beams.
         towards = torch.randint(len(task.codebook), (count, task.aps, 1)).numpy()
         v, u = (cosines[towards] for cosines in cosines_of(task.codebook, task.panel))
-        widening = E("WIDE", 0.5) * (
-            np.square(column - column.mean()) / task.panel[1] + E("WR", 0) * np.square(row - row.mean()) / task.panel[0]
-        )
+        widening = np.square(column - column.mean()) / (2 * task.panel[1])
         self.phases_rad = torch.nn.Parameter(
             torch.tensor(np.pi * (row * v + column * u + widening), dtype=torch.float32)
         )
         own_ap = torch.arange(count) * task.aps // count
-        log_shares = E("SH", 0) * torch.randn(count, task.aps) if joint else torch.eye(task.aps)[own_ap].log()
+        log_shares = torch.zeros(count, task.aps) if joint else torch.eye(task.aps)[own_ap].log()
         self.log_shares = torch.nn.Parameter(log_shares.clamp(min=-1e4), requires_grad=joint)
 
     def forward(self, quantised: bool) -> Tensor:
@@ -53,17 +53,17 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
     """Returns the probes, the network, and the level that its inputs are taken from."""
     rng, device = np.random.default_rng(task.seed), agent.device
     probes = Probes(count, task, agent.joint, agent.bits).to(device)
-    ranker = layers([feature_count(count), *[_HIDDEN] * int(E("D", 2)), task.serving_beams]).to(device)
-    groups = [{"params": ranker.parameters()}, {"params": probes.parameters(), "weight_decay": 0}]
-    optimiser = torch.optim.AdamW(groups, weight_decay=E("WD", 0.01), fused=True, betas=(0.9, E("B2", 0.99)))
+    ranker = layers([feature_count(count), _HIDDEN, _HIDDEN, task.serving_beams]).to(device)
+    groups: list[dict] = [{"params": ranker.parameters()}, {"params": probes.parameters(), "weight_decay": 0}]
+    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
     noise_power = 10 ** (task.silence_db / 10)
     centre_db = 10 * math.log10(np.median(links.powers(probes(True).detach().cpu().numpy())) + noise_power)
     scale = 10 ** (-centre_db / 10)  # powers near 1 keep their gradients well within float32
-    for step in range(agent.steps):
+    batches = _batches(links, task.codebook, scale, agent.augmentation, rng)
+    for step, (batch, labels) in zip(range(agent.steps), batches, strict=False):
         done = step / agent.steps
         for group, rate in zip(optimiser.param_groups, (_RATE, _PROBE_RATE), strict=True):
             group["lr"] = rate * min((step + 1) / 100, 1 - done)
-        batch = _disturbed(links[rng.integers(len(links), size=_BATCH)], scale, agent.augmentation, rng)
         with torch.set_grad_enabled(agent.learn_probes and done < _PROBES_FIXED_AFTER):
             powers = _powers(batch, probes(done > _PROBES_FIXED_AFTER / 2))
         # The reports are the game's own, and their gradient is that of their mean.
@@ -72,16 +72,27 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
         mean_db = 10 * (powers + noise_power * scale).log10()
         levels_db = reports_db.nan_to_num() + (mean_db - mean_db.detach())
         logits = ranker(features(levels_db, reports_db.isfinite().float(), torch))
-        loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(_labels(batch, task.codebook)).to(device))
+        loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(labels).to(device))
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
     return probes(True).detach().cpu().numpy(), Network.of(ranker), centre_db
 
 
+def _batches(
+    links: Covariances, codebook: Any, scale: float, strength: float, rng: np.random.Generator
+) -> Iterator[tuple[Covariances, NDArray]]:
+    while True:
+        drawn = _disturbed(links[rng.integers(len(links), size=_BATCHES_AT_ONCE * _BATCH)], scale, strength, rng)
+        labels = _labels(drawn, codebook)
+        for rows in _USES * chunks(len(drawn), _BATCH):
+            yield drawn[rows], labels[rows]
+
+
 def _disturbed(links: Covariances, scale: float, strength: float, rng: np.random.Generator) -> Covariances:
     shape = len(links), links.aps
-    strengths = strength * rng.random((len(links), 1)) ** E("MIX", 1)
+    # Most users are disturbed a little, which keeps the map sharp, and some a lot, which teaches the geometry.
+    strengths = strength * rng.random((len(links), 1)) ** 2
     gain_error, shift_v, shift_u = strengths * rng.standard_normal((3, *shape))
     gain_db = _GAIN_ERROR_DB * gain_error - _BLOCKED_DB * (rng.random(shape) < _BLOCKED_SHARE * strengths)
     return links.changed(scale * 10 ** (gain_db / 10), _SHIFT_V * shift_v, _SHIFT_U * shift_u)

@@ -49,7 +49,8 @@ class Game:
         self.panel: Any = None if spatial is None else spatial.panel
         self.aps: Any = None if spatial is None else spatial.aps
         arrays = copy.deepcopy((table.layout, table.codebook, table.probing_codebook))  # the agent's to write to
-        self.layout, self.codebook, self.probing_codebook = arrays
+        self.layout, self.probing_codebook = arrays[0], arrays[2]
+        self.codebook: Any = arrays[1]
         self.observation = setting.kind.layout_of(table, self.rules)
         self._packed = self.rules.packed(table)
 

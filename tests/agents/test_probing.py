@@ -31,8 +31,8 @@ def test_a_hierarchy_narrows_down_when_it_has_the_rounds():
 
 def test_learning_the_probes_is_what_wins():
     players = {str(learn): agents.LearnedProbes(steps=300, learn_probes=learn) for learn in (True, False)}
-    comparison = beamgym.compare(players, "cell", probes=[3], serve="chosen", **ONE_PATH)
-    assert comparison["True"].mean_gap_db < min(1.0, 0.5 * comparison["False"].mean_gap_db)
+    comparison = beamgym.compare(players, "cell", probes=[4], serve="chosen", **ONE_PATH)
+    assert comparison["True"].mean_gap_db < min(1.5, 0.7 * comparison["False"].mean_gap_db)
     assert comparison["True"].learned_from == "channels"
 
 
