@@ -13,12 +13,13 @@ from beamgym.agents.informative import informative_set
 from beamgym.agents.networks import Network, layers, seeded_torch
 from beamgym.envs.observation import View
 from beamgym.options import option
-from beamgym.task import Task
+from beamgym.task import Survey, Task
 
 _HIDDEN, _BATCH, _RATE = 256, 256, 6e-3
 _SET_B_SHARE = 0.67
 _TRIAL_SHARE = 1 / 6  # of the steps, for each Set B that is tried
 _FINE_TUNING_RATE = 1e-3
+_HISTORY_SLOTS = 4
 _MAX_CELLS = 20_000_000
 _LABEL_SOFTNESS = 0.1  # in spreads: beams this far below the best get 1/e of its label
 _BASE_WEIGHT = 0.2  # in spreads: a user's weight is this, plus what Set B alone would lose
@@ -31,6 +32,9 @@ class FixedSet(RankingAgent):
 
     Set B fills as many whole rounds as fit in two thirds of the probes, and may hold probe-only beams. A set that
     covers, one that informs and one that does both are each tried briefly on validation users, under the schedule.
+
+    Under a `horizon` it is the learned temporal baseline (BM-Case2): Set B is the whole budget, and the network reads
+    its reports of the last four slots.
 
     Example:
         >>> beamgym.evaluate(FixedSet(steps=50), "cell", probes=[4, 4], episodes=50).mean_gap_db < 2
@@ -49,9 +53,14 @@ class FixedSet(RankingAgent):
     spread_db: float = field(init=False, repr=False)
     centre_db: float = field(init=False, repr=False)
     ranks_by_level: bool = field(init=False, repr=False, default=False)  # the network has one more output for it
+    slots: int = field(init=False, repr=False, default=1)  # whose reports the network reads
+
+    @property
+    def one_shot(self) -> bool:  # type: ignore[override]
+        return self.slots == 1
 
     def check(self, beams: int) -> None:
-        inputs = 2 * len(checks.stored_array("set_b", self.set_b, (None,), "i", beams))
+        inputs = 2 * self.slots * len(checks.stored_array("set_b", self.set_b, (None,), "i", beams))
         self.classifier.check(inputs, self.layout.serving_beams + self.ranks_by_level)
         checks.number("spread_db", self.spread_db, 1e-6)
 
@@ -60,15 +69,22 @@ class FixedSet(RankingAgent):
         return self.warm_start and self.fitted
 
     def learn(self, task: Task) -> None:
-        rng = np.random.default_rng(task.seed)
-        sweeps_db = at_most(task.train.sweeps_db, _MAX_CELLS // task.beams, rng)
+        self.slots = _HISTORY_SLOTS if task.horizon else 1
+        examples = self._examples(task, task.train)
 
         def trial_gap_db(set_b: NDArray) -> float:
-            self._train(task, sweeps_db, set_b, int(self.steps * _TRIAL_SHARE))
+            self._train(task, *examples, set_b, int(self.steps * _TRIAL_SHARE))
             return self._validation_gap_db(task)
 
-        sets = self._candidates(task, sweeps_db)
-        self._train(task, sweeps_db, sets[0] if len(sets) == 1 else min(sets, key=trial_gap_db), self.steps)
+        sets = self._candidates(task, task.train.sweeps_db[examples[0][:, 0]])
+        self._train(task, *examples, sets[0] if len(sets) == 1 else min(sets, key=trial_gap_db), self.steps)
+
+    def begin(self, view: View) -> None:
+        if view.age is None or view.last_db is None or np.isinf(view.age).all():
+            self._earlier_db: list[NDArray] = []
+        else:  # only now do all of the last slot's reports show
+            last_db = np.where(view.age == 1, view.last_db, self.fitted_on.floor_db)[:, self.set_b]
+            self._earlier_db = [last_db, *self._earlier_db][: self.slots - 1]
 
     def plan(self, view: View, count: int) -> NDArray:
         scores = self._scores(view)
@@ -83,8 +99,22 @@ class FixedSet(RankingAgent):
         unconfirmed = view.probed.sum(axis=1, keepdims=True) <= len(self.set_b)
         return np.where(unconfirmed, self._scores(view), heard_db(view))
 
+    def _examples(self, task: Task, survey: Survey) -> tuple[NDArray, NDArray]:
+        """For each example, the survey's rows that are read, newest first; and the serving levels to be predicted."""
+        rows = np.arange(len(survey.sweeps_db) - task.horizon)
+        route_starts = rows
+        if survey.routes is not None and task.horizon:
+            rows = rows[survey.routes[rows] == survey.routes[rows + task.horizon]]
+            route_starts = np.searchsorted(survey.routes, survey.routes[rows])
+        if not len(rows):
+            raise ValueError(f"the survey must be longer than the horizon of {task.horizon} slots: raise survey_size")
+        read = np.maximum(rows[:, None] - np.arange(self.slots), route_starts[:, None])
+        read = at_most(read, _MAX_CELLS // task.beams, np.random.default_rng(task.seed))
+        return read, survey.sweeps_db[read[:, 0] + task.horizon, : task.serving_beams]
+
     def _candidates(self, task: Task, sweeps_db: NDArray) -> list[NDArray]:
-        size, serving = min(leading_probes(task.rounds, _SET_B_SHARE), task.beams), task.serving_beams
+        share = 1 if task.horizon else _SET_B_SHARE  # a probe now cannot confirm a beam for later
+        size, serving = min(leading_probes(task.rounds, share), task.beams), task.serving_beams
         if self._fine_tunes:
             if not self.ranks_by_level or (self.read_beams, self.layout.serving_beams) != (task.beams, serving):
                 raise ValueError("warm_start needs a fit on as many beams, by version 0.2 or later: fit a new agent")
@@ -108,12 +138,12 @@ class FixedSet(RankingAgent):
         ]
         return [cover, *informative]
 
-    def _train(self, task: Task, sweeps_db: NDArray, set_b: NDArray, steps: int) -> None:
+    def _train(self, task: Task, read: NDArray, serving_db: NDArray, set_b: NDArray, steps: int) -> None:
         import torch
         from torch.nn.functional import cross_entropy, smooth_l1_loss
 
         rng = np.random.default_rng(task.seed)
-        measured_db, serving_db = sweeps_db[:, set_b], sweeps_db[:, : task.serving_beams]
+        measured_db = task.train.sweeps_db[:, set_b]
         self.set_b, self.ranks_by_level = set_b, True
         if not self._fine_tunes:
             self.centre_db, self.spread_db = float(measured_db.mean()), max(float(measured_db.std()), 1e-3)
@@ -129,7 +159,7 @@ class FixedSet(RankingAgent):
             return torch.from_numpy(values).to(self.device)
 
         with seeded_torch(task.seed, self.device):
-            network = layers([2 * len(set_b), _HIDDEN, _HIDDEN, task.serving_beams + 1]).to(self.device)
+            network = layers([2 * self.slots * len(set_b), _HIDDEN, _HIDDEN, task.serving_beams + 1]).to(self.device)
             if self._fine_tunes:
                 self.classifier.copy_to(network)
             rate = _FINE_TUNING_RATE if self._fine_tunes else _RATE
@@ -139,11 +169,11 @@ class FixedSet(RankingAgent):
                 rows = rng.integers(len(labels), size=_BATCH)
                 # Fresh errors on each pass stop the network from memorising the survey's.
                 reports_db = self._reported(
-                    task, measured_db[rows], rng, max(0.7 * task.noise_db, 0.05 * self.spread_db)
+                    task, measured_db[read[rows]], rng, max(0.7 * task.noise_db, 0.05 * self.spread_db)
                 )
                 logits, lead = network(tensor(self._features(reports_db))).split(task.serving_beams, dim=1)
                 predicted_db = serving_db[rows, logits.argmax(dim=1).cpu().numpy()]
-                true_lead = (predicted_db - reports_db.max(axis=1)) / self.spread_db
+                true_lead = (predicted_db - reports_db[:, 0].max(axis=1)) / self.spread_db
                 beam_loss = cross_entropy(logits, tensor(labels[rows]))
                 level_loss = smooth_l1_loss(lead[:, 0], tensor(true_lead), beta=_LABEL_SOFTNESS)
                 optimiser.zero_grad()
@@ -157,36 +187,41 @@ class FixedSet(RankingAgent):
             return levels_db + rng.standard_normal(levels_db.shape, np.float32) * jitter_db * (
                 levels_db > task.floor_db
             )
-        rounds_db = np.split(levels_db, [end for end in np.cumsum(task.rounds) if end < len(self.set_b)], axis=1)
-        return np.nan_to_num(np.hstack([task.hear(round_db, rng) for round_db in rounds_db]), nan=task.floor_db)
+        ends = [end for end in np.cumsum(task.rounds) if end < len(self.set_b)]
+        rounds_db = np.split(levels_db.reshape(-1, len(self.set_b)), ends, axis=1)
+        reports_db = np.hstack([task.hear(round_db, rng) for round_db in rounds_db])
+        return np.nan_to_num(reports_db, nan=task.floor_db).reshape(levels_db.shape)
 
     def _validation_gap_db(self, task: Task) -> float:
         """The mean gap if the best of the beams that get a chance were to serve."""
         rng, serving = np.random.default_rng(task.seed), task.serving_beams
-        sweeps_db = at_most(task.val.sweeps_db, _MAX_CELLS // task.beams, rng)
-        scores = self._predict(self._reported(task, sweeps_db[:, self.set_b], rng, 0.0))
+        read, serving_db = self._examples(task, task.val)
+        scores = self._predict(self._reported(task, task.val.sweeps_db[:, self.set_b][read], rng, 0.0))
         serving_in_b, confirmed = self.set_b[self.set_b < serving], task.probes - len(self.set_b)
         if confirmed:
             scores[:, serving_in_b] = np.inf
         chances = np.argsort(-scores, axis=1)[:, : len(serving_in_b) + confirmed if confirmed else 1]
-        served_db = np.take_along_axis(sweeps_db, chances, axis=1).max(axis=1)
-        return float(np.mean(sweeps_db[:, :serving].max(axis=1) - served_db))
+        served_db = np.take_along_axis(serving_db, chances, axis=1).max(axis=1)
+        return float(np.mean(serving_db.max(axis=1) - served_db))
 
     def _scores(self, view: View) -> NDArray:
         """For every beam; the probe-only ones come last."""
-        scores = self._predict(np.nan_to_num(view.reports_db[:, self.set_b], nan=self.fitted_on.floor_db))
+        slots_db = [np.nan_to_num(view.reports_db[:, self.set_b], nan=self.fitted_on.floor_db)]
+        slots_db += [] if self.one_shot else self._earlier_db
+        slots_db += slots_db[-1:] * (self.slots - len(slots_db))  # a route's first slot stands for those before it
+        scores = self._predict(np.stack(slots_db, axis=1))
         return np.pad(scores, ((0, 0), (0, view.probed.shape[1] - scores.shape[1])), constant_values=-np.inf)
 
     def _predict(self, reports_db: NDArray) -> NDArray:
-        """A score for each serving beam. The highest is the level that is predicted for its beam."""
+        """From (users, slots, Set B), a score for each serving beam. The highest is its beam's predicted level."""
         outputs = self.classifier(self._features(reports_db))
         if not self.ranks_by_level:
             return outputs
         logits, lead = outputs[:, :-1], outputs[:, -1:]
         in_spreads = lead + _LABEL_SOFTNESS * (logits - logits.max(axis=1, keepdims=True))
-        return reports_db.max(axis=1, keepdims=True) + self.spread_db * in_spreads
+        return reports_db[:, 0].max(axis=1, keepdims=True) + self.spread_db * in_spreads
 
     def _features(self, reports_db: NDArray) -> NDArray:
-        below_strongest = (reports_db - reports_db.max(axis=1, keepdims=True)) / self.spread_db
+        below_strongest = (reports_db - reports_db.max(axis=2, keepdims=True)) / self.spread_db
         levels = (reports_db - self.centre_db) / self.spread_db
-        return np.hstack([levels, 2 * np.exp(below_strongest)]).astype(np.float32)
+        return np.hstack([levels, 2 * np.exp(below_strongest)]).reshape(len(levels), -1).astype(np.float32)

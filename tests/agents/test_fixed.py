@@ -79,3 +79,11 @@ def test_a_warm_start_keeps_what_was_learned_and_whom_from():
         beamgym.evaluate(agent, Coded(), **game)
     with pytest.raises(ValueError, match="as many beams"):
         beamgym.fit(agent, Coded(9), **game)
+
+
+def test_under_a_horizon_it_predicts_from_the_last_slots():
+    options = {"beam_grid": (1, 4), "probes": [40], "serve": "chosen", "horizon": 6, "blockage": False, "slots": 20}
+    agent = agents.FixedSet(steps=300)
+    result = beamgym.evaluate(agent, "tracking", episodes=40, **options)
+    assert result.mean_gap_db < 0.6 * result.references[0].mean_gap_db  # the exhaustive row is sample-and-hold
+    assert (agent.slots, len(agent.set_b)) == (4, 40)
