@@ -24,6 +24,8 @@ _VALIDATION_GAMES = 4000
 class PPO(BuiltIn):
     """Masked PPO on the simulator. The policy kept is the one that did best on validation users.
 
+    If the game has probe-only beams, it spends the rounds in the first half of its budget on them.
+
     Example:
         >>> agent = beamgym.fit(PPO(steps=1, width=8), "cell", antennas=8, probes=2)
         >>> len(agent.curve)  # validations
@@ -69,7 +71,7 @@ class PPO(BuiltIn):
         envs = task.make_env("train", ENVS, autoreset_mode="SameStep")
         validation = task.make_env("val", 64 if task.observation.memory else _VALIDATION_GAMES)
         first, _ = envs.reset(seed=task.seed * ENVS)
-        features, best_gap_db = Features.of(envs.true_sweep_db, task.observation, envs.decode(first).position_m), np.inf
+        features, best_gap_db = Features.of(task, envs.true_sweep_db, envs.decode(first).position_m), np.inf
         self.curve, self._told_layout = [], None
         with seeded_torch(task.seed, self.device), tensorboard(self.log_dir) as log:
             for steps, training_gap_db, policy in train(self, envs, features, _VALIDATIONS):

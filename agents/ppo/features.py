@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.envs.observation import AT_FLOOR, DB_PER_UNIT, METRES_PER_UNIT, ObservationLayout
+from beamgym.agents.base import leading_probes
+from beamgym.envs.game import Game
+from beamgym.envs.observation import AT_FLOOR, DB_PER_UNIT, METRES_PER_UNIT, PROBES_PER_UNIT, ObservationLayout
 
 
 @dataclass(eq=False)
@@ -16,14 +18,19 @@ class Features:
     tracking: bool
     spread_db: float  # of the levels that are heard
     area: NDArray | None = None  # the mean and the spread of the positions, as they are observed
+    serving_probes: int | None = None  # the last probes, of serving beams; those before are of probe-only beams
 
     @classmethod
-    def of(cls, sweeps_db: NDArray, layout: ObservationLayout, positions_m: NDArray | None) -> Self:
-        heard_db = sweeps_db[sweeps_db > layout.floor_db]
-        spread_db = max(float(heard_db.std()), 0.01) if heard_db.size else 1.0
-        if positions_m is None:
-            return cls(layout.memory, spread_db)
-        return cls(layout.memory, spread_db, np.array([positions_m.mean(0), positions_m.std(0) + 1]) / METRES_PER_UNIT)
+    def of(cls, game: Game, sweeps_db: NDArray, positions_m: NDArray | None) -> Self:
+        heard_db = sweeps_db[sweeps_db > game.floor_db]
+        features = cls(game.observation.memory, max(float(heard_db.std()), 0.01) if heard_db.size else 1.0)
+        if positions_m is not None:
+            features.area = np.array([positions_m.mean(axis=0), positions_m.std(axis=0) + 1]) / METRES_PER_UNIT
+        if game.beams > game.serving_beams:
+            # Left to itself, it drops these beams before it has learned to read them.
+            leading = min(leading_probes(game.rounds, 0.5), game.beams - game.serving_beams)
+            features.serving_probes = max(game.probes - leading, int(game.serve != "chosen"))
+        return features
 
     def __call__(self, obs: NDArray, layout: ObservationLayout) -> tuple[NDArray, NDArray]:
         """The network's inputs, and the action mask."""
@@ -34,7 +41,11 @@ class Features:
             parts += [(position - self.area[0]) / self.area[1]]
         if self.tracking:
             parts += [recency, recency * self.levels(last)]
-        return np.concatenate(parts, axis=1, dtype=np.float32), layout.mask(obs)
+        allowed = layout.mask(obs)
+        if self.serving_probes is not None:
+            is_early = counters[:, 1:2] * PROBES_PER_UNIT > self.serving_probes
+            allowed[:, : layout.beams] &= is_early == (np.arange(layout.beams) >= layout.serving_beams)
+        return np.concatenate(parts, axis=1, dtype=np.float32), allowed
 
     def levels(self, values: NDArray) -> NDArray:
         """Spreads over the floor."""

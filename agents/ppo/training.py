@@ -39,12 +39,11 @@ def train(agent: Any, envs: Any, features: Features, reports: int) -> Iterator[t
     optimiser = torch.optim.Adam(network.parameters(), agent.learning_rate, fused=True)
     updates = -(-agent.steps // (ENVS * _HORIZON))
     gaps_db: list[float] = []
-    probe_only = slice(envs.game.serving_beams, envs.game.beams)
     for update in range(updates):
         optimiser.param_groups[0]["lr"] = agent.learning_rate * (1 - update / updates)
         rollout, observations = _roll_out(network, envs, features, observations, gaps_db, agent.device)
         for rows in torch.randperm(ENVS * _HORIZON).split(_BATCH):
-            loss = _loss(network, Rollout(*(column[rows] for column in rollout)), agent.guidance, probe_only)
+            loss = _loss(network, Rollout(*(column[rows] for column in rollout)), agent.guidance)
             optimiser.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -59,7 +58,7 @@ def _policy(network: torch.nn.Module, inputs: Tensor, allowed: Tensor) -> tuple[
     return torch.where(allowed, outputs[:, :-1], -1e4).log_softmax(1), outputs[:, -1]
 
 
-def _loss(network: torch.nn.Module, batch: Rollout, guidance: float, probe_only: slice) -> Tensor:
+def _loss(network: torch.nn.Module, batch: Rollout, guidance: float) -> Tensor:
     log_probs, values = _policy(network, batch.inputs, batch.allowed)
     ratio = (log_probs.gather(1, batch.actions)[:, 0] - batch.log_probs).exp()
     clipped = ratio.clamp(1 - _CLIP, 1 + _CLIP)
@@ -67,10 +66,6 @@ def _loss(network: torch.nn.Module, batch: Rollout, guidance: float, probe_only:
     value_loss = (values - batch.returns).square().mean()
     floored = log_probs.clamp(min=-30)  # smaller probabilities would be slow denormals
     entropy_loss = (floored.exp() * floored).sum(1).mean()
-    if probe_only.start < probe_only.stop:  # the truth cannot say which of them informs: that is left to the rewards
-        log_probs = log_probs.clone()
-        log_probs[:, probe_only] = -1e4
-        log_probs = log_probs.log_softmax(1)
     guidance_loss = -(batch.guides * log_probs).sum(1).mean()
     return policy_loss + _VALUE_WEIGHT * value_loss + _ENTROPY_WEIGHT * entropy_loss + guidance * guidance_loss
 

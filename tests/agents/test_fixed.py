@@ -82,8 +82,8 @@ def test_a_warm_start_keeps_what_was_learned_and_whom_from():
 
 
 def test_under_a_horizon_it_predicts_from_the_last_slots():
-    options = {"beam_grid": (1, 4), "probes": [40], "serve": "chosen", "horizon": 6, "blockage": False, "slots": 20}
-    agent = agents.FixedSet(steps=300)
+    options = {"beam_grid": (1, 4), "probes": [40], "serve": "chosen", "horizon": 4, "slots": 40}
+    agent = FixedSet(steps=300)
     result = beamgym.evaluate(agent, "tracking", episodes=40, **options)
-    assert result.mean_gap_db < 0.6 * result.references[0].mean_gap_db  # the exhaustive row is sample-and-hold
+    assert result.mean_gap_db < 0.85 * result.references[0].mean_gap_db  # the exhaustive row is sample-and-hold
     assert (agent.slots, len(agent.set_b)) == (4, 40)

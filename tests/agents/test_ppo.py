@@ -31,3 +31,23 @@ def test_ppo_trains_on_constant_sweeps(floor_db):
     agent = beamgym.fit(agents.PPO(steps=20_000, width=8), "measured", **options)
     assert all(np.isfinite(weight).all() for weight in agent.policy.weights)
     assert beamgym.evaluate(agent, "measured", episodes=20, **options).mean_gap_db == 0
+
+
+def test_it_learns_to_stop_sooner_at_a_higher_price():
+    def played(price_db):
+        agent = agents.PPO(steps=200_000, width=32)
+        return beamgym.evaluate(agent, "cell", antennas=16, probes=12, stop=True, probe_cost_db=price_db, episodes=400)
+
+    cheap, dear = played(0.1), played(1.0)
+    assert 1 <= dear.mean_probes < cheap.mean_probes - 0.5 < 6
+    assert cheap.mean_gap_db < dear.mean_gap_db < 2.5
+
+
+def test_it_reads_probe_only_beams():
+    options = {"antennas": 32, "users": [300] * 10, "paths": 1, "snr_db": 20, "probes": [4, 2], "episodes": 400}
+    narrow, wide = (
+        beamgym.evaluate(agents.PPO(steps=200_000, width=64), "cell", probing_beams=beams, **options)
+        for beams in (None, "wide")
+    )
+    assert (wide.records["probes"] >= 32).mean(axis=0).tolist() == [1, 1, 1, 1, 0, 0]
+    assert wide.mean_gap_db < 0.8 * narrow.mean_gap_db
