@@ -36,7 +36,7 @@ class DMIMO(Deployment):
         ("positions", "blocks"),
     )
 
-    lineup: ClassVar = ((SEARCHERS, (16, 16)), (("bayes",), 8))
+    lineup: ClassVar = ((SEARCHERS, (16, 16)), (("bayes",), 8), (("learned-probes",), (4, 2)))
 
     def table(self, split_seed: int) -> SweepTable:
         site, layout = self.placed()

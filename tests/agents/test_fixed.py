@@ -82,7 +82,7 @@ def test_a_warm_start_keeps_what_was_learned_and_whom_from():
 
 
 def test_under_a_horizon_it_predicts_from_the_last_slots():
-    options = {"beam_grid": (1, 4), "probes": [40], "serve": "chosen", "horizon": 4, "slots": 40}
+    options = {"beam_grid": (1, 4), "probes": [40], "serve": "chosen", "horizon": 4, "speed_kmh": 90, "slots": 20}
     agent = FixedSet(steps=300)
     result = beamgym.evaluate(agent, "tracking", episodes=40, **options)
     assert result.mean_gap_db < 0.85 * result.references[0].mean_gap_db  # the exhaustive row is sample-and-hold
