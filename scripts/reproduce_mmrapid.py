@@ -12,24 +12,26 @@ from beamgym.agents import FixedSet
 from beamgym.agents.informative import informative_set
 
 PUBLISHED_TOP1 = {4: 0.69, 5: 0.80, 6: 0.86}
+DAYS = ("20-04-15", "20-04-16", "20-04-20")
 TRAINING_ROWS = 20  # for each beam and day
 NOT_HEARD_DBM = -100.0
 
 
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds each day's *_dft.csv and *_pn.csv, at any depth")
+    parser.add_argument("folder", type=Path, help="your download of mmRAPID, or its data folder")
     parser.add_argument("--probes", default="4,5,6")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=FixedSet.steps)
     given = parser.parse_args(arguments)
-    narrow_files = sorted(given.folder.expanduser().rglob("*_ext_dft.csv"))
-    probe_files = [path.with_name(path.name.replace("_dft.csv", "_pn.csv")) for path in narrow_files]
-    if not narrow_files or not all(path.is_file() for path in probe_files):
-        parser.error(f"{given.folder} must hold a *_ext_dft.csv and a *_ext_pn.csv for each day: download mmRAPID's")
-    narrow_db, probes_db = (
-        [np.loadtxt(path, delimiter=",") for path in paths] for paths in (narrow_files, probe_files)
-    )
+
+    def read(day: str, kind: str) -> np.ndarray:
+        name = f"results_awv0_{day}_ext_{kind}.csv"
+        if not (path := min(given.folder.expanduser().rglob(name), default=None)):
+            parser.error(f"there is no {name} in {given.folder}: give the folder of your download of mmRAPID")
+        return np.loadtxt(path, delimiter=",")
+
+    narrow_db, probes_db = ([read(day, kind) for day in DAYS] for kind in ("dft", "pn"))
     if list(map(len, narrow_db)) != list(map(len, probes_db)):
         parser.error("a day's two files must have equally many rows: download them again")
 

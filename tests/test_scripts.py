@@ -90,16 +90,18 @@ def test_the_codebook_reproduction_gives_the_documented_rates(in_tmp):
 
 def test_the_mmrapid_reproduction_splits_by_beam_and_day_and_finds_the_probes_that_tell(in_tmp, capsys):
     rng = np.random.default_rng(0)
-    for day, rare_rows in enumerate((25, 19)):  # beam 3 is too rare on one day
+    for day, rare_rows in ((15, 25), (16, 19), (20, 25)):  # beam 3 is too rare on one day
         best = np.repeat(np.arange(4), (30, 30, 30, rare_rows))[:, None]
         probes_db = rng.normal(-80, 0.5, (len(best), 5)) + 6 * best * (np.arange(5) == 4)
         np.savetxt(
-            f"{day}_ext_dft.csv", rng.normal(-85, 1, (len(best), 4)) + 15 * (np.arange(4) == best), delimiter=","
+            f"results_awv0_20-04-{day}_ext_dft.csv",
+            rng.normal(-85, 1, (len(best), 4)) + 15 * (np.arange(4) == best),
+            delimiter=",",
         )
-        np.savetxt(f"{day}_ext_pn.csv", probes_db, delimiter=",")
+        np.savetxt(f"results_awv0_20-04-{day}_ext_pn.csv", probes_db, delimiter=",")
     main = script("reproduce_mmrapid")["main"]
     top1 = main([".", "--probes=2", "--seeds=1", "--steps=150"]).loc[2, "Top-1"]
-    assert "120 rows to learn from, and 60 to test on" in capsys.readouterr().out
+    assert "180 rows to learn from, and 90 to test on" in capsys.readouterr().out
     assert top1["the first probes"] < 0.6 < 0.95 < top1["chosen probes"]
     with pytest.raises(SystemExit):
         main(["nowhere"])
