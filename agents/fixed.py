@@ -187,9 +187,7 @@ class FixedSet(RankingAgent):
             return levels_db + rng.standard_normal(levels_db.shape, np.float32) * jitter_db * (
                 levels_db > task.floor_db
             )
-        ends = [end for end in np.cumsum(task.rounds) if end < len(self.set_b)]
-        rounds_db = np.split(levels_db.reshape(-1, len(self.set_b)), ends, axis=1)
-        reports_db = np.hstack([task.hear(round_db, rng) for round_db in rounds_db])
+        reports_db = task.hear(levels_db.reshape(-1, len(self.set_b)), rng)
         return np.nan_to_num(reports_db, nan=task.floor_db).reshape(levels_db.shape)
 
     def _validation_gap_db(self, task: Task) -> float:

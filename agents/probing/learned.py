@@ -31,7 +31,7 @@ class LearnedProbes(ProbingAgent):
         (4, 10, 32)
     """
 
-    steps: int = option(4000, "The training steps.", checks.integer)
+    steps: int = option(3500, "The training steps.", checks.integer)
     bits: int | None = option(None, "The resolution of the phase shifters; by default exact.", checks.integer, 1, 16)
     joint: bool = option(True, "Several APs may send one probe together.", checks.one_of, (False, True))
     learn_probes: bool = option(True, "If not, the probes stay as they start.", checks.one_of, (False, True))

@@ -18,6 +18,7 @@ from beamgym.task import Task
 
 _HIDDEN, _BATCH, _RATE, _PROBE_RATE = 256, 256, 1e-2, 6e-2
 _BATCHES_AT_ONCE, _USES = 8, 2  # disturbing and labelling cost as much as learning, so each batch is used again
+_WEIGHT_PER_DB, _WORST_GAP_DB = 0.3, 20.0
 _PROBES_FIXED_AFTER = 0.8  # of the steps: the rest fits the network to the probes as they will be sent
 # At full strength: each link's gain error, its chance of being blocked and the loss then, and the shift of its cosines.
 _GAIN_ERROR_DB, _BLOCKED_SHARE, _BLOCKED_DB, _SHIFT_V, _SHIFT_U = 2.5, 0.1, 20.0, 0.06, 0.08
@@ -59,6 +60,7 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
     noise_power = 10 ** (task.silence_db / 10)
     centre_db = 10 * math.log10(np.median(links.powers(probes(True).detach().cpu().numpy())) + noise_power)
     scale = 10 ** (-centre_db / 10)  # powers near 1 keep their gradients well within float32
+    tries = min(max(task.probes - count, 1), task.serving_beams)
     batches = _batches(links, task.codebook, scale, agent.augmentation, rng)
     for step, (batch, labels) in zip(range(agent.steps), batches, strict=False):
         done = step / agent.steps
@@ -72,7 +74,7 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
         mean_db = 10 * (powers + noise_power * scale).log10()
         levels_db = reports_db.nan_to_num() + (mean_db - mean_db.detach())
         logits = ranker(features(levels_db, reports_db.isfinite().float(), torch))
-        loss = torch.nn.functional.cross_entropy(logits, torch.from_numpy(labels).to(device))
+        loss = _loss(logits, torch.from_numpy(labels).to(device), tries)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -103,6 +105,14 @@ def _labels(links: Covariances, codebook: NDArray) -> NDArray:
     powers = links.beam_powers(codebook)
     labels = np.square(np.square(np.maximum(powers / (powers.max(axis=1, keepdims=True) + 1e-30), 1e-4)))
     return labels / labels.sum(axis=1, keepdims=True)
+
+
+def _loss(logits: Tensor, labels: Tensor, tries: int) -> Tensor:
+    """Cross-entropy, in which a user counts for more the further the `tries` highest beams are from its best."""
+    found = labels.gather(1, logits.topk(tries).indices).amax(1, keepdim=True)
+    gaps_db = 10 / 4 * (labels.amax(1, keepdim=True) / found).log10()
+    weights = 1 + _WEIGHT_PER_DB * gaps_db.clamp(max=_WORST_GAP_DB)
+    return torch.nn.functional.cross_entropy(logits, labels * (weights / weights.mean()))
 
 
 def _powers(links: Covariances, codebook: Tensor) -> Tensor:

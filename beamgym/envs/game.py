@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -74,22 +75,25 @@ class Game:
         return layout.decode(obs)
 
     def hear(self, true_db: ArrayLike, rng: np.random.Generator) -> NDArray:
-        """Simulate one round of reports under these rules, as a learner needs to for training.
+        """Simulate the reports of an episode's first probes, round by round, as a learner needs to.
 
         Args:
-            true_db: (users, probes), the levels of the round's beams.
+            true_db: (users, probes), the levels of the beams in the order of probing.
             rng: The source of the errors.
 
         Returns:
             (users, probes) reports in dB, with NaN for a beam that goes unreported.
 
         Example:
-            >>> game = beamgym.Task("dmimo", noise_db=0, samples=None, reports="nr")
+            >>> game = beamgym.Task("dmimo", probes=[3], noise_db=0, samples=None, reports="nr")
             >>> game.hear([[-70.2, -75.5, -110]], np.random.default_rng(0))
             array([[-70., -76.,  nan]], dtype=float32)
         """
-        levels_db = np.array(true_db, float, order="C")
+        levels_db = np.asarray(true_db, float)
         if levels_db.ndim != 2 or not levels_db.shape[1]:
             raise ValueError(f"true_db must be (users, probes), not of shape {levels_db.shape}")
-        round_reports_db(self._packed, levels_db.ravel(), rng.integers(2**63, size=levels_db.size), levels_db.shape[1])
-        return levels_db.astype(np.float32)
+        ends = [end for end in accumulate(self.rounds) if end < levels_db.shape[1]]
+        rounds_db = [part.copy() for part in np.split(levels_db, ends, axis=1)]
+        for round_db in rounds_db:
+            round_reports_db(self._packed, round_db.ravel(), rng.integers(2**63, size=round_db.size), round_db.shape[1])
+        return np.hstack(rounds_db, dtype=np.float32)

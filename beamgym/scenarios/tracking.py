@@ -116,6 +116,8 @@ class Tracking(Deployment):
         covered = (
             to_db(static_power_mw(unobstructed, np.zeros(len(site.points_m), np.int64), beams).max(axis=1)) > floor_db
         )
+        if not covered.any():
+            raise ValueError(f"no point hears a beam above {floor_db} dBm: lower floor_db or raise power_dbm")
         # TR 38.901 eq. 7.6-28: R = exp(−Δx/d − Δt·v/d), where v is the speed of the blockers.
         correlation = math.exp(-(stride_m + period_s * _BLOCKER_SPEED_KMH / 3.6) / CORRELATION_DISTANCE_M)
         streets, split_keys = find_streets(site.points_m, covered), keys.key_sequence(split_seed, keys.ROUTE, 3)

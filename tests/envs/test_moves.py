@@ -133,6 +133,7 @@ def test_held_out_routes_keep_to_streets_that_the_survey_never_entered():
     ("env", "options", "message"),
     [
         ("tracking", {"horizon": 2}, 'set serve="chosen"'),
+        ("tracking", {"floor_db": 0}, "lower floor_db"),
         ("cell", {"position_error_m": 3}, "needs the users' positions"),
         ("cell", {"reports": "nr", "step_db": 0.5}, "steps of its own"),
         ("measured", {"data": -np.arange(1, 81).reshape(40, 2), "probing_beams": "wide"}, "probing_data"),

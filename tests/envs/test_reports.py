@@ -97,3 +97,5 @@ def test_limited_reports(options, expected_db):
 def test_each_round_has_a_report_of_its_own_and_a_beam_keeps_its_last():
     heard_db = reports_db([10, 30, 5], [0, 2, 0, 1], probes=[2, 2], reported=1, noise_db=0, step_db=0)
     np.testing.assert_array_equal(heard_db[0, :3], [10, 30, np.nan])
+    task = beamgym.Task(Levels, probes=[2, 2], reported=1, noise_db=0, step_db=0)
+    np.testing.assert_array_equal(task.hear([[10, 5, 10, 30]], np.random.default_rng(0)), [[10, np.nan, np.nan, 30]])
