@@ -15,6 +15,8 @@ from beamgym.agents.imputers.cgan import ConditionalGAN
 from beamgym.agents.imputers.miss_forest import MissForest
 from beamgym.agents.imputers.neighbours import NearestNeighbours
 from beamgym.agents.imputers.random_forest import RandomForest
+from beamgym.agents.lookup import Lookup
+from beamgym.agents.position import Position
 from beamgym.agents.ppo.agent import PPO
 from beamgym.agents.probing.learned import LearnedProbes
 from beamgym.agents.probing.matched import Compressive, Hierarchical
@@ -37,9 +39,11 @@ __all__ = [
     "Hold",
     "ImbalancedLearning",
     "LearnedProbes",
+    "Lookup",
     "MissForest",
     "NearestNeighbours",
     "Neighbours",
+    "Position",
     "RandomForest",
     "RandomSearch",
     "SB3Agent",
@@ -60,6 +64,8 @@ BUILT_IN: dict[str, Any] = {
     "direct": Direct,
     "fixed": FixedSet,
     "coarse-to-fine": CoarseToFine,
+    "lookup": Lookup,
+    "position": Position,
     "bayes": Bayes,
     "hierarchical": Hierarchical,
     "compressive": Compressive,

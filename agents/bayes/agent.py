@@ -1,39 +1,44 @@
 """The adaptive agent."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.agents.base import RankingAgent, at_most
-from beamgym.agents.bayes.planning import decide
-from beamgym.agents.bayes.posterior import Model, f32, weigh_each
-from beamgym.agents.bayes.prior import Prior, learn_prior
-from beamgym.compiled import chunks, threaded
+from beamgym.agents.base import STOP, RankingAgent, at_most
+from beamgym.agents.bayes import model
+from beamgym.agents.bayes.columns import NO_BEAM, grouped_beams, independent_aps, to_beams, to_columns
+from beamgym.agents.bayes.geometry import imagined_levels
+from beamgym.agents.bayes.hearing import Hearing
+from beamgym.agents.bayes.places import placed, places_of
+from beamgym.agents.bayes.planning import PADDING, PROBES_ONLY, SERVES, Aim
+from beamgym.agents.bayes.posterior import MEAN, Model
+from beamgym.agents.bayes.prior import K, Prior, Sweeps, imagined_prior, learn_prior
+from beamgym.envs.game import Game
 from beamgym.envs.observation import View
+from beamgym.envs.rules import Rules
 from beamgym.options import option
 from beamgym.task import Task
 
 _MAX_SWEEPS, _MAX_CELLS = 30_000, 30_000_000
-# Shift, deviation of the AP's common offset, and extra deviation of each beam, in the prior's units.
-_CHANGED, _BLOCKED = (0.0, 0.6, 0.5), (-2.2, 0.8, 0.6)
-_STATE_ODDS = np.array([[0.97, 0.025, 0.005], [0.5, 0.25, 0.25]])
-_CHOICES = {  # tuned on the validation survey, starting from the first of each
-    "offset": (0.05, 0.02, 0.1, 0.2, 0.4, 0.8),
-    "extra": (0.05, 0.02, 0.1, 0.2, 0.4),
-    "coarse": (0.15, 0.4, 0.7, 0.9),
-    "changed": (0.25, 0.5, 0.8),  # never less: the survey cannot show what will change after it
-}
-_TUNING_USERS, _TUNING_PROBES = 400, 8
+_TUNING_USERS = 400
+_WIDER_FOR_ROUNDS, _WIDER_FOR_ESTIMATES, _WIDER_FOR_OPENING = 2, 4, 16  # times as many hypotheses
+_CURIOSITY_PER_PROBE, _CURIOSITY_TO_NAME = 0.15, 1.0
+_OVERSTATED_DB = 0.4  # heavy tails overstate small gains: of a worth w, about w²/(w + this) comes true
 _JUMP = 0.003  # tracking: the chance that a slot has nothing to do with the last
+_PERSISTENCE = 0.5  # the share of a user's difference from its components that lasts over the horizon
+_WITHOUT_SURVEY = {"offset": 0.15, "extra": 0.1, "foreign": 0.999}
+_USERS_TO_TRUST, _LEAST_FOREIGN = 50, 0.05  # online: after this many, the next is as likely like them as not
 
 
 @dataclass(eq=False)
 class Bayes(RankingAgent):
     """Keeps a posterior over whole sweeps, and probes where it expects to gain most. When tracking, it is a filter.
+
+    It uses probe-only beams and positions, stops when a probe is not worth its price, and learns online.
 
     Example:
         >>> beamgym.evaluate(Bayes(), "cell", probes=8, survey_size=300, episodes=50).mean_gap_db < 2
@@ -41,63 +46,115 @@ class Bayes(RankingAgent):
     """
 
     ranks_by_level = True
+    uses_probe_only = True
     hypotheses: int = option(64, "How many components of the posterior each decision looks at.", checks.integer)
     prior: Prior = field(init=False, repr=False)
     tuned: dict[str, float] = field(init=False, repr=False)
-    aps: int = field(init=False, repr=False)
-    noise_db: float = field(init=False, repr=False)
-    step_db: float = field(init=False, repr=False)
+    aps: int = field(init=False, repr=False)  # the groups of columns
+    columns: NDArray | None = field(init=False, repr=False, default=None)  # the beam in each; by default in order
+    silence_db: float | None = field(init=False, repr=False, default=None)  # the survey's; by default the floor
 
-    _beliefs = None  # tracking: (episodes, components), once a slot has been seen
+    _expected = None  # tracking: (episodes, components), once a slot has been seen
 
     @property
     def one_shot(self) -> bool:  # type: ignore[override]
         return not self.fitted or not self.prior.moves
 
     def learn(self, task: Task) -> None:
-        rng = np.random.default_rng(task.seed)
-        survey, limit = task.train, min(_MAX_SWEEPS, _MAX_CELLS // task.beams)
-        sweeps_db = at_most(survey.sweeps_db, limit, rng) if survey.routes is None else survey.sweeps_db[:limit]
-        self.aps, self.noise_db, self.step_db = task.layout.shape[0], task.noise_db, task.step_db
-        self.prior = learn_prior(
-            sweeps_db - f32(task.floor_db), self.aps, None if survey.routes is None else survey.routes[:limit], rng
-        )
-        for derived in ("_beliefs", "_by_beam", "_model", "_openings", "_moves"):
-            vars(self).pop(derived, None)
-        self.tuned = self._tune(at_most(task.val.sweeps_db, _TUNING_USERS, rng) - f32(task.floor_db))
+        self._forget("_expected", "_rules", "_horizon", "_hearing", "_rounds", "_columns", "_roles", "_moves")
+        rng, aps = np.random.default_rng(task.seed), task.layout.shape[0]
+        if not task.online:
+            aps = independent_aps(at_most(task.train.sweeps_db, _TUNING_USERS, rng)[:, : task.serving_beams], aps)
+        groups = grouped_beams(task, aps)
+        self.aps, self.columns, self.silence_db = len(groups), groups.ravel(), task.silence_db
+        if task.online:
+            levels = to_columns(imagined_levels(task, rng), self.columns)
+            self.prior = imagined_prior(levels, self.aps, task.observation.position, rng)
+            self.tuned = dict(_WITHOUT_SURVEY)
+            return
+        self.prior = learn_prior(_sweeps(task, self.columns, rng), self.aps, rng)
+        hearing = Hearing.of(task.rules, task.floor_db)
+        levels = to_columns(hearing.levels(at_most(task.val.sweeps_db, _TUNING_USERS, rng)), self.columns)
+        aim = Aim(_roles(self.columns, task.serving_beams), self.hypotheses, 0.0)
+        self.tuned = model.tune(self.prior, self.aps, hearing, aim, levels)
+
+    def update(self, obs: NDArray) -> None:
+        """Remember what these users' reports told, for later users who are like them. A filter stays as it is.
+
+        Args:
+            obs: (episodes, features), the final observations.
+        """
+        if self.prior.moves:
+            return
+        view = self.view(obs)
+        means, variances = self._posterior(view)
+        places = None if view.position_m is None else places_of(view.position_m, self._rules.position_error_m or 0)
+        self.prior.remember(means, np.sqrt(variances), places)
+        foreign = max(_USERS_TO_TRUST / (_USERS_TO_TRUST + self.prior.remembered), _LEAST_FOREIGN)
+        self.tuned = self.tuned | {"foreign": min(self.tuned.get("foreign", _LEAST_FOREIGN), foreign)}
+        self._forget()
 
     def check(self, beams: int) -> None:
-        self.prior.check(beams)
-        if self.aps < 1 or beams % self.aps or min(self.noise_db, self.step_db) < 0:
-            raise ValueError("its APs or report errors are impossible")
-        for name in _CHOICES:
-            checks.number(name, self.tuned[name], 1e-6, 1 - 1e-6)
+        columns = checks.stored_array("columns", self._columns, (None,), "i")
+        if not np.array_equal(np.sort(columns[columns != NO_BEAM]), np.arange(beams)):
+            raise ValueError("its columns are not its beams")
+        if self.aps < 1 or len(columns) % self.aps:
+            raise ValueError("its APs are impossible")
+        self.prior.check(self.aps, len(columns))
+        checks.number("silence_db", self.silence_db or 0)
+        for name, value in self.tuned.items():
+            checks.number(name, value, 1e-6, 1 - 1e-6)
+
+    def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
+        super().reset(keys, game)
+        before = self._hearing
+        for told in ("_rules", "_horizon", "_hearing"):
+            vars(self).pop(told, None)
+        if game:
+            surveyed_db = game.floor_db if self.silence_db is None else self.silence_db
+            drowning_db = game.silence_db if game.silence_db > surveyed_db else None
+            self._rules, self._horizon = game.rules, game.horizon
+            self._hearing = Hearing.of(game.rules, game.floor_db, drowning_db)
+        if self._hearing != before:
+            self._forget()
 
     def begin(self, view: View) -> None:
-        self._repeats = np.zeros(view.probed.shape, np.int32)
+        self._repeats, self._rounds = np.zeros((len(view.probed), len(self._columns)), np.int32), []
         if view.age is None or view.last_db is None or np.isinf(view.age).all():
-            self._beliefs = None
-            return
-        # Only now do all of the last slot's reports show.
-        levels = self._levels(np.where(view.age == 1, view.last_db, np.nan))
-        posteriors, _ = _weigh(self._model[0], levels, self._current_beliefs())
-        self._beliefs = np.ascontiguousarray((1 - _JUMP) * (posteriors @ self._moves) + _JUMP * self._model[1])
+            self._expected = None
+        else:  # only now do all of the last slot's reports show
+            levels = to_columns(self._hearing.levels(np.where(view.age == 1, view.last_db, np.nan)), self._columns)
+            posteriors, _ = model.weigh(self._model[0], levels, self._at_start)
+            self._expected = np.ascontiguousarray((1 - _JUMP) * (posteriors @ self._moves) + _JUMP * self._model[1])
+        self._at_start: NDArray = self._beliefs(view)
 
     def plan(self, view: View, count: int) -> NDArray:
-        model, levels, beliefs = self._model[0], self._levels(view.reports_db), self._current_beliefs()
-        if view.probed.any() or self._beliefs is not None:
-            np.maximum(self._repeats, view.probed, out=self._repeats)
-            return _decide(model, levels, beliefs, self.hypotheses, self._repeats, count)[0]
-        if count not in self._openings:  # the same for every user, so it can afford every component
-            self._openings[count] = _decide(model, levels[:1], beliefs, 2**40, self._repeats[:1], count)[0][0]
-        self._repeats[:] = np.bincount(self._openings[count], minlength=levels.shape[1])
-        return np.tile(self._openings[count], (len(levels), 1))
+        aim, levels, beliefs = self._aim(count, view.left.max() > count), self._levels(view), self._at_start
+        np.maximum(self._repeats, to_columns(view.probed, self._columns), out=self._repeats)
+        if view.probed.any() or beliefs is not self._model[1]:
+            chosen, worth_db = model.plan(self._model[0], levels, beliefs, aim, self._repeats, count, view.left > 0)
+        else:  # the same for every user, so it can afford many more hypotheses
+            if (key := (count, aim.curiosity)) not in self._openings:
+                aim = aim._replace(hypotheses=_WIDER_FOR_OPENING * self.hypotheses)
+                self._openings[key] = model.plan(self._model[0], levels[:1], beliefs, aim, self._repeats[:1], count)
+            chosen, worth_db = (part.repeat(len(levels), axis=0) for part in self._openings[key])
+            self._repeats[:] = np.bincount(chosen[0], minlength=levels.shape[1])
+        beams = self._columns[chosen]
+        self._rounds.append(beams)
+        return np.where(_worth_its_price(worth_db, self._rules), beams, STOP) if self.layout.stop else beams
 
     def estimate_db(self, view: View) -> NDArray:
-        return self._posterior(view)[0]
+        levels, fitted_horizon = self._posterior(view)[0], self.fitted_on.options.get("horizon")
+        if self.prior.ahead is not None and fitted_horizon:
+            posteriors = model.weigh(self._model[0], self._levels(view), self._beliefs(view))[0].astype(np.float32)
+            now, ahead = posteriors @ self.prior.components[:, MEAN].clip(0), posteriors @ self.prior.ahead
+            levels += min(self._horizon / fitted_horizon, 1) * (
+                ahead + K.get("rho", _PERSISTENCE) * (levels - now) - levels
+            )
+        return to_beams(levels, self._columns) + self.fitted_on.floor_db
 
     def posterior(self, obs: NDArray) -> tuple[NDArray, NDArray]:
-        """What the agent believes of every beam.
+        """What the agent believes of every beam now.
 
         Args:
             obs: One observation, or a batch as (episodes, features).
@@ -105,69 +162,71 @@ class Bayes(RankingAgent):
         Returns:
             Each beam's expected level and its standard deviation, in dB, as (beams,) or (episodes, beams).
         """
-        mean_db, deviation_db = self._posterior(self.view(np.atleast_2d(obs)))
+        mean, variance = (to_beams(part, self._columns) for part in self._posterior(self.view(np.atleast_2d(obs))))
+        mean_db, deviation_db = mean + self.fitted_on.floor_db, np.sqrt(variance)
         return (mean_db, deviation_db) if np.ndim(obs) > 1 else (mean_db[0], deviation_db[0])
 
+    def _aim(self, count: int, has_later_round: bool) -> Aim:
+        """What a probe tells counts only if something can still be done with it, and more in a large round."""
+        curiosity = K.get("curc", _CURIOSITY_TO_NAME) if self._rules.serve == "chosen" else 0.0
+        if has_later_round:
+            curiosity = (
+                K.get("cur", _CURIOSITY_PER_PROBE)
+                * count
+                * (count > 1 or self.layout.beams > self.layout.serving_beams or K.get("always", 0))
+            )
+        return Aim(self._roles, self.hypotheses * (_WIDER_FOR_ROUNDS if count > 1 else 1), float(curiosity))
+
     def _posterior(self, view: View) -> tuple[NDArray, NDArray]:
-        levels, repeats = self._levels(view.reports_db), view.probed.astype(np.int32)
-        _, mean, variance = _decide(self._model[0], levels, self._current_beliefs(), 4 * self.hypotheses, repeats, 0)
-        return mean + self.fitted_on.floor_db, np.sqrt(variance)
+        hypotheses = _WIDER_FOR_ESTIMATES * self.hypotheses
+        return model.estimate(self._model[0], self._levels(view), self._beliefs(view), hypotheses)
 
-    def _current_beliefs(self) -> NDArray:
-        return self._model[1] if self._beliefs is None else self._beliefs
+    def _beliefs(self, view: View) -> NDArray:
+        """The weight of each component before any report, as (1, components) or (episodes, components)."""
+        beliefs = self._model[1] if self._expected is None else self._expected
+        if view.position_m is None or self.prior.places is None:
+            return beliefs
+        return placed(beliefs, self.prior.places, view.position_m, self._rules.position_error_m or 0)
 
-    def _levels(self, reports_db: NDArray) -> NDArray:
-        """Over the floor, with −1 for no report."""
-        return np.where(np.isnan(reports_db), -1, np.maximum(reports_db - self.fitted_on.floor_db, 0)).astype(f32)
+    def _levels(self, view: View) -> NDArray:
+        return to_columns(self._hearing.levels_in(view, self._rounds), self._columns)
 
-    def _tune(self, sweeps: NDArray) -> dict[str, float]:
-        """Search the validation sweeps, then choose the settings under which the reports heard were likeliest."""
-        tuned = {name: choices[0] for name, choices in _CHOICES.items()}
-        levels = np.full_like(sweeps, -1)
-        users, repeats = np.arange(len(sweeps)), np.zeros(sweeps.shape, np.int32)
-        model, beliefs = self._model_with(tuned)
-        for _ in range(_TUNING_PROBES):
-            beams = _decide(model, levels, beliefs, self.hypotheses, repeats, 1)[0][:, 0]
-            levels[users, beams] = np.maximum(sweeps[users, beams], 0)
+    def _forget(self, *more: str) -> None:
+        for derived in ("_model", "_openings", *more):
+            vars(self).pop(derived, None)
 
-        def log_likelihood(settings: dict[str, float]) -> float:
-            model, beliefs = self._model_with(settings)
-            return float(np.log(_weigh(model, levels, beliefs)[1]).sum())
+    @cached_property
+    def _rules(self) -> Rules:
+        """Those of the fit, until it is told a game. So it is with the next two."""
+        options = self.fitted_on.options
+        return Rules(**{each.name: options[each.name] for each in fields(Rules) if each.name in options})
 
-        for name, choices in 2 * list(_CHOICES.items()):
-            tuned = max((tuned | {name: choice} for choice in choices), key=log_likelihood)
-        return tuned
+    @cached_property
+    def _horizon(self) -> int:
+        return self.fitted_on.options.get("horizon", 0)
 
-    def _model_with(self, tuned: dict[str, float]) -> tuple[Model, NDArray]:
-        """The model, and the prior weight of each component as (1, components)."""
-        prior = self.prior
-        states = np.array([(0, tuned["offset"], tuned["extra"]), _CHANGED, _BLOCKED]) * prior.unit_db
-        states[:, 1:] **= 2
-        states[1:, 1:] += states[0, 1:]
-        model = Model(
-            prior.components,
-            self._by_beam,
-            prior.shared,
-            states.astype(f32),
-            _STATE_ODDS,
-            np.array([1 - tuned["changed"], tuned["changed"]]),
-            prior.components.shape[2] // self.aps,
-            f32(self.noise_db**2 + self.step_db**2 / 12 + (0.02 * prior.unit_db) ** 2),
-            f32(self.noise_db**2),
-            f32(max(self.step_db / 2, 1e-3)),
-        )
-        return model, (prior.shares * np.where(prior.is_coarse, tuned["coarse"], 1 - tuned["coarse"]))[None]
+    @cached_property
+    def _hearing(self) -> Hearing:
+        return Hearing.of(self._rules, self.fitted_on.floor_db)
+
+    @cached_property
+    def _rounds(self) -> list[NDArray]:
+        return []
+
+    @cached_property
+    def _columns(self) -> NDArray:
+        return np.arange(self.read_beams) if self.columns is None else self.columns
+
+    @cached_property
+    def _roles(self) -> NDArray:
+        return _roles(self._columns, self.layout.serving_beams)
 
     @cached_property
     def _model(self) -> tuple[Model, NDArray]:
-        return self._model_with(self.tuned)
+        return model.build(self.prior, self.aps, self.tuned, self._hearing)
 
     @cached_property
-    def _by_beam(self) -> NDArray:
-        return np.ascontiguousarray(self.prior.components.transpose(2, 1, 0))
-
-    @cached_property
-    def _openings(self) -> dict[int, NDArray]:
+    def _openings(self) -> dict[tuple[int, float], tuple[NDArray, NDArray]]:
         return {}
 
     @cached_property
@@ -178,24 +237,35 @@ class Bayes(RankingAgent):
         return csr_array((probability.astype(float), (source, target)), shape=2 * self.prior.shares.shape)
 
 
-def _decide(
-    model: Model, levels: NDArray, beliefs: NDArray, hypotheses: int, repeats: NDArray, count: int
-) -> tuple[NDArray, ...]:
-    users, beams = levels.shape
-    outputs = repeats, np.empty((users, count), np.int64), *np.empty((2, users, 0 if count else beams))
-    threaded(
-        lambda p: decide(model, levels[p], _part(beliefs, p), hypotheses, *(o[p] for o in outputs)), chunks(users, 32)
+def _sweeps(task: Task, columns: NDArray, rng: np.random.Generator) -> Sweeps:
+    """As much of the training survey as can be used. Under a horizon, those are the slots whose route goes on."""
+    (sweeps_db, _, routes, positions_m), horizon = task.train, task.horizon
+    rows, limit = np.arange(len(sweeps_db)), min(_MAX_SWEEPS, _MAX_CELLS // task.beams)
+    if routes is not None and horizon:
+        rows = np.flatnonzero(routes[horizon:] == routes[:-horizon])
+        if not rows.size:
+            raise ValueError(f"no surveyed route lasts for a horizon of {horizon} slots: raise survey_size")
+    rows = at_most(rows, limit, rng) if routes is None else rows[:limit]
+
+    def levels(rows: NDArray) -> NDArray:
+        return to_columns(sweeps_db[rows] - np.float32(task.floor_db), columns)
+
+    return Sweeps(
+        levels(rows),
+        None if routes is None else routes[rows],
+        levels(rows + horizon) if horizon else None,
+        None if positions_m is None else positions_m[rows],
+        task.rules.position_error_m or 0,
     )
-    return outputs[1:]
 
 
-def _weigh(model: Model, levels: NDArray, beliefs: NDArray) -> tuple[NDArray, NDArray]:
-    posteriors, totals = np.empty((len(levels), beliefs.shape[1])), np.empty(len(levels))
-    threaded(
-        lambda p: weigh_each(model, levels[p], _part(beliefs, p), posteriors[p], totals[p]), chunks(len(levels), 32)
-    )
-    return posteriors, totals
+def _roles(columns: NDArray, serving_beams: int) -> NDArray:
+    return np.select([columns == NO_BEAM, columns < serving_beams], [PADDING, SERVES], PROBES_ONLY)
 
 
-def _part(beliefs: NDArray, part: slice) -> NDArray:
-    return beliefs if len(beliefs) == 1 else beliefs[part]
+def _worth_its_price(worth_db: NDArray, rules: Rules) -> NDArray:
+    """Which probes of each user's round to make: as many of the first as gain the most, after their prices."""
+    gains_db = np.square(worth_db) / (worth_db + K.get("over", _OVERSTATED_DB))
+    net_db = np.cumsum(gains_db - rules.probe_cost_db, axis=1) - rules.round_cost_db
+    best_from_here_db = np.maximum.accumulate(net_db[:, ::-1], axis=1)[:, ::-1]
+    return best_from_here_db >= net_db.max(axis=1, keepdims=True, initial=0)

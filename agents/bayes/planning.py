@@ -1,4 +1,8 @@
-"""Chooses probes by expected improvement, over a few hypotheses that stand for the posterior."""
+"""Chooses a round of probes greedily, by what each may find and by what it would tell.
+
+What a probe may find is its expected improvement on the bar, the best level in hand. What it would tell is the regret
+of mistaking one hypothesis for another, summed over the pairs that its report would tell apart. Both are in dB.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,164 +10,176 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.agents.bayes.posterior import CHANGED, Evidence, Model, f32, gather, predict, weigh
+from beamgym.agents.bayes.hypotheses import Guesses, guess, moments, thin
+from beamgym.agents.bayes.posterior import Model, f32
 from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
 
-_NEGLIGIBLE = 1e-3  # a state's probability, given the component
+SERVES, PROBES_ONLY, PADDING = range(3)
+_BLUR = 2.0  # two levels whose squared difference is this many variances are told apart three times in four
 
 
-class Hypotheses(NamedTuple):
-    """Some components, conditioned on one user's reports."""
+class Aim(NamedTuple):
+    """What a round is chosen for."""
 
-    weights: NDArray  # (hypotheses,)
-    odds: NDArray  # (hypotheses, aps, states); where it is 0, the next two are not filled in
-    means: NDArray  # (hypotheses, aps, states, beams of an AP)
-    variances: NDArray
+    roles: NDArray  # of each beam
+    hypotheses: int
+    curiosity: float  # the worth of what a probe tells, beside what it finds
+
+
+class Rivals(NamedTuple):
+    """Pairs of hypotheses that favour different beams."""
+
+    pairs: NDArray  # (pairs, 2)
+    weights: NDArray  # of each, falling as the round's probes tell the two apart
+    best: NDArray  # (pairs, 2): the best level under each of the two,
+    mistaken: NDArray  # and that of the beam which the other favours
+    alike: NDArray  # (pairs, beams): the chance that a probe would not tell them apart
 
 
 @fast_kernel
-def decide(
+def plan_each(
     model: Model,
     levels: NDArray,
     beliefs: NDArray,
-    count: int,
+    aim: Aim,
+    wanted: NDArray,
     repeats: NDArray,
     chosen: NDArray,
-    mean: NDArray,
-    variance: NDArray,
+    worth: NDArray,
 ) -> None:
-    """For each user, fill in `chosen` with a round of probes or, if it has no columns, `mean` and `variance`.
-
-    `levels` is (users, beams), negative where there is no report. `repeats` counts each beam's probes, and is kept
-    up to date. `count` hypotheses are used.
-    """
-    aps, states, width = levels.shape[1] // model.beams_per_ap, len(model.states), model.beams_per_ap
+    """Write each wanted user's round to `chosen`, and each probe's `worth`. `repeats` counts each beam's probes."""
     for user in range(len(levels)):
-        evidence = gather(model, levels[user])
-        posterior, worlds, likelihood, _ = weigh(model, evidence, beliefs[min(user, len(beliefs) - 1)])
-        picked, weights = _thin(posterior, count)
-        shape = (len(picked), aps, states, width)
-        guesses = Hypotheses(weights, np.zeros(shape[:3], f32), np.empty(shape, f32), np.empty(shape, f32))
-        work = np.empty((len(evidence.beams), width + 1), f32)
-        _condition(model, evidence, picked, worlds, likelihood, guesses, work)
-        if chosen.shape[1]:
-            bars, scores = np.empty(len(picked), f32), np.empty((aps, width), f32)
-            _plan(guesses, model.report_var, levels[user], repeats[user], chosen[user], bars, scores)
-        else:
-            _moments(guesses, mean[user], variance[user])
+        if not wanted[user]:
+            continue
+        guesses = guess(model, levels[user], beliefs[min(user, len(beliefs) - 1)], aim.hypotheses)
+        strongest = f32(0)
+        for beam in range(levels.shape[1]):
+            strongest = max(strongest, levels[user, beam] if aim.roles[beam] == SERVES else f32(0))
+        bars = np.full(len(guesses.weights), strongest)  # under each guess,
+        held = np.full(len(guesses.hypotheses) + 1, strongest)  # and under each hypothesis
+        rivals = _rivals(model, guesses, aim, strongest)
+        found, told = np.empty(levels.shape[1], f32), np.empty(levels.shape[1], f32)
+        for pick in range(chosen.shape[1]):
+            _expect_improvements(guesses, bars, found)
+            _expect_lessons(rivals, held, told)
+            best, worth[user, pick] = _best(model, guesses, aim, bars, found, told, repeats[user])
+            chosen[user, pick] = best
+            repeats[user, best] += 1
+            if repeats[user, best] == 1 and pick + 1 < chosen.shape[1]:
+                for pair in range(len(rivals.weights)):
+                    rivals.weights[pair] *= rivals.alike[pair, best]
+                if aim.roles[best] == SERVES:
+                    _raise_bars(guesses, best, bars, held)
+
+
+@fast_lean_kernel
+def _best(
+    model: Model, guesses: Guesses, aim: Aim, bars: NDArray, found: NDArray, told: NDArray, repeats: NDArray
+) -> tuple[int, float]:
+    """The beam that is worth the most, and its worth."""
+    best, most = 0, -1.0
+    for beam, role in enumerate(aim.roles):
+        worth = -1.0
+        if role == SERVES and repeats[beam]:
+            worth = _contention(guesses, model.report_var, bars, beam) / repeats[beam] ** 2
+        elif role == SERVES:
+            worth = found[beam] + aim.curiosity * told[beam] + 1e-30
+        elif role == PROBES_ONLY and not repeats[beam]:
+            worth = aim.curiosity * told[beam]
+        if worth > most:
+            best, most = beam, worth
+    return best, most
 
 
 @fast_kernel
-def _thin(posterior: NDArray, count: int) -> tuple[NDArray, NDArray]:
-    """Systematic sampling on the root of the posterior, so that the runners-up are heard too."""
-    total = 0.0
-    for p in posterior:
-        total += math.sqrt(p)
-    picked, weights = np.empty(len(posterior), np.int64), np.empty(len(posterior), f32)
-    taken, credit = 0, 0.5
-    for k, p in enumerate(posterior):
-        chance = min(math.sqrt(p) * count / total, 1.0)
-        credit += chance
-        if credit >= 1:
-            picked[taken], weights[taken] = k, max(p / chance, 1e-15)
-            taken, credit = taken + 1, credit - 1
-    return picked[:taken], weights[:taken]
-
-
-@fast_lean_kernel
-def _condition(
-    model: Model,
-    evidence: Evidence,
-    picked: NDArray,
-    worlds: NDArray,
-    likelihood: NDArray,
-    guesses: Hypotheses,
-    work: NDArray,
-) -> None:
-    _, aps, states = guesses.odds.shape
-    for h, k in enumerate(picked):
-        for ap in range(aps):
-            odds, heard = guesses.odds[h, ap], evidence.first[ap] < evidence.first[ap + 1]
-            for world in range(len(worlds)):
-                total = 1e-290
-                for state in range(states):
-                    total += model.state_odds[world, state] * (likelihood[ap, state, k] if heard else 1)
-                for state in range(states):
-                    odds[state] += (
-                        worlds[world, k]
-                        * model.state_odds[world, state]
-                        * (likelihood[ap, state, k] if heard else 1)
-                        / total
-                    )
-            for state in range(states):
-                # That the AP has changed is always allowed for, so that no belief is final.
-                odds[state] = max(odds[state], 1e-9) if odds[state] > _NEGLIGIBLE or state == CHANGED else 0
-                if odds[state]:
-                    predict(
-                        model,
-                        evidence,
-                        k,
-                        ap,
-                        state,
-                        guesses.means[h, ap, state],
-                        guesses.variances[h, ap, state],
-                        work,
-                    )
-
-
-@fast_lean_kernel
-def _plan(
-    guesses: Hypotheses,
-    report_var: np.float32,
-    levels: NDArray,
-    repeats: NDArray,
-    chosen: NDArray,
-    bars: NDArray,
-    scores: NDArray,
-) -> None:
-    """Pick greedily. Each pick raises the bar under the hypotheses that it serves, so the next goes to the others."""
-    count, aps, states, width = guesses.means.shape
-    strongest = f32(0)
-    for level in levels:
-        strongest = max(strongest, level)
-    bars[:] = strongest
-    for pick in range(len(chosen)):
-        scores[:] = 0
-        for h in range(count):
-            for ap in range(aps):
-                for state in range(states):
-                    share, bar = guesses.weights[h] * guesses.odds[h, ap, state], bars[h]
-                    for b in range(width if share else 0):
-                        excess, variance = guesses.means[h, ap, state, b] - bar, guesses.variances[h, ap, state, b]
-                        scores[ap, b] += share * _improvement(excess, variance)
-        best, best_score = 0, -1.0
-        for beam in range(len(levels)):
-            ap, b = divmod(beam, width)
-            score = scores[ap, b] + 1e-30
-            if repeats[beam]:
-                score = _contention(guesses, report_var, bars, ap, b) / repeats[beam] ** 2
-            if score > best_score:
-                best, best_score = beam, score
-        chosen[pick] = best
-        repeats[best] += 1
-        ap, b = divmod(best, width)
-        for h in range(count if repeats[best] == 1 else 0):
-            bar = bars[h]
-            for state in range(states):
-                if guesses.odds[h, ap, state]:
-                    excess, variance = guesses.means[h, ap, state, b] - bar, guesses.variances[h, ap, state, b]
-                    bars[h] += guesses.odds[h, ap, state] * _improvement(excess, variance)
+def _rivals(model: Model, guesses: Guesses, aim: Aim, strongest: np.float32) -> Rivals:
+    """A sample of the pairs, twice as many as there are hypotheses. Without curiosity there are none."""
+    count, beams = len(guesses.hypotheses) if aim.curiosity else 0, len(aim.roles)
+    mean, variance = moments(guesses, True) if count else (np.empty((0, beams), f32), np.empty((0, beams), f32))
+    favourite, top = np.zeros(count, np.int64), np.full(count, f32(-1))
+    for h in range(count):
+        for beam in range(beams):
+            if mean[h, beam] > top[h] and aim.roles[beam] == SERVES:
+                favourite[h], top[h] = beam, mean[h, beam]
+    stakes = np.zeros(count * count)  # of each pair, under the diagonal
+    for h in range(count):
+        for g in range(count):
+            regret = _regret(top[h], mean[h, favourite[g]], strongest)
+            stakes[max(h, g) * count + min(h, g)] += guesses.hypotheses[h] * guesses.hypotheses[g] * regret
+    picked, weights = thin(stakes, 2 * aim.hypotheses)
+    size = len(picked)
+    rivals = Rivals(
+        np.empty((size, 2), np.int64),
+        weights,
+        np.empty((size, 2), f32),
+        np.empty((size, 2), f32),
+        np.empty((size, beams), f32),
+    )
+    for pair in range(size):
+        h, g = divmod(picked[pair], count)
+        weights[pair] *= guesses.hypotheses[h] * guesses.hypotheses[g] / stakes[picked[pair]]
+        for side, (own, other) in enumerate(((h, g), (g, h))):
+            rivals.pairs[pair, side], rivals.best[pair, side] = own, top[own]
+            rivals.mistaken[pair, side] = mean[own, favourite[other]]
+        for beam in range(beams):
+            blur = f32(_BLUR) * (variance[h, beam] + variance[g, beam] + f32(2) * model.noise_var)
+            rivals.alike[pair, beam] = (blur / (blur + (mean[h, beam] - mean[g, beam]) ** 2)) ** 2
+    return rivals
 
 
 @inlined
-def _contention(guesses: Hypotheses, report_var: np.float32, bars: NDArray, ap: int, b: int) -> float:
+def _regret(best: np.float32, mistaken: np.float32, bar: np.float32) -> np.float32:
+    return max(best - max(mistaken, bar), f32(0))
+
+
+@fast_lean_kernel
+def _expect_lessons(rivals: Rivals, held: NDArray, told: NDArray) -> None:
+    told[:] = 0
+    for pair in range(len(rivals.weights)):
+        stake = f32(0)
+        for side in range(2):
+            regret = _regret(rivals.best[pair, side], rivals.mistaken[pair, side], held[rivals.pairs[pair, side]])
+            stake += f32(rivals.weights[pair]) * regret
+        for beam in range(len(told)):
+            told[beam] += stake * (f32(1) - rivals.alike[pair, beam])
+
+
+@fast_lean_kernel
+def _expect_improvements(guesses: Guesses, bars: NDArray, found: NDArray) -> None:
+    width = guesses.means.shape[1]
+    found[:] = 0
+    for ap in range(len(guesses.first) - 1):
+        own = found[ap * width : (ap + 1) * width]
+        for at in range(guesses.first[ap], guesses.first[ap + 1]):
+            weight, bar = f32(guesses.weights[at]), bars[at]
+            for b in range(width):
+                own[b] += weight * _improvement(guesses.means[at, b] - bar, guesses.variances[at, b])
+
+
+@fast_kernel
+def _raise_bars(guesses: Guesses, beam: int, bars: NDArray, held: NDArray) -> None:
+    """A pick raises the bar under the hypotheses that it serves, so that the next goes to the others."""
+    ap, b = divmod(beam, guesses.means.shape[1])
+    rises, totals = np.zeros(len(held)), np.full(len(held), 1e-300)
+    for at in range(guesses.first[ap], guesses.first[ap + 1]):
+        rise = _improvement(guesses.means[at, b] - bars[at], guesses.variances[at, b])
+        bars[at] += rise
+        rises[guesses.owners[at]] += guesses.weights[at] * rise
+        totals[guesses.owners[at]] += guesses.weights[at]
+    for h in range(len(held)):
+        rises[h] /= totals[h]
+        held[h] += rises[h]
+    for at in range(guesses.first[-1]):
+        if not guesses.first[ap] <= at < guesses.first[ap + 1]:
+            bars[at] += rises[guesses.owners[at]]
+
+
+@inlined
+def _contention(guesses: Guesses, report_var: np.float32, bars: NDArray, beam: int) -> float:
     """How far report errors could carry a beam over the bar. Probing it again averages them down."""
-    total = 0.0
-    for h in range(len(bars) if report_var else 0):
-        for state in range(guesses.odds.shape[2]):
-            if guesses.odds[h, ap, state]:
-                excess = min(guesses.means[h, ap, state, b] - bars[h], f32(0))
-                total += guesses.weights[h] * guesses.odds[h, ap, state] * _improvement(excess, report_var)
+    (ap, b), total = divmod(beam, guesses.means.shape[1]), 0.0
+    for at in range(guesses.first[ap], guesses.first[ap + 1] if report_var else 0):
+        total += guesses.weights[at] * _improvement(min(guesses.means[at, b] - bars[at], f32(0)), report_var)
     return total
 
 
@@ -173,23 +189,3 @@ def _improvement(excess: np.float32, variance: np.float32) -> np.float32:
     spread = f32(2) * max(variance, f32(1e-6))
     root = math.sqrt(excess * excess + spread)
     return max(excess, f32(0)) + f32(0.25) * spread * spread / (root * (root + abs(excess)) ** 2)
-
-
-@fast_lean_kernel
-def _moments(guesses: Hypotheses, mean: NDArray, variance: NDArray) -> None:
-    count, aps, states, width = guesses.means.shape
-    total = 0.0
-    for weight in guesses.weights:
-        total += weight
-    mean[:], variance[:] = 0, 0
-    for h in range(count):
-        for ap in range(aps):
-            first, second = mean[ap * width : (ap + 1) * width], variance[ap * width : (ap + 1) * width]
-            for state in range(states):
-                share = guesses.weights[h] / total * guesses.odds[h, ap, state]
-                for b in range(width if share else 0):
-                    level = np.float64(max(guesses.means[h, ap, state, b], f32(0)))
-                    first[b] += share * level
-                    second[b] += share * (level * level + max(guesses.variances[h, ap, state, b], f32(0)))
-    for b in range(len(mean)):
-        variance[b] = max(variance[b] - mean[b] ** 2, 0)

@@ -1,9 +1,10 @@
 """Conditions the prior on reports.
 
-Given the component, APs are independent, and each is in one of a few states (as surveyed, changed, blocked) in which
-its beams are jointly Gaussian. Reports are taken in one at a time. A report at the floor is censored: it says only
-that the level is no higher. Likelihoods are Student-t with 4 degrees of freedom, so that no report rules a component
-out for good; their closed forms also need no exponentials, so the loops vectorise.
+Given the component, APs are independent, and each is in one of a few states. As surveyed, changed or blocked, its
+beams are jointly Gaussian. Unknown, it owes nothing to the component, and follows one of the patterns that any AP may
+show. Reports are taken in one at a time. A censored report says only that the level is no higher. Likelihoods are
+Student-t with 4 degrees of freedom, so that no report rules a component out for good; their closed forms also need no
+exponentials, so the loops vectorise.
 """
 
 import math
@@ -16,12 +17,13 @@ from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
 
 f32 = np.float32
 SHIFT, OFFSET_VAR, EXTRA_VAR = range(3)  # the columns of a state
-AS_SURVEYED, CHANGED, BLOCKED = range(3)
+AS_SURVEYED, CHANGED, BLOCKED, UNKNOWN = range(4)
 MEAN, SPREAD, FACTORS = range(3)  # the rows of a component
-_MAX_REPORTS = 48  # the cost is cubic, and weak reports add little past this
+_MAX_REPORTS = 48  # weak reports add little past this
+_SCREENING_REPORTS = 8  # of an AP, weigh every component at a cubic cost; the others weigh only the likely ones
 
 
-class Model(NamedTuple):
+class Mixture(NamedTuple):
     """Levels are over the floor. In state s of component k, two beams of one AP have the covariance
 
     factorsᵢ·factorsⱼ + (spreadᵢ·spreadⱼ + extra_s)·Cᵢⱼ + offset_s,  where Cᵢⱼ = sharedᵢ·sharedⱼ, and Cᵢᵢ = 1.
@@ -29,14 +31,19 @@ class Model(NamedTuple):
 
     components: NDArray  # (components, 2 + rank, beams)
     by_beam: NDArray  # the same, as (beams, 2 + rank, components)
-    shared: NDArray  # (rank, beams)
     states: NDArray  # (states, 3)
-    state_odds: NDArray  # (worlds, states): how likely each state is for an AP, in a static and in a changed world
+
+
+class Model(NamedTuple):
+    sweeps: Mixture  # one component holds for all the APs
+    patterns: Mixture  # each AP draws its own, in a single state
+    pattern_odds: NDArray  # (aps, patterns)
+    shared: NDArray  # (rank, beams)
+    state_odds: NDArray  # (worlds, states): how likely each state is for an AP, in each kind of world
     world_odds: NDArray  # (worlds,)
     beams_per_ap: int
     noise_var: np.float32  # of a report about the model's level
     report_var: np.float32  # the part of that which a repeat draws afresh
-    censored_below: np.float32
 
 
 class Evidence(NamedTuple):
@@ -48,13 +55,23 @@ class Evidence(NamedTuple):
     correlations: NDArray  # (reports, beams of that AP): rows of C
 
 
+class Weights(NamedTuple):
+    """What the screening reports say."""
+
+    components: NDArray  # the posterior
+    worlds: NDArray  # (worlds, components), given the component
+    likelihood: NDArray  # (aps, states, components)
+    patterns: NDArray  # (aps, patterns), given that the AP is unknown
+    total: float  # the likelihood of the reports
+
+
 @fast_kernel
 def gather(model: Model, levels: NDArray) -> Evidence:
-    """`levels` is negative where a beam has no report."""
+    """A level is 0 where there is no report, and −x where it is known only to be at most x."""
     width, aps = model.beams_per_ap, len(levels) // model.beams_per_ap
     strongest, count = np.empty(_MAX_REPORTS + 1, np.int64), 0
     for beam in range(len(levels)):
-        if levels[beam] >= 0:
+        if levels[beam]:
             at = count
             while at and levels[strongest[at - 1]] < levels[beam]:
                 strongest[at] = strongest[at - 1]
@@ -77,69 +94,84 @@ def gather(model: Model, levels: NDArray) -> Evidence:
 
 
 @fast_kernel
-def weigh(model: Model, evidence: Evidence, belief: NDArray) -> tuple[NDArray, NDArray, NDArray, float]:
-    """The posterior of each component, and of the world given it; each (AP, state)'s likelihood; and the total."""
-    size, aps, states, worlds = len(belief), len(evidence.first) - 1, len(model.states), len(model.world_odds)
-    most = 1
-    for ap in range(aps):
-        most = max(most, evidence.first[ap + 1] - evidence.first[ap])
-    cross, work = np.empty((most, most, size), f32), np.empty((2, most + 1, size), f32)
-    likelihood, joint = np.empty((aps, states, size)), np.empty((worlds, size))
-    for world in range(worlds):
+def weigh(model: Model, evidence: Evidence, belief: NDArray) -> Weights:
+    size, (aps, patterns) = len(belief), model.pattern_odds.shape
+    most = min(len(evidence.beams), _SCREENING_REPORTS)
+    cross, work = np.empty((most, most, max(size, patterns)), f32), np.empty((2, most + 1, max(size, patterns)), f32)
+    likelihood, joint = np.empty((aps, UNKNOWN + 1, size)), np.empty((len(model.world_odds), size))
+    of_pattern, pattern_odds = np.empty(patterns), model.pattern_odds.copy()
+    for world in range(len(joint)):
         joint[world, :] = model.world_odds[world]
     for ap in range(aps):
         if evidence.first[ap] < evidence.first[ap + 1]:
-            for state in range(states):
-                _likelihood(model, evidence, ap, state, cross, work, likelihood[ap, state])
+            for state in range(UNKNOWN):
+                _likelihood(model, model.sweeps, evidence, ap, state, cross, work, likelihood[ap, state])
+            _likelihood(model, model.patterns, evidence, ap, 0, cross, work, of_pattern)
+            likelihood[ap, UNKNOWN, :] = _update(pattern_odds[ap], of_pattern)
             _multiply_in(joint, model.state_odds, likelihood[ap])
-    posterior, total = np.empty(size), 0.0
-    for k in range(size):
-        both = joint[0, k] + joint[1, k] + 1e-290
-        posterior[k], joint[1, k] = belief[k] * both, joint[1, k] / both
-        joint[0, k] = 1 - joint[1, k]
-        total += posterior[k]
-    for k in range(size):
-        posterior[k] /= total
-    return posterior, joint, likelihood, total
+    in_any_world, posterior = np.full(size, 1e-290), belief.copy()
+    for world in range(len(joint)):
+        for k in range(size):
+            in_any_world[k] += joint[world, k]
+    for world in range(len(joint)):
+        for k in range(size):
+            joint[world, k] /= in_any_world[k]
+    return Weights(posterior, joint, likelihood, pattern_odds, _update(posterior, in_any_world))
 
 
 @fast_kernel
 def weigh_each(model: Model, levels: NDArray, beliefs: NDArray, posteriors: NDArray, totals: NDArray) -> None:
     """`beliefs` has a row for each user, or one for all."""
     for user in range(len(levels)):
-        posterior, _, _, totals[user] = weigh(model, gather(model, levels[user]), beliefs[min(user, len(beliefs) - 1)])
-        for k in range(len(posterior)):
-            posteriors[user, k] = posterior[k]
+        weights = weigh(model, gather(model, levels[user]), beliefs[min(user, len(beliefs) - 1)])
+        totals[user] = weights.total
+        for k in range(len(weights.components)):
+            posteriors[user, k] = weights.components[k]
+
+
+@fast_lean_kernel
+def _update(odds: NDArray, likelihood: NDArray) -> float:
+    """Bayes' rule, in place. Returns the mean likelihood."""
+    total = 1e-300
+    for k in range(len(odds)):
+        odds[k] *= likelihood[k]
+        total += odds[k]
+    for k in range(len(odds)):
+        odds[k] /= total
+    return total
 
 
 @fast_lean_kernel
 def _multiply_in(joint: NDArray, state_odds: NDArray, likelihood: NDArray) -> None:
     for world in range(len(joint)):
-        a, b, c = state_odds[world, 0], state_odds[world, 1], state_odds[world, 2]
+        a, b, c, d = state_odds[world, 0], state_odds[world, 1], state_odds[world, 2], state_odds[world, 3]
         for k in range(joint.shape[1]):
-            joint[world, k] *= a * likelihood[0, k] + b * likelihood[1, k] + c * likelihood[2, k]
+            joint[world, k] *= a * likelihood[0, k] + b * likelihood[1, k] + c * likelihood[2, k] + d * likelihood[3, k]
 
 
 @fast_lean_kernel
 def _likelihood(
-    model: Model, evidence: Evidence, ap: int, state: int, cross: NDArray, work: NDArray, product: NDArray
+    model: Model,
+    mixture: Mixture,
+    evidence: Evidence,
+    ap: int,
+    state: int,
+    cross: NDArray,
+    work: NDArray,
+    product: NDArray,
 ) -> None:
-    """One AP's reports in one state, for all components at once: a Cholesky factorisation, row by row."""
-    start, size = evidence.first[ap], len(product)
-    shift, offset_var, extra_var = (
-        model.states[state, SHIFT],
-        model.states[state, OFFSET_VAR],
-        model.states[state, EXTRA_VAR],
-    )
+    """One AP's screening reports in one state, for all components at once: a Cholesky factorisation, row by row."""
+    start, size, terms = evidence.first[ap], len(product), mixture.states[state]
+    shift, offset_var, extra_var = terms[SHIFT], terms[OFFSET_VAR], terms[EXTRA_VAR]
     pull, shrink, mean, density = work[0], work[1], work[0, -1], work[1, -1]
     product[:] = 1
-    for j in range(evidence.first[ap + 1] - start):
+    for j in range(min(evidence.first[ap + 1] - start, _SCREENING_REPORTS)):
         beam, level = evidence.beams[start + j], evidence.levels[start + j]
-        own = model.by_beam[beam]
+        own = mixture.by_beam[beam]
         for k in range(size):
             mean[k] = own[MEAN, k] + shift
         for i in range(j + 1):
-            other, row = model.by_beam[evidence.beams[start + i]], cross[j, i]
+            other, row = mixture.by_beam[evidence.beams[start + i]], cross[j, i]
             correlation = evidence.correlations[start + i, beam % model.beams_per_ap]
             constant = offset_var + extra_var * correlation + (model.noise_var if i == j else f32(0))
             for k in range(size):
@@ -154,11 +186,9 @@ def _likelihood(
                 for k in range(size):
                     mean[k] += pull[i, k] * row[k]
         variance, pull_j, shrink_j = cross[j, j], pull[j], shrink[j]
-        if level < model.censored_below:
+        if level < 0:
             for k in range(size):
-                density[k], pull_j[k], shrink_j[k] = _censored(
-                    model.censored_below - mean[k], max(variance[k], model.noise_var)
-                )
+                density[k], pull_j[k], shrink_j[k] = _censored(-level - mean[k], max(variance[k], model.noise_var))
         else:
             for k in range(size):
                 density[k], pull_j[k], shrink_j[k] = _heard(level - mean[k], max(variance[k], model.noise_var))
@@ -169,22 +199,20 @@ def _likelihood(
 @fast_lean_kernel
 def predict(
     model: Model,
+    own: NDArray,
+    terms: NDArray,
     evidence: Evidence,
-    component: int,
     ap: int,
-    state: int,
     mean: NDArray,
     variance: NDArray,
     cross: NDArray,
-) -> None:
-    """Write the posterior of one AP's beams, in one state of one component, to `mean` and `variance`."""
-    width, start = model.beams_per_ap, evidence.first[ap]
-    own, origin = model.components[component], np.uint64(ap * width)
-    shift, offset_var, extra_var = (
-        model.states[state, SHIFT],
-        model.states[state, OFFSET_VAR],
-        model.states[state, EXTRA_VAR],
-    )
+) -> float:
+    """Write the posterior of one AP's beams, for one component's arrays and one state's terms.
+
+    Returns the likelihood of the reports that the screening left out.
+    """
+    width, start, likelihood = model.beams_per_ap, evidence.first[ap], 1.0
+    origin, shift, offset_var, extra_var = np.uint64(ap * width), terms[SHIFT], terms[OFFSET_VAR], terms[EXTRA_VAR]
     for b in range(np.uint64(width)):
         mean[b], variance[b] = own[MEAN, origin + b] + shift, own[SPREAD, origin + b] ** 2 + offset_var + extra_var
     for factor in range(FACTORS, len(own)):
@@ -204,14 +232,16 @@ def predict(
             for b in range(np.uint64(width)):
                 row[b] -= overlap * cross[i, b]
         total = max(row[local], f32(0)) + model.noise_var
-        if level < model.censored_below:
-            _, pull, gain = _censored(model.censored_below - mean[local], total)
-        else:
-            _, pull, gain = _heard(level - mean[local], total)
+        density, pull, gain = (
+            _censored(-level - mean[local], total) if level < 0 else _heard(level - mean[local], total)
+        )
         row[width] = gain
         for b in range(np.uint64(width)):
             mean[b] += pull * row[b]
             variance[b] -= gain * row[b] ** 2
+        if j >= _SCREENING_REPORTS:
+            likelihood *= density
+    return likelihood
 
 
 @inlined

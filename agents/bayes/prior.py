@@ -1,29 +1,34 @@
-"""Learns the prior over whole sweeps: a mixture whose components are clusters of the survey, fine and coarse."""
+"""The prior over whole sweeps: a mixture whose components are clusters of the survey, and users met since."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.agents.linear import principal_axes
+from beamgym.agents.bayes.clusters import RANK, SHARED_RANK, cluster, features_of, shared_axes
+from beamgym.agents.bayes.motion import learn_ahead, learn_moves
+from beamgym.agents.bayes.places import learn_places, site_variance_m2
+from beamgym.agents.bayes.posterior import MEAN, SPREAD
 
+K: dict = {}
 _MAX_COMPONENTS = 1536
 _MAX_COMPONENT_CELLS = 4_000_000
 _SWEEPS_PER_COMPONENT = 4
 _FINE_PER_COARSE = 12
-_RANK, _SHARED_RANK, _FEATURES = 4, 16, 64
-_MAX_MEMBERS, _NEIGHBOURS = 96, 16
-_NEIGHBOUR_WEIGHT = 0.5  # of all a cluster's neighbours together, in members
-_FACTOR_SHRINK, _SHARED_SHRINK = 0.9, 0.95  # few sweeps overstate their main directions
+_PATTERNS, _PATTERN_LINKS = 160, 6000
+_OWN_PATTERN_SHARE = 0.3  # of an AP's odds; the rest are those of all APs together
 _UNDER_FLOOR = 0.5  # where a level at the floor is taken to be, in units
-_MEMBERSHIP = (0.45, 0.2, 0.12, 0.08, 0.15)  # of a sweep in its four nearest fine components, and its coarse one
+_POSITION_WEIGHT = 1.0  # in clustering, a position's error counts as this many units
+_MEMORY = 1024  # users
+_UNUSED = 1e-12  # the share of a component that awaits its user
 
 
 @dataclass(eq=False)
 class Prior:
-    """Levels are dB over the floor. See `posterior.Model` for what the arrays mean."""
+    """Levels are dB over the floor. See `posterior.Mixture` for what the arrays mean."""
 
     components: NDArray
     shared: NDArray
@@ -31,14 +36,61 @@ class Prior:
     is_coarse: NDArray
     unit_db: float  # the spread of the levels that are heard: all else is scaled to it
     moves: list[NDArray]  # tracking: from, to and probability of moving between components in one slot
+    patterns: NDArray | None = None  # as `components`, for the beams of any one AP
+    pattern_odds: NDArray | None = None  # (aps, patterns)
+    places: NDArray | None = None  # (components, 3), if positions tell anything
+    ahead: NDArray | None = None  # (components, beams): the mean levels after the survey's horizon
+    remembered: int = 0  # users met online; the last components are the latest of them
 
-    def check(self, beams: int) -> None:
-        size = len(checks.stored_array("components", self.components, (None, 2 + _RANK, beams)))
-        checks.stored_array("shared", self.shared, (_SHARED_RANK, beams))
-        checks.stored_array("is_coarse", self.is_coarse, (size,), "b")
+    @cached_property
+    def by_beam(self) -> NDArray:
+        return self.components.T.copy()
+
+    @cached_property
+    def patterns_of_each_ap(self) -> tuple[NDArray, NDArray, NDArray]:
+        """The patterns over all beams, the same by beam, and their odds. The coarse components do if there are none."""
+        if self.patterns is None or self.pattern_odds is None:
+            patterns, odds = self.components[self.is_coarse], self.shares[self.is_coarse]
+        else:
+            patterns, odds = np.tile(self.patterns, len(self.pattern_odds)), self.pattern_odds
+        return patterns, patterns.T.copy(), odds
+
+    def remember(self, means: NDArray, spreads: NDArray, places: NDArray | None) -> None:
+        """Make each of these users a component, in place of the oldest of those met online."""
+        if not self.remembered and self.is_coarse.any():
+            self._make_room()
+        slots = len(self.shares) - _MEMORY + (self.remembered + np.arange(len(means))) % _MEMORY
+        self.components[slots, MEAN], self.components[slots, SPREAD], self.shares[slots] = means, spreads, 1 / _MEMORY
+        self.by_beam[:, :, slots] = self.components[slots].T
+        if self.places is not None and places is not None:
+            self.places[slots] = places
+        self.remembered += len(means)
+
+    def _make_room(self) -> None:
+        def extended(rows: NDArray, value: float) -> NDArray:
+            return np.concatenate([rows, np.full((_MEMORY, *rows.shape[1:]), value, rows.dtype)])
+
+        self.components, self.shares = extended(self.components, 0), extended(self.shares, _UNUSED)
+        self.is_coarse, self.by_beam = extended(self.is_coarse, False), self.components.T.copy()
+        self.places = None if self.places is None else extended(self.places, 0)
+
+    def check(self, aps: int, beams: int) -> None:
+        size = len(checks.stored_array("components", self.components, (None, 2 + RANK, beams)))
+        checks.stored_array("shared", self.shared, (SHARED_RANK, beams))
+        is_surveyed = checks.stored_array("is_coarse", self.is_coarse, (size,), "b").any()
         checks.number("unit_db", self.unit_db, 1e-6)
         if not size or checks.stored_array("shares", self.shares, (size,)).min() <= 0:
             raise ValueError("the shares of its components are not positive")
+        if checks.integer("remembered", self.remembered, 0) or not is_surveyed:
+            checks.integer("the number of components", size, _MEMORY)
+        if self.patterns is not None or not is_surveyed:
+            count = len(checks.stored_array("patterns", self.patterns, (None, 2 + RANK, beams // aps)))
+            if checks.stored_array("pattern_odds", self.pattern_odds, (aps, count)).min() <= 0:
+                raise ValueError("the odds of its patterns are not positive")
+        if self.places is not None and checks.stored_array("places", self.places, (size, 3))[:, 2].min() < 0:
+            raise ValueError("a place has a negative variance")
+        if self.ahead is not None:
+            checks.stored_array("ahead", self.ahead, (size, beams))
         if self.moves:
             source, target, probability = self.moves
             checks.stored_array("the probability of a move", probability, (None,), "f", 2)
@@ -46,114 +98,75 @@ class Prior:
                 checks.stored_array("the ends of a move", ends, probability.shape, "i", size)
 
 
-class _Clusters(NamedTuple):
-    components: NDArray
-    shares: NDArray
-    nearest: NDArray  # (sweeps, 4)
-    residuals: NDArray  # some sweeps' standardised deviations from their components
+class Sweeps(NamedTuple):
+    """A survey in the model's columns, and over the floor."""
+
+    levels: NDArray
+    routes: NDArray | None
+    later: NDArray | None  # each row's levels after the horizon, if there is one
+    positions_m: NDArray | None
+    position_error_m: float
 
 
-def learn_prior(levels: NDArray, aps: int, routes: NDArray | None, rng: np.random.Generator) -> Prior:
-    sweeps, beams = levels.shape
-    heard = levels > 0
-    unit_db = max(float(levels.std(where=heard)), 0.01) if heard.any() else 1.0
-    centred = levels - levels.mean(axis=0)
-    features = centred @ principal_axes(centred, _FEATURES, rng).T
-    latent = np.where(heard, levels, np.float32(-_UNDER_FLOOR * unit_db))
-    count = min(sweeps // _SWEEPS_PER_COMPONENT, _MAX_COMPONENTS, _MAX_COMPONENT_CELLS // beams)
-    fine, coarse = (
-        _cluster(latent, features, max(n, 1), aps, unit_db, rng) for n in (count, count // _FINE_PER_COARSE)
+def learn_prior(sweeps: Sweeps, aps: int, rng: np.random.Generator) -> Prior:
+    levels, routes, later, positions_m, error_m = sweeps
+    latent, unit_db = _latent(levels)
+    # With what lies ahead among the features, users who pass one place in different directions are told apart.
+    features = (
+        features_of(levels, aps, rng)
+        if later is None
+        else features_of(np.hstack([levels, K.get("lw", 1) * later]), 2 * aps, rng)
     )
+    site_m2 = 0 if positions_m is None else site_variance_m2(positions_m, error_m)
+    if positions_m is not None and site_m2:
+        units_per_m = _POSITION_WEIGHT * unit_db / np.sqrt(error_m**2 + 1e-4 * site_m2)
+        features = np.hstack([features, units_per_m * (positions_m - positions_m.mean(axis=0))], dtype=np.float32)
+    count = min(
+        len(levels) // _SWEEPS_PER_COMPONENT, K.get("n", _MAX_COMPONENTS), _MAX_COMPONENT_CELLS // levels.shape[1]
+    )
+    fine, coarse = (cluster(latent, features, max(n, 1), aps, unit_db, rng) for n in (count, count // _FINE_PER_COARSE))
     components = np.concatenate([fine.components, coarse.components])
     # In order of best beam, a systematic sample of the components is a stratified one.
-    order = components[:, 0].argmax(axis=1).argsort(kind="stable")
-    moves = []
-    if routes is not None and (steps := np.flatnonzero(routes[1:] == routes[:-1])).size:
-        belongs = order.argsort()[np.column_stack([fine.nearest, coarse.nearest[:, 0] + len(fine.shares)])]
-        moves = _moves(belongs[steps], belongs[steps + 1], len(order))
-    return Prior(
-        components=components[order],
-        shared=_shared_axes(np.vstack([fine.residuals, coarse.residuals]), aps, rng),
-        shares=np.r_[fine.shares, coarse.shares][order],
-        is_coarse=order >= len(fine.shares),
-        unit_db=unit_db,
-        moves=moves,
+    order = components[:, MEAN].argmax(axis=1).argsort(kind="stable")
+    shared = shared_axes(np.vstack([fine.residuals, coarse.residuals]), aps, rng)
+    prior = Prior(
+        components[order], shared, np.r_[fine.shares, coarse.shares][order], order >= len(fine.shares), unit_db, []
     )
+    prior.patterns, prior.pattern_odds, _ = _patterns(latent, aps, unit_db, rng)
+    belongs = order.argsort()[np.column_stack([fine.nearest, coarse.nearest[:, 0] + len(fine.shares)])]
+    if routes is not None and (steps := np.flatnonzero(routes[1:] == routes[:-1])).size:
+        prior.moves = learn_moves(belongs[steps], belongs[steps + 1], len(order))
+    if later is not None:
+        prior.ahead = learn_ahead(belongs, later, prior.components[:, MEAN].clip(0))
+    if positions_m is not None and site_m2:
+        places = [learn_places(positions_m, each.labels, error_m) for each in (fine, coarse)]
+        prior.places = np.vstack(places)[order]
+    return prior
 
 
-def _cluster(
-    latent: NDArray, features: NDArray, count: int, aps: int, unit_db: float, rng: np.random.Generator
-) -> _Clusters:
-    from sklearn.cluster import KMeans, kmeans_plusplus
-    from threadpoolctl import threadpool_limits
-
-    count = min(count, len(np.unique(features[:, 0].round(3))))
-    with threadpool_limits(1):  # threads would add up in a different order each time
-        start = kmeans_plusplus(features, count, random_state=int(rng.integers(2**31)), n_local_trials=2)[0]
-        centres = KMeans(count, init=start, max_iter=10).fit(features).cluster_centers_
-    labels = np.concatenate([_distances(part, centres).argmin(axis=1) for part in _parts(features)])
-    occupied, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    centres = centres[occupied]
-    nearest = np.vstack([_smallest(_distances(part, centres), 4) for part in _parts(features)])
-    fits = []
-    for label, distances in enumerate(row for part in _parts(centres) for row in _distances(part, features)):
-        members = rng.permutation(np.flatnonzero(labels == label))
-        distances[members] = np.inf
-        members = members[:_MAX_MEMBERS]
-        neighbours = _smallest(distances[None], _NEIGHBOURS)[0]
-        weights = np.r_[np.ones(len(members)), np.full(_NEIGHBOURS, _NEIGHBOUR_WEIGHT / _NEIGHBOURS)]
-        fits.append(
-            _component(latent[np.r_[members, neighbours]], (weights / weights.sum()).astype(np.float32), aps, unit_db)
-        )
-    components, residuals = zip(*fits, strict=True)
-    return _Clusters(np.array(components), sizes / len(labels), nearest, np.vstack(residuals))
+def imagined_prior(levels: NDArray, aps: int, has_places: bool, rng: np.random.Generator) -> Prior:
+    """The patterns of imagined sweeps, and vague components that await their users."""
+    latent, unit_db = _latent(levels)
+    patterns, pattern_odds, residuals = _patterns(latent, aps, unit_db, rng)
+    vague = np.zeros((_MEMORY, 2 + RANK, levels.shape[1]), np.float32)
+    vague[:, MEAN], vague[:, SPREAD] = latent.mean(axis=0), latent.std(axis=0)
+    shared, places = np.tile(shared_axes(residuals, 1, rng), aps), np.zeros((_MEMORY, 3)) if has_places else None
+    shares, is_coarse = np.full(_MEMORY, _UNUSED), np.zeros(_MEMORY, bool)
+    return Prior(vague, shared, shares, is_coarse, unit_db, [], patterns, pattern_odds, places)
 
 
-def _component(sweeps: NDArray, weights: NDArray, aps: int, unit_db: float) -> tuple[NDArray, NDArray]:
-    """A mean, a spread and a few factors for each AP, fitted to weighted sweeps."""
-    mean = weights @ sweeps
-    deviations = (sweeps - mean) * np.sqrt(weights)[:, None]
-    variance = np.square(deviations).sum(axis=0) / max(1 - weights @ weights, 0.2)
-    by_ap = deviations.reshape(len(sweeps), aps, -1).transpose(1, 0, 2)
-    gram = by_ap @ by_ap.transpose(0, 2, 1)
-    basis = np.linalg.qr(gram @ np.linalg.qr(gram @ gram[:, :, :_RANK]).Q).Q
-    factors = _FACTOR_SHRINK * (basis.transpose(0, 2, 1) @ by_ap).transpose(1, 0, 2).reshape(_RANK, -1)
-    spread = np.sqrt(np.maximum(variance - np.square(factors).sum(axis=0), 0))
-    return np.vstack([mean, spread, factors]), (sweeps[:6] - mean) / np.sqrt(variance + (0.1 * unit_db) ** 2)
+def _latent(levels: NDArray) -> tuple[NDArray, float]:
+    """The levels with those at the floor put under it, and the unit."""
+    heard = levels > 0
+    unit_db = max(float(levels.std(where=heard)), 0.01) if heard.any() else 1.0
+    return np.where(heard, levels, np.float32(-_UNDER_FLOOR * unit_db)), unit_db
 
 
-def _shared_axes(residuals: NDArray, aps: int, rng: np.random.Generator) -> NDArray:
-    """How the beams of an AP err together, whatever the component: a correlation matrix of low rank."""
-    residuals = residuals / (np.sqrt(np.square(residuals).mean(axis=0)) + 1e-6)
-    shared = np.zeros((_SHARED_RANK, residuals.shape[1]), np.float32)
-    for block, out in zip(np.hsplit(residuals, aps), np.hsplit(shared, aps), strict=True):
-        axes = principal_axes(block, _SHARED_RANK, rng)
-        out[: len(axes)] = _SHARED_SHRINK * axes * np.sqrt(np.square(block @ axes.T).mean(axis=0))[:, None]
-    return shared / np.maximum(np.linalg.norm(shared, axis=0) / _SHARED_SHRINK, 1)
-
-
-def _moves(before: NDArray, after: NDArray, size: int) -> list[NDArray]:
-    """Transitions between soft memberships, which blur. Staying put is mixed back in, as often as the routes did."""
-    pairs = (before[:, :, None] * size + after[:, None, :]).ravel()
-    weights = np.tile(np.outer(_MEMBERSHIP, _MEMBERSHIP).ravel(), len(before))
-    counts = np.bincount(pairs, weights, size**2).reshape(size, size) + 1e-3 * np.eye(size)
-    stay = np.mean(before[:, 0] == after[:, 0]) ** 2
-    moves = (1 - stay) * counts / counts.sum(axis=1, keepdims=True) + stay * np.eye(size)
-    source, target = np.nonzero(moves)
-    return [source.astype(np.int32), target.astype(np.int32), moves[source, target].astype(np.float32)]
-
-
-def _parts(rows: NDArray) -> list[NDArray]:
-    return np.array_split(rows, len(rows) // 256 + 1)
-
-
-def _distances(rows: NDArray, others: NDArray) -> NDArray:
-    """Squared, less a constant for each row."""
-    return np.square(others).sum(axis=1) - 2 * rows @ others.T
-
-
-def _smallest(distances: NDArray, count: int) -> NDArray:
-    """Each row's `count` nearest, in order; the last repeats if there are fewer."""
-    some = np.argpartition(distances, min(count, distances.shape[1]) - 1, axis=1)[:, :count]
-    ordered = np.take_along_axis(some, np.take_along_axis(distances, some, axis=1).argsort(axis=1), axis=1)
-    return ordered[:, np.minimum(np.arange(count), ordered.shape[1] - 1)]
+def _patterns(latent: NDArray, aps: int, unit_db: float, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray]:
+    """Clusters of the links of all APs together, their odds at each AP, and some residuals."""
+    links = latent[rng.permutation(len(latent))[: max(_PATTERN_LINKS // aps, 1)]].reshape(-1, latent.shape[1] // aps)
+    count = max(min(_PATTERNS, len(links) // _SWEEPS_PER_COMPONENT), 1)
+    found = cluster(links, features_of(links.clip(0), 1, rng), count, 1, unit_db, rng)
+    by_ap = found.nearest[:, 0].reshape(-1, aps).T
+    own = np.array([np.bincount(labels, minlength=len(found.shares)) / len(labels) for labels in by_ap])
+    return found.components, _OWN_PATTERN_SHARE * own + (1 - _OWN_PATTERN_SHARE) * found.shares, found.residuals

@@ -13,7 +13,7 @@ from beamgym.radio.decibels import amplitude, decibels, f32
 
 FULL, NR = range(2)
 NOBODY = -1
-_NR_STEP_DB, _NR_RANGE_DB = 2.0, 30.0  # of the differences; TS 38.214 §5.2.1.4.2
+NR_STEP_DB, NR_RANGE_DB = 2.0, 30.0  # of the differences; TS 38.214 §5.2.1.4.2
 # Each kind of error has draws of its own, apart from the beam (bits 0 to 31) and the repeat (32 to 49).
 _NEXT_DRAW = 1 << 50
 _POSITION, _BIAS, _RECEIVER = (kind * _NEXT_DRAW for kind in range(1, 4))
@@ -101,9 +101,9 @@ def limit(rules: Any, entries: NDArray) -> int:
         if rules.reported and _is_after(entry.due_db, at, last_db, last):
             entry.due = 0
         if rules.reports == NR and entry.due:
-            under_db = 0.0 if at == first else _NR_STEP_DB * np.rint(max(first_db - entry.due_db, 0) / _NR_STEP_DB)
+            under_db = 0.0 if at == first else NR_STEP_DB * np.rint(max(first_db - entry.due_db, 0) / NR_STEP_DB)
             entry.due_db = _in_range(first_db - under_db, rules.floor_db)
-            if under_db > _NR_RANGE_DB:
+            if under_db > NR_RANGE_DB:
                 entry.due = 0
     return first
 

@@ -31,6 +31,8 @@ STORED = Path(__file__).parents[1] / "stored"
 def small_case(name):
     if name in ("hold", "neighbours"):
         return "tracking", {"beam_grid": (1, 2), "slots": 4, "probes": 3}
+    if name == "position":
+        return "dmimo", {"beam_grid": (1, 2), "position_error_m": 3, "probes": [2, 2]}
     return "cell", {"antennas": 8, "probes": [2, 2]}
 
 
@@ -50,7 +52,7 @@ def test_an_agent_repeats_saves_and_runs_on_any_schedule(name, tmp_path):
         first, *others = beamgym.compare(players, env, episodes=10, **options | rules).results[:4]
         for other in others:
             np.testing.assert_array_equal(other.records["probes"], first.records["probes"])
-        beams = 4 if hasattr(agent, "codebook") else 20 if env == "tracking" else 8
+        beams = 4 if hasattr(agent, "codebook") else 8 if env == "cell" else 20
         beams += len(getattr(agent, "probing_codebook", ()))
         distinct = {len(set(row)) for row in first.records["probes"].tolist()}
         assert name == "bayes" or distinct == {min(first.probes, beams)}  # bayes may choose to repeat a probe
@@ -60,9 +62,11 @@ def test_an_agent_repeats_saves_and_runs_on_any_schedule(name, tmp_path):
 def test_agents_stored_in_format_1_still_play_the_same(name):
     env, options = small_case(name)
     result = beamgym.evaluate(str(STORED / "agents-1" / f"{name}.npz"), env, episodes=10, samples=None, **options)
-    assert result.mean_gap_db == pytest.approx(
-        json.loads((STORED / "agents-1" / "gaps.json").read_text())[name], abs=1e-3
-    )
+    stored_db = json.loads((STORED / "agents-1" / "gaps.json").read_text())[name]
+    if name == "bayes":  # its prior is stored, and its planning has changed since
+        assert stored_db - 0.1 < result.mean_gap_db <= stored_db
+    else:
+        assert result.mean_gap_db == pytest.approx(stored_db, abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,98 @@
+"""Clusters sweeps, and fits a Gaussian to each cluster."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym.agents.linear import principal_axes
+
+RANK, SHARED_RANK = 4, 16
+_FEATURES = 64
+_LEVEL_IGNORED = 0.7  # of an AP's mean level, which a body or a turn of the device changes more than its pattern
+_MAX_MEMBERS, _NEIGHBOURS = 96, 16
+_NEIGHBOUR_WEIGHT = 0.5  # of all a cluster's neighbours together, in members
+_FACTOR_SHRINK, _SHARED_SHRINK = 0.9, 0.95  # few sweeps overstate their main directions
+
+
+class Clusters(NamedTuple):
+    components: NDArray
+    shares: NDArray
+    labels: NDArray  # (sweeps,)
+    nearest: NDArray  # (sweeps, 4)
+    residuals: NDArray  # some sweeps' standardised deviations from their components
+
+
+def features_of(levels: NDArray, aps: int, rng: np.random.Generator) -> NDArray:
+    """The few coordinates in which sweeps are compared."""
+    by_ap = (levels - levels.mean(axis=0)).reshape(len(levels), aps, -1)
+    by_ap -= _LEVEL_IGNORED * by_ap.mean(axis=2, keepdims=True)
+    centred = by_ap.reshape(levels.shape)
+    return centred @ principal_axes(centred, _FEATURES, rng).T
+
+
+def cluster(
+    latent: NDArray, features: NDArray, count: int, aps: int, unit_db: float, rng: np.random.Generator
+) -> Clusters:
+    from sklearn.cluster import KMeans, kmeans_plusplus
+    from threadpoolctl import threadpool_limits
+
+    count = min(count, len(np.unique(features[:, 0].round(3))))
+    with threadpool_limits(1):  # threads would add up in a different order each time
+        start = kmeans_plusplus(features, count, random_state=int(rng.integers(2**31)), n_local_trials=2)[0]
+        centres = KMeans(count, init=start, max_iter=10).fit(features).cluster_centers_
+    labels = np.concatenate([_distances(part, centres).argmin(axis=1) for part in _parts(features)])
+    occupied, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    centres = centres[occupied]
+    nearest = np.vstack([_smallest(_distances(part, centres), 4) for part in _parts(features)])
+    fits = []
+    for label, distances in enumerate(row for part in _parts(centres) for row in _distances(part, features)):
+        members = rng.permutation(np.flatnonzero(labels == label))
+        distances[members] = np.inf
+        members = members[:_MAX_MEMBERS]
+        neighbours = _smallest(distances[None], _NEIGHBOURS)[0]
+        weights = np.r_[np.ones(len(members)), np.full(_NEIGHBOURS, _NEIGHBOUR_WEIGHT / _NEIGHBOURS)]
+        fits.append(
+            _component(latent[np.r_[members, neighbours]], (weights / weights.sum()).astype(np.float32), aps, unit_db)
+        )
+    components, residuals = zip(*fits, strict=True)
+    return Clusters(np.array(components), sizes / len(labels), labels, nearest, np.vstack(residuals))
+
+
+def _component(sweeps: NDArray, weights: NDArray, aps: int, unit_db: float) -> tuple[NDArray, NDArray]:
+    """A mean, a spread and a few factors for each AP, fitted to weighted sweeps."""
+    mean = weights @ sweeps
+    deviations = (sweeps - mean) * np.sqrt(weights)[:, None]
+    variance = np.square(deviations).sum(axis=0) / max(1 - weights @ weights, 0.2)
+    by_ap = deviations.reshape(len(sweeps), aps, -1).transpose(1, 0, 2)
+    gram = by_ap @ by_ap.transpose(0, 2, 1)
+    basis = np.linalg.qr(gram @ np.linalg.qr(gram @ gram[:, :, :RANK]).Q).Q
+    factors = _FACTOR_SHRINK * (basis.transpose(0, 2, 1) @ by_ap).transpose(1, 0, 2).reshape(RANK, -1)
+    spread = np.sqrt(np.maximum(variance - np.square(factors).sum(axis=0), 0))
+    return np.vstack([mean, spread, factors]), (sweeps[:6] - mean) / np.sqrt(variance + (0.1 * unit_db) ** 2)
+
+
+def shared_axes(residuals: NDArray, aps: int, rng: np.random.Generator) -> NDArray:
+    """How the beams of an AP err together, whatever the component: a correlation matrix of low rank."""
+    residuals = residuals / (np.sqrt(np.square(residuals).mean(axis=0)) + 1e-6)
+    shared = np.zeros((SHARED_RANK, residuals.shape[1]), np.float32)
+    for block, out in zip(np.hsplit(residuals, aps), np.hsplit(shared, aps), strict=True):
+        axes = principal_axes(block, SHARED_RANK, rng)
+        out[: len(axes)] = _SHARED_SHRINK * axes * np.sqrt(np.square(block @ axes.T).mean(axis=0))[:, None]
+    return shared / np.maximum(np.linalg.norm(shared, axis=0) / _SHARED_SHRINK, 1)
+
+
+def _parts(rows: NDArray) -> list[NDArray]:
+    return np.array_split(rows, len(rows) // 256 + 1)
+
+
+def _distances(rows: NDArray, others: NDArray) -> NDArray:
+    """Squared, less a constant for each row."""
+    return np.square(others).sum(axis=1) - 2 * rows @ others.T
+
+
+def _smallest(distances: NDArray, count: int) -> NDArray:
+    """Each row's `count` nearest, in order; the last repeats if there are fewer."""
+    some = np.argpartition(distances, min(count, distances.shape[1]) - 1, axis=1)[:, :count]
+    ordered = np.take_along_axis(some, np.take_along_axis(distances, some, axis=1).argsort(axis=1), axis=1)
+    return ordered[:, np.minimum(np.arange(count), ordered.shape[1] - 1)]

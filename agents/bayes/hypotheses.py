@@ -1,0 +1,174 @@
+"""Stands for one user's posterior by a few hypotheses, each conditioned on the reports."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym.agents.bayes.posterior import CHANGED, UNKNOWN, Evidence, Model, Weights, f32, gather, predict, weigh
+from beamgym.compiled import fast_kernel, fast_lean_kernel
+
+_NEGLIGIBLE = 1e-3  # a state's probability, given the component
+
+
+class Guesses(NamedTuple):
+    """Gaussian guesses at the beams of single APs, sorted by AP. The weights of each AP's guesses sum to 1.
+
+    A hypothesis is a component, and has a guess for each state of each AP. The last one has all the guesses at
+    unknown APs instead.
+    """
+
+    hypotheses: NDArray  # their weights, but for the last
+    first: NDArray  # (aps + 1,): where each AP's guesses start
+    owners: NDArray  # (guesses,): the hypothesis
+    weights: NDArray
+    means: NDArray  # (guesses, beams of an AP)
+    variances: NDArray
+
+
+@fast_kernel
+def guess(model: Model, levels: NDArray, belief: NDArray, count: int) -> Guesses:
+    """The posterior of one user, from about `count` components and half as many patterns for each AP."""
+    evidence = gather(model, levels)
+    weights = weigh(model, evidence, belief)
+    picked, shares = thin(weights.components, count)
+    (aps, patterns), width = model.pattern_odds.shape, model.beams_per_ap
+    room = aps * (UNKNOWN * len(picked) + min(count // 2 + 2, patterns))
+    guesses = Guesses(
+        shares,
+        np.zeros(aps + 1, np.int64),
+        np.empty(room, np.int64),
+        np.empty(room),
+        np.empty((room, width), f32),
+        np.empty((room, width), f32),
+    )
+    odds, work = np.empty((aps, len(picked), UNKNOWN + 1)), np.empty((len(evidence.beams), width + 1), f32)
+    for ap in range(aps):
+        _state_odds(model, weights, picked, ap, evidence.first[ap] < evidence.first[ap + 1], odds[ap])
+        own_patterns, pattern_shares = thin(weights.patterns[ap], count // 2 + 1)
+        _condition(model, evidence, ap, picked, own_patterns, pattern_shares, odds[ap], guesses, work)
+    _reweigh(guesses, odds)
+    return guesses
+
+
+@fast_kernel
+def thin(weights: NDArray, count: int) -> tuple[NDArray, NDArray]:
+    """Systematic sampling on the root of the weights, so that the runners-up are heard too. Returns new weights."""
+    roots, total = np.empty(len(weights)), 1e-300
+    for k in range(len(weights)):
+        roots[k] = math.sqrt(weights[k])
+        total += roots[k]
+    picked, shares = np.empty(count + 1, np.int64), np.empty(count + 1)
+    taken, credit, step = 0, 0.5, count / total
+    for k in range(len(weights)):
+        chance = min(roots[k] * step, 1.0)
+        credit += chance
+        if credit >= 1:
+            picked[taken], shares[taken] = k, weights[k] / chance
+            taken, credit = taken + 1, credit - 1
+    return picked[:taken], shares[:taken]
+
+
+@fast_lean_kernel
+def _state_odds(model: Model, weights: Weights, picked: NDArray, ap: int, heard: bool, odds: NDArray) -> None:
+    """Write the probability of each state of this AP, given each picked component."""
+    odds[:] = 0
+    for h, k in enumerate(picked):
+        for world, prior in enumerate(model.state_odds):
+            total = 1e-290
+            for state in range(len(prior)):
+                total += prior[state] * (weights.likelihood[ap, state, k] if heard else 1)
+            scale = weights.worlds[world, k] / total
+            for state in range(len(prior)):
+                odds[h, state] += scale * prior[state] * (weights.likelihood[ap, state, k] if heard else 1)
+        odds[h, CHANGED] += 1e-9  # always allowed for, so that no belief is final
+
+
+@fast_lean_kernel
+def _condition(
+    model: Model,
+    evidence: Evidence,
+    ap: int,
+    picked: NDArray,
+    patterns: NDArray,
+    pattern_shares: NDArray,
+    odds: NDArray,
+    guesses: Guesses,
+    work: NDArray,
+) -> None:
+    """Add one AP's guesses, weighted within their hypotheses. `odds` takes in the reports that were not screened."""
+    at, means, variances = guesses.first[ap], guesses.means, guesses.variances
+    for h, k in enumerate(picked):
+        for state in range(UNKNOWN):
+            if odds[h, state] > _NEGLIGIBLE or state == CHANGED:
+                own, terms = model.sweeps.components[k], model.sweeps.states[state]
+                odds[h, state] *= predict(model, own, terms, evidence, ap, means[at], variances[at], work)
+                guesses.owners[at], guesses.weights[at] = h, odds[h, state]
+                at += 1
+            else:
+                odds[h, state] = 0
+    start, before, after = at, 1e-300, 1e-300
+    for i, k in enumerate(patterns):
+        own, terms = model.patterns.components[k], model.patterns.states[0]
+        weight = pattern_shares[i] * predict(model, own, terms, evidence, ap, means[at], variances[at], work)
+        guesses.owners[at], guesses.weights[at] = len(picked), weight
+        at, before, after = at + 1, before + pattern_shares[i], after + weight
+    for i in range(start, at):
+        guesses.weights[i] /= after
+    for h in range(len(picked)):
+        odds[h, UNKNOWN] *= after / before
+    guesses.first[ap + 1] = at
+
+
+@fast_kernel
+def _reweigh(guesses: Guesses, odds: NDArray) -> None:
+    """Weigh the hypotheses by all the reports, and each guess by its hypothesis."""
+    aps, count, states = odds.shape
+    shares, fits, scales = guesses.hypotheses, np.zeros((aps, count)), np.empty(count + 1)
+    total = 1e-300
+    for h in range(count):
+        for ap in range(aps):
+            for state in range(states):
+                fits[ap, h] += odds[ap, h, state]
+            shares[h] *= fits[ap, h]
+        total += shares[h]
+    for h in range(count):
+        shares[h] /= total
+    for ap in range(aps):
+        scales[count] = 0
+        for h in range(count):
+            scales[h] = shares[h] / fits[ap, h]
+            scales[count] += scales[h] * odds[ap, h, UNKNOWN]
+        for at in range(guesses.first[ap], guesses.first[ap + 1]):
+            guesses.weights[at] = max(guesses.weights[at] * scales[guesses.owners[at]], 1e-15)
+
+
+@fast_kernel
+def moments(guesses: Guesses, separately: bool) -> tuple[NDArray, NDArray]:
+    """The mean and variance of each beam, as (1, beams), or as (hypotheses, beams) under each separately."""
+    aps, width, rows = len(guesses.first) - 1, guesses.means.shape[1], len(guesses.hypotheses) + 1 if separately else 1
+    mean, variance = np.zeros((rows, aps * width), f32), np.zeros((rows, aps * width), f32)
+    for ap in range(aps):
+        so_far, origin = np.zeros(rows), np.uint64(ap * width)
+        for at in range(guesses.first[ap], guesses.first[ap + 1]):
+            row = guesses.owners[at] if separately else 0
+            so_far[row] += guesses.weights[at]
+            share = f32(guesses.weights[at] / so_far[row])
+            for b in range(np.uint64(width)):  # Welford's running moments
+                step, before = max(guesses.means[at, b], f32(0)) - mean[row, origin + b], variance[row, origin + b]
+                mean[row, origin + b] += share * step
+                added = max(guesses.variances[at, b], f32(0)) + (f32(1) - share) * step * step
+                variance[row, origin + b] = before + share * (added - before)
+    return mean, variance
+
+
+@fast_kernel
+def estimate_each(
+    model: Model, levels: NDArray, beliefs: NDArray, count: int, means: NDArray, variances: NDArray
+) -> None:
+    """Write each user's posterior moments. `beliefs` has a row for each user, or one for all."""
+    for user in range(len(levels)):
+        mean, variance = moments(guess(model, levels[user], beliefs[min(user, len(beliefs) - 1)], count), False)
+        for beam in range(levels.shape[1]):
+            means[user, beam], variances[user, beam] = mean[0, beam], variance[0, beam]

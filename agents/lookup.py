@@ -1,0 +1,106 @@
+"""The plain fingerprint search."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import checks
+from beamgym.agents.base import RankingAgent, at_most
+from beamgym.compiled import fast_kernel
+from beamgym.envs.observation import View
+from beamgym.task import Task
+
+_MAX_CELLS = 20_000_000
+_LOOKALIKES = 256
+_TOLERANCES = (0.1, 0.2, 0.3, 0.45, 0.7, 1.0, 1.5)  # in standard deviations of the levels
+_TUNING_USERS, _TUNING_ROUNDS = 500, 8
+
+
+@dataclass(eq=False)
+class Lookup(RankingAgent):
+    """Finds the surveyed users who heard the same, and probes the beams that together would gain them the most.
+
+    A user whose levels differ by `tolerance_db`, in all, counts 1/e as much. That is tuned on the validation survey.
+
+    Example:
+        >>> beamgym.evaluate(Lookup(), "cell", probes=8, survey_size=300, episodes=50).mean_gap_db < 2
+        True
+    """
+
+    ranks_by_level = True
+    sweeps_db: NDArray = field(init=False, repr=False)
+    tolerance_db: float = field(init=False, repr=False)
+
+    def learn(self, task: Task) -> None:
+        rng = np.random.default_rng(task.seed)
+        self.sweeps_db = at_most(task.train.sweeps_db, _MAX_CELLS // task.beams, rng)
+        judges_db = at_most(task.val.sweeps_db, _TUNING_USERS, rng)
+
+        def served_db(tolerance_db: float) -> float:
+            self.tolerance_db, reports_db = tolerance_db, np.full_like(judges_db, np.nan)
+            for count in task.rounds[:_TUNING_ROUNDS]:
+                beams = self._round(reports_db, ~np.isnan(reports_db), count)
+                np.put_along_axis(reports_db, beams, np.take_along_axis(judges_db, beams, axis=1), axis=1)
+            if task.serve == "chosen":
+                return np.take_along_axis(judges_db, self._mean_db(reports_db).argmax(axis=1)[:, None], axis=1).mean()
+            return np.nanmax(reports_db, axis=1).mean()
+
+        spread_db = max(float(self.sweeps_db.std()), 1e-3)
+        self.tolerance_db = max((share * spread_db for share in _TOLERANCES), key=served_db)
+
+    def check(self, beams: int) -> None:
+        checks.integer("the number of sweeps", len(checks.stored_array("sweeps_db", self.sweeps_db, (None, beams))))
+        checks.number("tolerance_db", self.tolerance_db, 1e-6)
+
+    def plan(self, view: View, count: int) -> NDArray:
+        return self._round(view.reports_db, view.probed, count)
+
+    def estimate_db(self, view: View) -> NDArray:
+        return self._mean_db(view.reports_db)
+
+    def _round(self, reports_db: NDArray, probed: NDArray, count: int) -> NDArray:
+        if not probed.any():
+            weights, bars_db = np.ones(len(self.sweeps_db)), np.full(len(self.sweeps_db), self.sweeps_db.min())
+            return np.tile(_gainful(self.sweeps_db, weights, bars_db, probed[0].copy(), count), (len(probed), 1))
+        rounds = []
+        for (rows, weights), own in zip(self._lookalikes(reports_db), probed, strict=True):
+            alike_db = self.sweeps_db[rows]
+            rounds.append(_gainful(alike_db, weights, alike_db[:, own].max(axis=1, initial=-1e4), own.copy(), count))
+        return np.array(rounds)
+
+    def _mean_db(self, reports_db: NDArray) -> NDArray:
+        return np.array([weights @ self.sweeps_db[rows] for rows, weights in self._lookalikes(reports_db)])
+
+    def _lookalikes(self, reports_db: NDArray) -> list[tuple[NDArray, NDArray]]:
+        """For each user, the surveyed users who heard most alike, and their weights."""
+        columns = np.flatnonzero(~np.isnan(reports_db).all(axis=0))
+        by_beam_db, count = self.sweeps_db.T[columns], min(_LOOKALIKES, len(self.sweeps_db))
+
+        def find(own_db: NDArray) -> tuple[NDArray, NDArray]:
+            heard = ~np.isnan(own_db)
+            distances = np.square(by_beam_db[heard] - own_db[heard, None].astype(np.float32)).sum(axis=0)
+            rows = distances.argpartition(count - 1)[:count]
+            weights = np.exp(np.maximum((distances.min() - distances[rows]).astype(float) / self.tolerance_db**2, -50))
+            return rows, weights / weights.sum()
+
+        return [find(own_db) for own_db in reports_db[:, columns]]
+
+
+@fast_kernel
+def _gainful(sweeps_db: NDArray, weights: NDArray, bars_db: NDArray, probed: NDArray, count: int) -> NDArray:
+    """`count` unprobed beams, each raising the weighted mean of these users' best level the most."""
+    chosen, gains = np.empty(count, np.int64), np.empty(len(probed))
+    for pick in range(count):
+        if probed.all():
+            probed[:] = False
+        for beam in range(len(probed)):
+            gains[beam] = -1e30 * probed[beam]
+        for user in range(len(weights)):
+            for beam in range(len(probed)):
+                gains[beam] += weights[user] * max(sweeps_db[user, beam] - bars_db[user], 0)
+        chosen[pick] = best = gains.argmax()
+        probed[best] = True
+        for user in range(len(weights)):
+            bars_db[user] = max(bars_db[user], sweeps_db[user, best])
+    return chosen

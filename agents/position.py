@@ -1,0 +1,89 @@
+"""The baseline that knows where the user is."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import checks
+from beamgym.agents.base import RankingAgent, at_most, heard_db
+from beamgym.agents.coverage import greedy_cover
+from beamgym.envs.observation import View
+from beamgym.task import Task
+
+_MAX_CELLS = 20_000_000
+_NEIGHBOURS = (4, 8, 16, 32, 64, 128, 512)
+_TUNING_USERS = 1000
+
+
+@dataclass(eq=False)
+class Position(RankingAgent):
+    """Probes the beams that together serve the nearest surveyed users best. Reports do not steer it.
+
+    How many `neighbours` it looks at is tuned on the validation survey.
+
+    Example:
+        >>> beamgym.evaluate(Position(), position_error_m=3, probes=[4], survey_size=2000, episodes=50).mean_gap_db < 2
+        True
+    """
+
+    sweeps_db: NDArray = field(init=False, repr=False)
+    positions_m: NDArray = field(init=False, repr=False)
+    neighbours: int = field(init=False, repr=False)
+
+    def learn(self, task: Task) -> None:
+        train, val, rng = task.train, task.val, np.random.default_rng(task.seed)
+        rows = at_most(np.arange(len(train.sweeps_db)), _MAX_CELLS // task.beams, rng)
+        self.sweeps_db, self.positions_m = train.sweeps_db[rows], _told(train.positions_m)[rows]
+        vars(self).pop("_tree", None)
+        judges = at_most(np.arange(len(val.sweeps_db)), _TUNING_USERS, rng)
+
+        def served_db(neighbours: int) -> float:
+            beams = self._covers(_told(val.positions_m)[judges], neighbours, task.probes)
+            return np.take_along_axis(val.sweeps_db[judges], beams, axis=1).max(axis=1).mean()
+
+        self.neighbours = max(sorted({min(count, len(rows)) for count in _NEIGHBOURS}), key=served_db)
+
+    def check(self, beams: int) -> None:
+        users = len(checks.stored_array("sweeps_db", self.sweeps_db, (None, beams)))
+        checks.stored_array("positions_m", self.positions_m, (users, 2))
+        checks.integer("neighbours", self.neighbours, 1, users)
+
+    def begin(self, view: View) -> None:
+        self._order = self._covers(_told(view.position_m), self.neighbours, self.probes)
+
+    def plan(self, view: View, count: int) -> NDArray:
+        made = self.probes - view.left.max()
+        return self._order[:, made : made + count]
+
+    def ranking(self, obs: NDArray) -> NDArray:
+        nearest = self._nearest(_told(self.view(obs).position_m), self.neighbours)
+        return np.array([self.sweeps_db[rows].mean(axis=0) for rows in nearest])
+
+    def estimate_db(self, view: View) -> NDArray:
+        return heard_db(view)
+
+    def _covers(self, positions_m: NDArray, neighbours: int, count: int) -> NDArray:
+        """Each user's probes. Once its neighbours are all served, the other beams follow, the strongest first."""
+        orders, beams = [], self.sweeps_db.shape[1]
+        for rows in self._nearest(positions_m, neighbours):
+            by_level = np.argsort(-self.sweeps_db[rows].mean(axis=0), kind="stable")
+            orders.append(by_level[greedy_cover(self.sweeps_db[rows].take(by_level, axis=1), min(count, beams))])
+        return np.array(orders)[:, np.arange(count) % beams]
+
+    def _nearest(self, positions_m: NDArray, neighbours: int) -> NDArray:
+        return self._tree.query(positions_m, neighbours)[1].reshape(len(positions_m), neighbours)
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.positions_m)
+
+
+def _told(positions_m: NDArray | None) -> NDArray:
+    if positions_m is None:
+        raise ValueError("this agent needs the user's position: set position_error_m")
+    return positions_m
