@@ -10,23 +10,21 @@ from numpy.typing import ArrayLike, NDArray
 from beamgym import checks
 from beamgym.agents.base import STOP, RankingAgent, at_most
 from beamgym.agents.bayes import model
-from beamgym.agents.bayes.columns import NO_BEAM, grouped_beams, independent_aps, to_beams, to_columns
+from beamgym.agents.bayes.columns import NO_BEAM, Columns, grouped_beams, independent_aps
 from beamgym.agents.bayes.geometry import imagined_levels
 from beamgym.agents.bayes.hearing import Hearing
+from beamgym.agents.bayes.opening import best_opening
 from beamgym.agents.bayes.places import placed, places_of
-from beamgym.agents.bayes.planning import PADDING, PROBES_ONLY, SERVES, Aim
 from beamgym.agents.bayes.posterior import MEAN, Model
-from beamgym.agents.bayes.prior import K, Prior, Sweeps, imagined_prior, learn_prior
+from beamgym.agents.bayes.prior import K, Prior, imagined_prior, learn_prior
+from beamgym.agents.bayes.survey import surveyed
 from beamgym.envs.game import Game
 from beamgym.envs.observation import View
 from beamgym.envs.rules import Rules
 from beamgym.options import option
 from beamgym.task import Task
 
-_MAX_SWEEPS, _MAX_CELLS = 30_000, 30_000_000
-_TUNING_USERS = 400
-_WIDER_FOR_ROUNDS, _WIDER_FOR_ESTIMATES, _WIDER_FOR_OPENING = 2, 4, 16  # times as many hypotheses
-_CURIOSITY_PER_PROBE, _CURIOSITY_TO_NAME = 0.15, 1.0
+_TUNING_USERS, _TRIAL_USERS = 400, 1000
 _OVERSTATED_DB = 0.4  # heavy tails overstate small gains: of a worth w, about w²/(w + this) comes true
 _JUMP = 0.003  # tracking: the chance that a slot has nothing to do with the last
 _PERSISTENCE = 0.5  # the share of a user's difference from its components that lasts over the horizon
@@ -53,6 +51,7 @@ class Bayes(RankingAgent):
     aps: int = field(init=False, repr=False)  # the groups of columns
     columns: NDArray | None = field(init=False, repr=False, default=None)  # the beam in each; by default in order
     silence_db: float | None = field(init=False, repr=False, default=None)  # the survey's; by default the floor
+    opening: NDArray | None = field(init=False, repr=False, default=None)  # beams that are probed for what they tell
 
     _expected = None  # tracking: (episodes, components), once a slot has been seen
 
@@ -61,22 +60,24 @@ class Bayes(RankingAgent):
         return not self.fitted or not self.prior.moves
 
     def learn(self, task: Task) -> None:
-        self._forget("_expected", "_rules", "_horizon", "_hearing", "_rounds", "_columns", "_roles", "_moves")
+        self._forget("_expected", "_rules", "_horizon", "_hearing", "_rounds", "_columns", "_moves")
         rng, aps = np.random.default_rng(task.seed), task.layout.shape[0]
         if not task.online:
             aps = independent_aps(at_most(task.train.sweeps_db, _TUNING_USERS, rng)[:, : task.serving_beams], aps)
         groups = grouped_beams(task, aps)
         self.aps, self.columns, self.silence_db = len(groups), groups.ravel(), task.silence_db
+        self._columns, self.opening = Columns.of(self.aps, self.columns, task.serving_beams), None
         if task.online:
-            levels = to_columns(imagined_levels(task, rng), self.columns)
+            levels = self._columns.arranged(imagined_levels(task, rng))
             self.prior = imagined_prior(levels, self.aps, task.observation.position, rng)
             self.tuned = dict(_WITHOUT_SURVEY)
             return
-        self.prior = learn_prior(_sweeps(task, self.columns, rng), self.aps, rng)
-        hearing = Hearing.of(task.rules, task.floor_db)
-        levels = to_columns(hearing.levels(at_most(task.val.sweeps_db, _TUNING_USERS, rng)), self.columns)
-        aim = Aim(_roles(self.columns, task.serving_beams), self.hypotheses, 0.0)
-        self.tuned = model.tune(self.prior, self.aps, hearing, aim, levels)
+        self.prior = learn_prior(surveyed(task, self._columns, rng), self.aps, rng)
+        self._hearing = Hearing.of(task.rules, task.floor_db)
+        judges = self._columns.arranged(self._hearing.levels(rng.permutation(task.val.sweeps_db)[:_TRIAL_USERS]))
+        self.tuned = model.tune(self.prior, self._columns, self._hearing, self.hypotheses, judges[:_TUNING_USERS])
+        if not self.prior.moves and self.prior.places is None:  # or else each user has an opening of its own
+            self.opening = best_opening(task, *self._model, self._columns, self.hypotheses, judges)
 
     def update(self, obs: NDArray) -> None:
         """Remember what these users' reports told, for later users who are like them. A filter stays as it is.
@@ -95,12 +96,16 @@ class Bayes(RankingAgent):
         self._forget()
 
     def check(self, beams: int) -> None:
-        columns = checks.stored_array("columns", self._columns, (None,), "i")
+        columns = (
+            np.arange(beams) if self.columns is None else checks.stored_array("columns", self.columns, (None,), "i")
+        )
         if not np.array_equal(np.sort(columns[columns != NO_BEAM]), np.arange(beams)):
             raise ValueError("its columns are not its beams")
         if self.aps < 1 or len(columns) % self.aps:
             raise ValueError("its APs are impossible")
         self.prior.check(self.aps, len(columns))
+        if self.opening is not None:
+            checks.stored_array("opening", self.opening, (None,), "i", beams)
         checks.number("silence_db", self.silence_db or 0)
         for name, value in self.tuned.items():
             checks.number(name, value, 1e-6, 1 - 1e-6)
@@ -119,29 +124,35 @@ class Bayes(RankingAgent):
             self._forget()
 
     def begin(self, view: View) -> None:
-        self._repeats, self._rounds = np.zeros((len(view.probed), len(self._columns)), np.int32), []
+        self._repeats, self._rounds = np.zeros((len(view.probed), len(self._columns.beams)), np.int32), []
         if view.age is None or view.last_db is None or np.isinf(view.age).all():
             self._expected = None
         else:  # only now do all of the last slot's reports show
-            levels = to_columns(self._hearing.levels(np.where(view.age == 1, view.last_db, np.nan)), self._columns)
+            levels = self._columns.arranged(self._hearing.levels(np.where(view.age == 1, view.last_db, np.nan)))
             posteriors, _ = model.weigh(self._model[0], levels, self._at_start)
             self._expected = np.ascontiguousarray((1 - _JUMP) * (posteriors @ self._moves) + _JUMP * self._model[1])
         self._at_start: NDArray = self._beliefs(view)
 
     def plan(self, view: View, count: int) -> NDArray:
-        aim, levels, beliefs = self._aim(count, view.left.max() > count), self._levels(view), self._at_start
-        np.maximum(self._repeats, to_columns(view.probed, self._columns), out=self._repeats)
-        if view.probed.any() or beliefs is not self._model[1]:
-            chosen, worth_db = model.plan(self._model[0], levels, beliefs, aim, self._repeats, count, view.left > 0)
-        else:  # the same for every user, so it can afford many more hypotheses
-            if (key := (count, aim.curiosity)) not in self._openings:
-                aim = aim._replace(hypotheses=_WIDER_FOR_OPENING * self.hypotheses)
-                self._openings[key] = model.plan(self._model[0], levels[:1], beliefs, aim, self._repeats[:1], count)
-            chosen, worth_db = (part.repeat(len(levels), axis=0) for part in self._openings[key])
-            self._repeats[:] = np.bincount(chosen[0], minlength=levels.shape[1])
-        beams = self._columns[chosen]
+        made, users = self.probes - view.left.max(), len(view.left)
+        np.maximum(self._repeats, self._columns.arranged(view.probed), out=self._repeats)
+        if made or self._at_start is not self._model[1]:
+            levels, searching = self._levels(view), view.left > 0
+            repeats = self._repeats.copy()
+            chosen, worth_db = model.plan(
+                self._model[0], levels, self._at_start, self.hypotheses, repeats, count, searching
+            )
+        else:
+            if count not in self._first_rounds:
+                self._first_rounds[count] = model.first_round(*self._model, count)
+            chosen, worth_db = (part.repeat(users, axis=0) for part in self._first_rounds[count])
+        beams = self._columns.beams[chosen]
+        is_made = _worth_its_price(worth_db, self._rules) if self.layout.stop else np.True_
+        if is_made.all() and (blind := self._blind(made, count)) is not None:
+            beams[:] = blind
+        np.add.at(self._repeats, (np.arange(users)[:, None], self._columns.of_beam[beams]), 1)
         self._rounds.append(beams)
-        return np.where(_worth_its_price(worth_db, self._rules), beams, STOP) if self.layout.stop else beams
+        return np.where(is_made, beams, STOP)
 
     def estimate_db(self, view: View) -> NDArray:
         levels, fitted_horizon = self._posterior(view)[0], self.fitted_on.options.get("horizon")
@@ -151,7 +162,7 @@ class Bayes(RankingAgent):
             levels += min(self._horizon / fitted_horizon, 1) * (
                 ahead + K.get("rho", _PERSISTENCE) * (levels - now) - levels
             )
-        return to_beams(levels, self._columns) + self.fitted_on.floor_db
+        return levels[:, self._columns.of_beam] + self.fitted_on.floor_db
 
     def posterior(self, obs: NDArray) -> tuple[NDArray, NDArray]:
         """What the agent believes of every beam now.
@@ -162,24 +173,19 @@ class Bayes(RankingAgent):
         Returns:
             Each beam's expected level and its standard deviation, in dB, as (beams,) or (episodes, beams).
         """
-        mean, variance = (to_beams(part, self._columns) for part in self._posterior(self.view(np.atleast_2d(obs))))
+        mean, variance = (part[:, self._columns.of_beam] for part in self._posterior(self.view(np.atleast_2d(obs))))
         mean_db, deviation_db = mean + self.fitted_on.floor_db, np.sqrt(variance)
         return (mean_db, deviation_db) if np.ndim(obs) > 1 else (mean_db[0], deviation_db[0])
 
-    def _aim(self, count: int, has_later_round: bool) -> Aim:
-        """What a probe tells counts only if something can still be done with it, and more in a large round."""
-        curiosity = K.get("curc", _CURIOSITY_TO_NAME) if self._rules.serve == "chosen" else 0.0
-        if has_later_round:
-            curiosity = (
-                K.get("cur", _CURIOSITY_PER_PROBE)
-                * count
-                * (count > 1 or self.layout.beams > self.layout.serving_beams or K.get("always", 0))
-            )
-        return Aim(self._roles, self.hypotheses * (_WIDER_FOR_ROUNDS if count > 1 else 1), float(curiosity))
+    def _blind(self, made: int, count: int) -> NDArray | None:
+        """This round of the opening, which holds only for the schedule on which it was tried."""
+        if self.opening is None or made + count > len(self.opening) or self._schedule != self.fitted_on.rounds:
+            return None
+        can_be_used = len(self.opening) < self.probes or self._rules.serve == "chosen"
+        return self.opening[made : made + count] if can_be_used else None
 
     def _posterior(self, view: View) -> tuple[NDArray, NDArray]:
-        hypotheses = _WIDER_FOR_ESTIMATES * self.hypotheses
-        return model.estimate(self._model[0], self._levels(view), self._beliefs(view), hypotheses)
+        return model.estimate(self._model[0], self._levels(view), self._beliefs(view), self.hypotheses)
 
     def _beliefs(self, view: View) -> NDArray:
         """The weight of each component before any report, as (1, components) or (episodes, components)."""
@@ -189,10 +195,10 @@ class Bayes(RankingAgent):
         return placed(beliefs, self.prior.places, view.position_m, self._rules.position_error_m or 0)
 
     def _levels(self, view: View) -> NDArray:
-        return to_columns(self._hearing.levels_in(view, self._rounds), self._columns)
+        return self._columns.arranged(self._hearing.levels_in(view, self._rounds))
 
     def _forget(self, *more: str) -> None:
-        for derived in ("_model", "_openings", *more):
+        for derived in ("_model", "_first_rounds", *more):
             vars(self).pop(derived, None)
 
     @cached_property
@@ -214,19 +220,16 @@ class Bayes(RankingAgent):
         return []
 
     @cached_property
-    def _columns(self) -> NDArray:
-        return np.arange(self.read_beams) if self.columns is None else self.columns
-
-    @cached_property
-    def _roles(self) -> NDArray:
-        return _roles(self._columns, self.layout.serving_beams)
+    def _columns(self) -> Columns:
+        beams = np.arange(self.read_beams) if self.columns is None else self.columns
+        return Columns.of(self.aps, beams, self.layout.serving_beams)
 
     @cached_property
     def _model(self) -> tuple[Model, NDArray]:
-        return model.build(self.prior, self.aps, self.tuned, self._hearing)
+        return model.build(self.prior, self._columns, self.tuned, self._hearing)
 
     @cached_property
-    def _openings(self) -> dict[tuple[int, float], tuple[NDArray, NDArray]]:
+    def _first_rounds(self) -> dict[int, tuple[NDArray, NDArray]]:
         return {}
 
     @cached_property
@@ -235,32 +238,6 @@ class Bayes(RankingAgent):
 
         source, target, probability = self.prior.moves
         return csr_array((probability.astype(float), (source, target)), shape=2 * self.prior.shares.shape)
-
-
-def _sweeps(task: Task, columns: NDArray, rng: np.random.Generator) -> Sweeps:
-    """As much of the training survey as can be used. Under a horizon, those are the slots whose route goes on."""
-    (sweeps_db, _, routes, positions_m), horizon = task.train, task.horizon
-    rows, limit = np.arange(len(sweeps_db)), min(_MAX_SWEEPS, _MAX_CELLS // task.beams)
-    if routes is not None and horizon:
-        rows = np.flatnonzero(routes[horizon:] == routes[:-horizon])
-        if not rows.size:
-            raise ValueError(f"no surveyed route lasts for a horizon of {horizon} slots: raise survey_size")
-    rows = at_most(rows, limit, rng) if routes is None else rows[:limit]
-
-    def levels(rows: NDArray) -> NDArray:
-        return to_columns(sweeps_db[rows] - np.float32(task.floor_db), columns)
-
-    return Sweeps(
-        levels(rows),
-        None if routes is None else routes[rows],
-        levels(rows + horizon) if horizon else None,
-        None if positions_m is None else positions_m[rows],
-        task.rules.position_error_m or 0,
-    )
-
-
-def _roles(columns: NDArray, serving_beams: int) -> NDArray:
-    return np.select([columns == NO_BEAM, columns < serving_beams], [PADDING, SERVES], PROBES_ONLY)
 
 
 def _worth_its_price(worth_db: NDArray, rules: Rules) -> NDArray:

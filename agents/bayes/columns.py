@@ -1,5 +1,7 @@
 """Puts the beams into groups of one width, which the model takes for APs."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,24 @@ from beamgym.envs.game import Game
 
 NO_BEAM = -1
 _ALIKE = 0.3  # a correlation
+
+
+class Columns(NamedTuple):
+    """Where the model has each beam."""
+
+    groups: int
+    beams: NDArray  # in each column, or `NO_BEAM`
+    of_beam: NDArray
+    serving: NDArray  # the columns of the beams that can serve
+
+    @classmethod
+    def of(cls, groups: int, beams: NDArray, serving_beams: int) -> Self:
+        of_beam = beams.argsort()[np.count_nonzero(beams == NO_BEAM) :]
+        return cls(groups, beams, of_beam, of_beam[:serving_beams])
+
+    def arranged(self, by_beam: NDArray) -> NDArray:
+        """(users, beams) as (users, columns), with 0 in the padding."""
+        return by_beam.take(self.beams, axis=1) * (self.beams != NO_BEAM)
 
 
 def independent_aps(sweeps_db: NDArray, aps: int) -> int:
@@ -31,13 +51,3 @@ def grouped_beams(game: Game, aps: int) -> NDArray:
     width, others = max(map(len, groups)), probe_only[senders == NO_BEAM]
     groups += [others[start : start + width] for start in range(0, len(others), width)]
     return np.array([np.pad(group, (0, width - len(group)), constant_values=NO_BEAM) for group in groups])
-
-
-def to_columns(by_beam: NDArray, columns: NDArray) -> NDArray:
-    """(users, beams) in the order of the columns, with 0 in the padding."""
-    return by_beam.take(columns, axis=1) * (columns != NO_BEAM)
-
-
-def to_beams(by_column: NDArray, columns: NDArray) -> NDArray:
-    """The inverse of `to_columns`."""
-    return by_column.take(columns.argsort()[np.count_nonzero(columns == NO_BEAM) :], axis=1)

@@ -32,7 +32,7 @@ def guess(model: Model, levels: NDArray, belief: NDArray, count: int) -> Guesses
     """The posterior of one user, from about `count` components and half as many patterns for each AP."""
     evidence = gather(model, levels)
     weights = weigh(model, evidence, belief)
-    picked, shares = thin(weights.components, count)
+    picked, shares = _thin(weights.components, count)
     (aps, patterns), width = model.pattern_odds.shape, model.beams_per_ap
     room = aps * (UNKNOWN * len(picked) + min(count // 2 + 2, patterns))
     guesses = Guesses(
@@ -46,14 +46,14 @@ def guess(model: Model, levels: NDArray, belief: NDArray, count: int) -> Guesses
     odds, work = np.empty((aps, len(picked), UNKNOWN + 1)), np.empty((len(evidence.beams), width + 1), f32)
     for ap in range(aps):
         _state_odds(model, weights, picked, ap, evidence.first[ap] < evidence.first[ap + 1], odds[ap])
-        own_patterns, pattern_shares = thin(weights.patterns[ap], count // 2 + 1)
+        own_patterns, pattern_shares = _thin(weights.patterns[ap], count // 2 + 1)
         _condition(model, evidence, ap, picked, own_patterns, pattern_shares, odds[ap], guesses, work)
     _reweigh(guesses, odds)
     return guesses
 
 
 @fast_kernel
-def thin(weights: NDArray, count: int) -> tuple[NDArray, NDArray]:
+def _thin(weights: NDArray, count: int) -> tuple[NDArray, NDArray]:
     """Systematic sampling on the root of the weights, so that the runners-up are heard too. Returns new weights."""
     roots, total = np.empty(len(weights)), 1e-300
     for k in range(len(weights)):
@@ -145,30 +145,24 @@ def _reweigh(guesses: Guesses, odds: NDArray) -> None:
 
 
 @fast_kernel
-def moments(guesses: Guesses, separately: bool) -> tuple[NDArray, NDArray]:
-    """The mean and variance of each beam, as (1, beams), or as (hypotheses, beams) under each separately."""
-    aps, width, rows = len(guesses.first) - 1, guesses.means.shape[1], len(guesses.hypotheses) + 1 if separately else 1
-    mean, variance = np.zeros((rows, aps * width), f32), np.zeros((rows, aps * width), f32)
-    for ap in range(aps):
-        so_far, origin = np.zeros(rows), np.uint64(ap * width)
-        for at in range(guesses.first[ap], guesses.first[ap + 1]):
-            row = guesses.owners[at] if separately else 0
-            so_far[row] += guesses.weights[at]
-            share = f32(guesses.weights[at] / so_far[row])
-            for b in range(np.uint64(width)):  # Welford's running moments
-                step, before = max(guesses.means[at, b], f32(0)) - mean[row, origin + b], variance[row, origin + b]
-                mean[row, origin + b] += share * step
-                added = max(guesses.variances[at, b], f32(0)) + (f32(1) - share) * step * step
-                variance[row, origin + b] = before + share * (added - before)
-    return mean, variance
-
-
-@fast_kernel
 def estimate_each(
     model: Model, levels: NDArray, beliefs: NDArray, count: int, means: NDArray, variances: NDArray
 ) -> None:
     """Write each user's posterior moments. `beliefs` has a row for each user, or one for all."""
     for user in range(len(levels)):
-        mean, variance = moments(guess(model, levels[user], beliefs[min(user, len(beliefs) - 1)], count), False)
-        for beam in range(levels.shape[1]):
-            means[user, beam], variances[user, beam] = mean[0, beam], variance[0, beam]
+        _moments(guess(model, levels[user], beliefs[min(user, len(beliefs) - 1)], count), means[user], variances[user])
+
+
+@fast_lean_kernel
+def _moments(guesses: Guesses, mean: NDArray, variance: NDArray) -> None:
+    width = guesses.means.shape[1]
+    mean[:], variance[:] = 0, 0
+    for ap in range(len(guesses.first) - 1):
+        first, second = mean[ap * width : (ap + 1) * width], variance[ap * width : (ap + 1) * width]
+        for at in range(guesses.first[ap], guesses.first[ap + 1]):
+            for b in range(width):
+                level = np.float64(max(guesses.means[at, b], f32(0)))
+                first[b] += guesses.weights[at] * level
+                second[b] += guesses.weights[at] * (level * level + max(guesses.variances[at, b], f32(0)))
+    for b in range(len(mean)):
+        variance[b] = max(variance[b] - mean[b] ** 2, 0)

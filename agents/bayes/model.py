@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym.agents.bayes.columns import Columns
 from beamgym.agents.bayes.hearing import Hearing
 from beamgym.agents.bayes.hypotheses import estimate_each
-from beamgym.agents.bayes.planning import Aim, plan_each
+from beamgym.agents.bayes.planning import plan_each
 from beamgym.agents.bayes.posterior import Mixture, Model, f32, weigh_each
 from beamgym.agents.bayes.prior import Prior
 from beamgym.compiled import chunks, threaded
@@ -27,9 +28,11 @@ CHOICES = {
 }
 _FIRST_CHOICES = {name: choices[0] for name, choices in CHOICES.items()}
 _TUNING_PROBES = 8
+_FIRST_HYPOTHESES = 2048
+_WIDER_FOR_ROUNDS, _WIDER_FOR_ESTIMATES = 2, 4  # times as many hypotheses
 
 
-def build(prior: Prior, aps: int, tuned: dict[str, float], hearing: Hearing) -> tuple[Model, NDArray]:
+def build(prior: Prior, columns: Columns, tuned: dict[str, float], hearing: Hearing) -> tuple[Model, NDArray]:
     """The model, and the prior weight of each component as (1, components)."""
     tuned = _FIRST_CHOICES | tuned
     states = np.array([(0, tuned["offset"], tuned["extra"]), _CHANGED, _BLOCKED, _UNKNOWN]) * prior.unit_db
@@ -40,11 +43,12 @@ def build(prior: Prior, aps: int, tuned: dict[str, float], hearing: Hearing) -> 
     model = Model(
         Mixture(prior.components, prior.by_beam, states[:3].astype(f32)),
         Mixture(patterns, patterns_by_beam, states[3:].astype(f32)),
-        np.broadcast_to(pattern_odds, (aps, len(patterns))).copy(),
+        np.broadcast_to(pattern_odds, (columns.groups, len(patterns))).copy(),
         prior.shared,
         _STATE_ODDS,
         np.array([(1 - foreign) * (1 - changed), (1 - foreign) * changed, foreign]),
-        prior.components.shape[2] // aps,
+        columns.serving,
+        len(columns.beams) // columns.groups,
         f32(hearing.fresh_var + hearing.lasting_var + (0.02 * prior.unit_db) ** 2),
         f32(hearing.fresh_var),
     )
@@ -52,22 +56,36 @@ def build(prior: Prior, aps: int, tuned: dict[str, float], hearing: Hearing) -> 
     return model, shares[None] / shares.sum()
 
 
-def tune(prior: Prior, aps: int, hearing: Hearing, aim: Aim, sweeps: NDArray) -> dict[str, float]:
+def tune(prior: Prior, columns: Columns, hearing: Hearing, hypotheses: int, sweeps: NDArray) -> dict[str, float]:
     """Search validation sweeps, then choose the settings under which the reports heard were likeliest."""
-    tuned, levels = _FIRST_CHOICES, np.zeros_like(sweeps)
-    users, repeats = np.arange(len(sweeps)), np.zeros(sweeps.shape, np.int32)
-    model, beliefs = build(prior, aps, tuned, hearing)
-    for _ in range(_TUNING_PROBES):
-        beams = plan(model, levels, beliefs, aim, repeats, 1)[0][:, 0]
-        levels[users, beams] = sweeps[users, beams]
+    tuned = _FIRST_CHOICES
+    levels = search(*build(prior, columns, tuned, hearing), hypotheses, sweeps, (1,) * _TUNING_PROBES, np.zeros(0, int))
 
     def log_likelihood(settings: dict[str, float]) -> float:
-        model, beliefs = build(prior, aps, settings, hearing)
+        model, beliefs = build(prior, columns, settings, hearing)
         return float(np.log(weigh(model, levels, beliefs)[1]).sum())
 
     for name, choices in CHOICES.items():
         tuned = max((tuned | {name: choice} for choice in choices), key=log_likelihood)
     return tuned
+
+
+def search(
+    model: Model, beliefs: NDArray, hypotheses: int, sweeps: NDArray, rounds: tuple[int, ...], opening: NDArray
+) -> NDArray:
+    """Play the rounds on surveyed sweeps, starting with these columns. Returns the levels that were heard."""
+    levels, repeats = np.zeros_like(sweeps), np.zeros(sweeps.shape, np.int32)
+    levels[:, opening], repeats[:, opening] = sweeps[:, opening], 1
+    for count, end in zip(rounds, np.cumsum(rounds), strict=True):
+        if end > len(opening):
+            count = min(count, end - len(opening))
+            if repeats.any():
+                chosen, _ = plan(model, levels, beliefs, hypotheses, repeats, count)
+            else:
+                chosen = first_round(model, beliefs, count)[0].repeat(len(levels), axis=0)
+            np.put_along_axis(repeats, chosen, 1, axis=1)
+            np.put_along_axis(levels, chosen, np.take_along_axis(sweeps, chosen, axis=1), axis=1)
+    return levels
 
 
 def weigh(model: Model, levels: NDArray, beliefs: NDArray) -> tuple[NDArray, NDArray]:
@@ -79,6 +97,7 @@ def weigh(model: Model, levels: NDArray, beliefs: NDArray) -> tuple[NDArray, NDA
 
 def estimate(model: Model, levels: NDArray, beliefs: NDArray, hypotheses: int) -> tuple[NDArray, NDArray]:
     """The posterior mean and variance of each user's levels."""
+    hypotheses *= _WIDER_FOR_ESTIMATES
     means, variances = np.empty((2, *levels.shape))
     _in_parts(lambda p, own: estimate_each(model, levels[p], own, hypotheses, means[p], variances[p]), levels, beliefs)
     return means, variances
@@ -88,20 +107,27 @@ def plan(
     model: Model,
     levels: NDArray,
     beliefs: NDArray,
-    aim: Aim,
+    hypotheses: int,
     repeats: NDArray,
     count: int,
     searching: NDArray | None = None,
 ) -> tuple[NDArray, NDArray]:
     """Each searching user's round of `count` probes, and what each is worth in dB. `repeats` is kept up to date."""
     chosen, worth_db = np.zeros((len(levels), count), np.int64), np.zeros((len(levels), count))
+    hypotheses *= _WIDER_FOR_ROUNDS if count > 1 else 1
     wanted = np.ones(len(levels), bool) if searching is None else searching
 
     def work(part: slice, beliefs: NDArray) -> None:
-        plan_each(model, levels[part], beliefs, aim, wanted[part], repeats[part], chosen[part], worth_db[part])
+        plan_each(model, levels[part], beliefs, hypotheses, wanted[part], repeats[part], chosen[part], worth_db[part])
 
     _in_parts(work, levels, beliefs)
     return chosen, worth_db
+
+
+def first_round(model: Model, beliefs: NDArray, count: int) -> tuple[NDArray, NDArray]:
+    """As `plan`, for one user of whom nothing is known. It is the same for all, so it looks at many hypotheses."""
+    unheard = np.zeros((1, model.shared.shape[1]), f32)
+    return plan(model, unheard, beliefs, _FIRST_HYPOTHESES, unheard.astype(np.int32), count)
 
 
 def _in_parts(work: Callable[[slice, NDArray], None], levels: NDArray, beliefs: NDArray) -> None:

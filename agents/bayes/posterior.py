@@ -41,6 +41,7 @@ class Model(NamedTuple):
     shared: NDArray  # (rank, beams)
     state_odds: NDArray  # (worlds, states): how likely each state is for an AP, in each kind of world
     world_odds: NDArray  # (worlds,)
+    serving: NDArray  # the beams that can serve
     beams_per_ap: int
     noise_var: np.float32  # of a report about the model's level
     report_var: np.float32  # the part of that which a repeat draws afresh

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from beamgym.agents.bayes.clusters import RANK, SHARED_RANK, cluster, features_o
 from beamgym.agents.bayes.motion import learn_ahead, learn_moves
 from beamgym.agents.bayes.places import learn_places, site_variance_m2
 from beamgym.agents.bayes.posterior import MEAN, SPREAD
+from beamgym.agents.bayes.survey import Sweeps
 
 K: dict = {}
 _MAX_COMPONENTS = 1536
@@ -96,16 +96,6 @@ class Prior:
             checks.stored_array("the probability of a move", probability, (None,), "f", 2)
             for ends in (source, target):
                 checks.stored_array("the ends of a move", ends, probability.shape, "i", size)
-
-
-class Sweeps(NamedTuple):
-    """A survey in the model's columns, and over the floor."""
-
-    levels: NDArray
-    routes: NDArray | None
-    later: NDArray | None  # each row's levels after the horizon, if there is one
-    positions_m: NDArray | None
-    position_error_m: float
 
 
 def learn_prior(sweeps: Sweeps, aps: int, rng: np.random.Generator) -> Prior:
