@@ -13,11 +13,11 @@ from beamgym.agents.bayes import model
 from beamgym.agents.bayes.columns import NO_BEAM, Columns, grouped_beams, independent_aps
 from beamgym.agents.bayes.geometry import imagined_levels
 from beamgym.agents.bayes.hearing import Hearing
+from beamgym.agents.bayes.motion import LOOKS_BACK
 from beamgym.agents.bayes.opening import best_opening
 from beamgym.agents.bayes.places import placed, places_of
-from beamgym.agents.bayes.posterior import MEAN, Model
-from beamgym.agents.bayes.prior import K, Prior, imagined_prior, learn_prior
-from beamgym.agents.bayes.survey import surveyed
+from beamgym.agents.bayes.posterior import Model
+from beamgym.agents.bayes.prior import Prior, imagined_prior, learn_prior
 from beamgym.envs.game import Game
 from beamgym.envs.observation import View
 from beamgym.envs.rules import Rules
@@ -27,7 +27,6 @@ from beamgym.task import Task
 _TUNING_USERS, _TRIAL_USERS = 400, 1000
 _OVERSTATED_DB = 0.4  # heavy tails overstate small gains: of a worth w, about w²/(w + this) comes true
 _JUMP = 0.003  # tracking: the chance that a slot has nothing to do with the last
-_PERSISTENCE = 0.5  # the share of a user's difference from its components that lasts over the horizon
 _WITHOUT_SURVEY = {"offset": 0.15, "extra": 0.1, "foreign": 0.999}
 _USERS_TO_TRUST, _LEAST_FOREIGN = 50, 0.05  # online: after this many, the next is as likely like them as not
 
@@ -60,7 +59,7 @@ class Bayes(RankingAgent):
         return not self.fitted or not self.prior.moves
 
     def learn(self, task: Task) -> None:
-        self._forget("_expected", "_rules", "_horizon", "_hearing", "_rounds", "_columns", "_moves")
+        self._forget("_expected", "_past", "_rules", "_horizon", "_hearing", "_rounds", "_columns", "_moves")
         rng, aps = np.random.default_rng(task.seed), task.layout.shape[0]
         if not task.online:
             aps = independent_aps(at_most(task.train.sweeps_db, _TUNING_USERS, rng)[:, : task.serving_beams], aps)
@@ -72,7 +71,7 @@ class Bayes(RankingAgent):
             self.prior = imagined_prior(levels, self.aps, task.observation.position, rng)
             self.tuned = dict(_WITHOUT_SURVEY)
             return
-        self.prior = learn_prior(surveyed(task, self._columns, rng), self.aps, rng)
+        self.prior = learn_prior(task, self._columns, rng)
         self._hearing = Hearing.of(task.rules, task.floor_db)
         judges = self._columns.arranged(self._hearing.levels(rng.permutation(task.val.sweeps_db)[:_TRIAL_USERS]))
         self.tuned = model.tune(self.prior, self._columns, self._hearing, self.hypotheses, judges[:_TUNING_USERS])
@@ -126,10 +125,11 @@ class Bayes(RankingAgent):
     def begin(self, view: View) -> None:
         self._repeats, self._rounds = np.zeros((len(view.probed), len(self._columns.beams)), np.int32), []
         if view.age is None or view.last_db is None or np.isinf(view.age).all():
-            self._expected = None
+            self._expected, self._past = None, []
         else:  # only now do all of the last slot's reports show
             levels = self._columns.arranged(self._hearing.levels(np.where(view.age == 1, view.last_db, np.nan)))
             posteriors, _ = model.weigh(self._model[0], levels, self._at_start)
+            self._past = [posteriors, *self._past][: max(LOOKS_BACK)] if self.prior.trails else []
             self._expected = np.ascontiguousarray((1 - _JUMP) * (posteriors @ self._moves) + _JUMP * self._model[1])
         self._at_start: NDArray = self._beliefs(view)
 
@@ -155,13 +155,10 @@ class Bayes(RankingAgent):
         return np.where(is_made, beams, STOP)
 
     def estimate_db(self, view: View) -> NDArray:
-        levels, fitted_horizon = self._posterior(view)[0], self.fitted_on.options.get("horizon")
-        if self.prior.ahead is not None and fitted_horizon:
-            posteriors = model.weigh(self._model[0], self._levels(view), self._beliefs(view))[0].astype(np.float32)
-            now, ahead = posteriors @ self.prior.components[:, MEAN].clip(0), posteriors @ self.prior.ahead
-            levels += min(self._horizon / fitted_horizon, 1) * (
-                ahead + K.get("rho", _PERSISTENCE) * (levels - now) - levels
-            )
+        levels, trails = self._posterior(view)[0], self.prior.trails
+        if trails:
+            now, _ = model.weigh(self._model[0], self._levels(view), self._beliefs(view))
+            levels += min(self._horizon / trails.horizon, 1) * (trails.predict(levels, [now, *self._past]) - levels)
         return levels[:, self._columns.of_beam] + self.fitted_on.floor_db
 
     def posterior(self, obs: NDArray) -> tuple[NDArray, NDArray]:
@@ -220,6 +217,11 @@ class Bayes(RankingAgent):
         return []
 
     @cached_property
+    def _past(self) -> list[NDArray]:
+        """Under a horizon, the posteriors of the last few slots, the latest first."""
+        return []
+
+    @cached_property
     def _columns(self) -> Columns:
         beams = np.arange(self.read_beams) if self.columns is None else self.columns
         return Columns.of(self.aps, beams, self.layout.serving_beams)
@@ -242,7 +244,7 @@ class Bayes(RankingAgent):
 
 def _worth_its_price(worth_db: NDArray, rules: Rules) -> NDArray:
     """Which probes of each user's round to make: as many of the first as gain the most, after their prices."""
-    gains_db = np.square(worth_db) / (worth_db + K.get("over", _OVERSTATED_DB))
+    gains_db = np.square(worth_db) / (worth_db + _OVERSTATED_DB)
     net_db = np.cumsum(gains_db - rules.probe_cost_db, axis=1) - rules.round_cost_db
     best_from_here_db = np.maximum.accumulate(net_db[:, ::-1], axis=1)[:, ::-1]
     return best_from_here_db >= net_db.max(axis=1, keepdims=True, initial=0)

@@ -14,7 +14,7 @@ _CLUSTERS, _RAYS = 3, 3
 _PEAK_DB = (-15, 55)  # of a link's first cluster, over the noise or the floor
 _WEAKER_DB = (3, 30)  # the other clusters
 _DEPRESSION = 0.2  # the mean sine of the angle under the horizon: most of the ground is far away
-_SPREAD = (0.005, 0.1)  # of a cluster's rays, in direction cosines
+_LOG_SPREAD = (-2.3, -1)  # of a cluster's rays, in direction cosines
 _MAX_PANEL = (8, 64)
 
 
@@ -28,7 +28,7 @@ def imagined_levels(game: Game, rng: np.random.Generator) -> NDArray:
     users = max(min(_LINKS // aps, _MAX_CELLS // game.beams), 8)
     clusters = (users, aps, _CLUSTERS, 1)
     v = rng.uniform(-1, 0, clusters) if game.layout.zenith_deg is None else -rng.exponential(_DEPRESSION, clusters)
-    spread = np.exp(rng.uniform(*np.log(_SPREAD), clusters))
+    spread = 10 ** rng.uniform(*_LOG_SPREAD, clusters)
     v, u = np.array([v, rng.uniform(-1, 1, clusters)]) + spread * rng.standard_normal((2, users, aps, _CLUSTERS, _RAYS))
     weaker_db = rng.uniform(*_WEAKER_DB, clusters) * (np.arange(_CLUSTERS) > 0)[:, None]
     amplitudes = 10 ** ((rng.uniform(*_PEAK_DB, (users, aps, 1, 1)) - weaker_db) / 20) / math.sqrt(_RAYS)

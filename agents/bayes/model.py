@@ -17,12 +17,12 @@ from beamgym.compiled import chunks, threaded
 _CHANGED, _BLOCKED, _UNKNOWN = (0.0, 0.6, 0.5), (-2.2, 0.8, 0.6), (0.0, 0.3, 0.1)
 # How likely an AP is as surveyed, changed, blocked or unknown: in a static, a changed and a foreign world.
 _STATE_ODDS = np.array([[0.97, 0.02, 0.005, 0.005], [0.5, 0.2, 0.2, 0.1], [0, 0, 0, 1]])
-# Tuned on the validation survey, starting from the first of each. The last three are never less than that, for a
+# Tuned on the validation survey, starting from the first of each. The last two are never less than that, for a
 # survey cannot show what will change after it.
 CHOICES = {
     "offset": (0.05, 0.02, 0.1, 0.2, 0.4, 0.8),
     "extra": (0.05, 0.02, 0.1, 0.2, 0.4),
-    "coarse": (0.4, 0.7, 0.9),
+    "coarse": (0.15, 0.4, 0.7, 0.9),
     "changed": (0.25, 0.5, 0.8),
     "foreign": (0.03, 0.1, 0.4),
 }

@@ -1,10 +1,19 @@
 """Learns from the survey's routes how users move between components, and what they hear some slots later."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym import checks
+from beamgym.compiled import chunks
+
 _MEMBERSHIP = (0.45, 0.2, 0.12, 0.08, 0.15)  # of a sweep in its four nearest fine components, and its coarse one
-_PRESENT_WEIGHT = 0.1  # of a component's own mean in what lies ahead of it, in members
+LOOKS_BACK = (3, 6)  # slots; where a user was then tells which way it is going
+_OTHER_WAY = 0.01  # the odds of a surveyed slot whose past is nothing like the user's
+_PERSISTENCE = 0.45  # the share of a user's difference from the surveyed slots that lasts over the horizon
 
 
 def learn_moves(before: NDArray, after: NDArray, size: int) -> list[NDArray]:
@@ -18,11 +27,56 @@ def learn_moves(before: NDArray, after: NDArray, size: int) -> list[NDArray]:
     return [source.astype(np.int32), target.astype(np.int32), moves[source, target].astype(np.float32)]
 
 
-def learn_ahead(belongs: NDArray, later: NDArray, means: NDArray) -> NDArray:
-    """For each component, the mean of its members' `later` levels."""
-    from scipy.sparse import csr_array
+@dataclass(eq=False)
+class Trails:
+    """The surveyed slots whose route went on for the horizon."""
 
-    weights, members = np.tile(_MEMBERSHIP, len(later)), np.arange(len(later)).repeat(len(_MEMBERSHIP))
-    membership = csr_array((weights, (belongs.ravel(), members)), shape=(len(means), len(later)))
-    totals = membership @ later + _PRESENT_WEIGHT * means
-    return (totals / (membership.sum(axis=1)[:, None] + _PRESENT_WEIGHT)).astype(np.float32)
+    horizon: int
+    belongs: NDArray  # (slots, 5): the components of each
+    earlier: NDArray  # (looks back, slots): the slot of its route that long before, or the route's first
+    onward: NDArray  # (slots, beams): the levels after the horizon, less the share of the present ones that persists
+
+    def predict(self, levels: NDArray, posteriors: list[NDArray]) -> NDArray:
+        """Each user's levels after the horizon, from the slots that were like its own, and came from the same way.
+
+        `posteriors` has the (users, components) of the last few slots, the present one first.
+        """
+        onward = np.empty_like(levels)
+        for part in chunks(len(levels), 64):
+            weights = self._likeness(posteriors[0][part])
+            for slots, earlier in zip(LOOKS_BACK, self.earlier, strict=True):
+                if slots < len(posteriors):
+                    past = self._likeness(posteriors[slots][part])[earlier]
+                    weights *= np.sqrt(past / past.max(axis=0) + np.float32(_OTHER_WAY))
+            onward[part] = (weights / weights.sum(axis=0)).T @ self.onward
+        return onward + _PERSISTENCE * levels
+
+    def check(self, components: int, beams: int) -> None:
+        slots = len(checks.stored_array("belongs", self.belongs, (None, len(_MEMBERSHIP)), "i", components))
+        checks.integer("horizon", self.horizon)
+        checks.stored_array("earlier", self.earlier, (len(LOOKS_BACK), checks.integer("slots", slots)), "i", slots)
+        checks.stored_array("onward", self.onward, (slots, beams))
+
+    def _likeness(self, posteriors: NDArray) -> NDArray:
+        """(slots, users): each component's weight, shared among its slots."""
+        weights = np.maximum(posteriors[:, : self._members.shape[1]].T, 1e-20).astype(np.float32, order="C")
+        return self._members @ weights
+
+    @cached_property
+    def _members(self) -> Any:
+        from scipy.sparse import csr_array
+
+        slots, components = np.arange(len(self.belongs)).repeat(len(_MEMBERSHIP)), self.belongs.ravel()
+        shares = np.tile(_MEMBERSHIP, len(self.belongs))
+        return csr_array(
+            ((shares / np.bincount(components, shares)[components]).astype(np.float32), (slots, components))
+        )
+
+
+def learn_trails(levels: NDArray, belongs: NDArray, routes: NDArray, horizon: int) -> Trails | None:
+    """None if no route lasts for the horizon."""
+    rows = np.flatnonzero(routes[horizon:] == routes[:-horizon])
+    first = np.searchsorted(routes[rows], routes[rows])
+    earlier = np.maximum(np.arange(len(rows)) - np.array(LOOKS_BACK)[:, None], first)
+    onward = levels[rows + horizon] - np.float32(_PERSISTENCE) * levels[rows]
+    return Trails(horizon, belongs[rows], earlier, onward) if rows.size else None

@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
+from beamgym.agents.base import at_most
 from beamgym.agents.bayes.clusters import RANK, SHARED_RANK, cluster, features_of, shared_axes
-from beamgym.agents.bayes.motion import learn_ahead, learn_moves
+from beamgym.agents.bayes.columns import Columns
+from beamgym.agents.bayes.motion import Trails, learn_moves, learn_trails
 from beamgym.agents.bayes.places import learn_places, site_variance_m2
 from beamgym.agents.bayes.posterior import MEAN, SPREAD
-from beamgym.agents.bayes.survey import Sweeps
+from beamgym.task import Task
 
-K: dict = {}
+_MAX_SWEEPS, _MAX_CELLS = 30_000, 30_000_000
 _MAX_COMPONENTS = 1536
 _MAX_COMPONENT_CELLS = 4_000_000
 _SWEEPS_PER_COMPONENT = 4
@@ -39,7 +41,7 @@ class Prior:
     patterns: NDArray | None = None  # as `components`, for the beams of any one AP
     pattern_odds: NDArray | None = None  # (aps, patterns)
     places: NDArray | None = None  # (components, 3), if positions tell anything
-    ahead: NDArray | None = None  # (components, beams): the mean levels after the survey's horizon
+    trails: Trails | None = None  # tracking under a horizon
     remembered: int = 0  # users met online; the last components are the latest of them
 
     @cached_property
@@ -89,8 +91,8 @@ class Prior:
                 raise ValueError("the odds of its patterns are not positive")
         if self.places is not None and checks.stored_array("places", self.places, (size, 3))[:, 2].min() < 0:
             raise ValueError("a place has a negative variance")
-        if self.ahead is not None:
-            checks.stored_array("ahead", self.ahead, (size, beams))
+        if self.trails:
+            self.trails.check(size, beams)
         if self.moves:
             source, target, probability = self.moves
             checks.stored_array("the probability of a move", probability, (None,), "f", 2)
@@ -98,22 +100,18 @@ class Prior:
                 checks.stored_array("the ends of a move", ends, probability.shape, "i", size)
 
 
-def learn_prior(sweeps: Sweeps, aps: int, rng: np.random.Generator) -> Prior:
-    levels, routes, later, positions_m, error_m = sweeps
-    latent, unit_db = _latent(levels)
-    # With what lies ahead among the features, users who pass one place in different directions are told apart.
-    features = (
-        features_of(levels, aps, rng)
-        if later is None
-        else features_of(np.hstack([levels, K.get("lw", 1) * later]), 2 * aps, rng)
-    )
+def learn_prior(task: Task, columns: Columns, rng: np.random.Generator) -> Prior:
+    survey, aps, error_m = task.train, columns.groups, task.rules.position_error_m or 0
+    rows, limit = np.arange(len(survey.sweeps_db)), min(_MAX_SWEEPS, _MAX_CELLS // task.beams)
+    rows = at_most(rows, limit, rng) if survey.routes is None else rows[:limit]
+    levels = columns.arranged(survey.sweeps_db[rows] - np.float32(task.floor_db))
+    routes, positions_m = (None if part is None else part[rows] for part in (survey.routes, survey.positions_m))
+    (latent, unit_db), features = _latent(levels), features_of(levels, aps, rng)
     site_m2 = 0 if positions_m is None else site_variance_m2(positions_m, error_m)
     if positions_m is not None and site_m2:
         units_per_m = _POSITION_WEIGHT * unit_db / np.sqrt(error_m**2 + 1e-4 * site_m2)
         features = np.hstack([features, units_per_m * (positions_m - positions_m.mean(axis=0))], dtype=np.float32)
-    count = min(
-        len(levels) // _SWEEPS_PER_COMPONENT, K.get("n", _MAX_COMPONENTS), _MAX_COMPONENT_CELLS // levels.shape[1]
-    )
+    count = min(len(levels) // _SWEEPS_PER_COMPONENT, _MAX_COMPONENTS, _MAX_COMPONENT_CELLS // levels.shape[1])
     fine, coarse = (cluster(latent, features, max(n, 1), aps, unit_db, rng) for n in (count, count // _FINE_PER_COARSE))
     components = np.concatenate([fine.components, coarse.components])
     # In order of best beam, a systematic sample of the components is a stratified one.
@@ -126,8 +124,7 @@ def learn_prior(sweeps: Sweeps, aps: int, rng: np.random.Generator) -> Prior:
     belongs = order.argsort()[np.column_stack([fine.nearest, coarse.nearest[:, 0] + len(fine.shares)])]
     if routes is not None and (steps := np.flatnonzero(routes[1:] == routes[:-1])).size:
         prior.moves = learn_moves(belongs[steps], belongs[steps + 1], len(order))
-    if later is not None:
-        prior.ahead = learn_ahead(belongs, later, prior.components[:, MEAN].clip(0))
+        prior.trails = learn_trails(levels, belongs, routes, task.horizon) if task.horizon else None
     if positions_m is not None and site_m2:
         places = [learn_places(positions_m, each.labels, error_m) for each in (fine, coarse)]
         prior.places = np.vstack(places)[order]
