@@ -6,10 +6,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.agents.bayes.posterior import CHANGED, UNKNOWN, Evidence, Model, Weights, f32, gather, predict, weigh
-from beamgym.compiled import fast_kernel, fast_lean_kernel
+from beamgym.agents.bayes.posterior import (
+    CHANGED,
+    UNKNOWN,
+    Evidence,
+    Mixture,
+    Model,
+    Weights,
+    expect,
+    f32,
+    gather,
+    take_in,
+    weigh,
+)
+from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
 
 _NEGLIGIBLE = 1e-3  # a state's probability, given the component
+_MANY_REPORTS = 12  # of one AP; past this a hypothesis costs more, and fewer are still in doubt
 
 
 class Guesses(NamedTuple):
@@ -32,8 +45,11 @@ def guess(model: Model, levels: NDArray, belief: NDArray, count: int) -> Guesses
     """The posterior of one user, from about `count` components and half as many patterns for each AP."""
     evidence = gather(model, levels)
     weights = weigh(model, evidence, belief)
+    (aps, patterns), width, most = model.pattern_odds.shape, model.beams_per_ap, _MANY_REPORTS
+    for ap in range(aps):
+        most = max(most, evidence.first[ap + 1] - evidence.first[ap])
+    count = max(count * _MANY_REPORTS // most, 1)
     picked, shares = _thin(weights.components, count)
-    (aps, patterns), width = model.pattern_odds.shape, model.beams_per_ap
     room = aps * (UNKNOWN * len(picked) + min(count // 2 + 2, patterns))
     guesses = Guesses(
         shares,
@@ -98,20 +114,18 @@ def _condition(
     work: NDArray,
 ) -> None:
     """Add one AP's guesses, weighted within their hypotheses. `odds` takes in the reports that were not screened."""
-    at, means, variances = guesses.first[ap], guesses.means, guesses.variances
+    at = guesses.first[ap]
     for h, k in enumerate(picked):
         for state in range(UNKNOWN):
             if odds[h, state] > _NEGLIGIBLE or state == CHANGED:
-                own, terms = model.sweeps.components[k], model.sweeps.states[state]
-                odds[h, state] *= predict(model, own, terms, evidence, ap, means[at], variances[at], work)
+                odds[h, state] *= _write(model, model.sweeps, k, state, evidence, ap, guesses, at, work)
                 guesses.owners[at], guesses.weights[at] = h, odds[h, state]
                 at += 1
             else:
                 odds[h, state] = 0
     start, before, after = at, 1e-300, 1e-300
     for i, k in enumerate(patterns):
-        own, terms = model.patterns.components[k], model.patterns.states[0]
-        weight = pattern_shares[i] * predict(model, own, terms, evidence, ap, means[at], variances[at], work)
+        weight = pattern_shares[i] * _write(model, model.patterns, k, UNKNOWN, evidence, ap, guesses, at, work)
         guesses.owners[at], guesses.weights[at] = len(picked), weight
         at, before, after = at + 1, before + pattern_shares[i], after + weight
     for i in range(start, at):
@@ -119,6 +133,26 @@ def _condition(
     for h in range(len(picked)):
         odds[h, UNKNOWN] *= after / before
     guesses.first[ap + 1] = at
+
+
+@inlined
+def _write(
+    model: Model,
+    mixture: Mixture,
+    k: int,
+    state: int,
+    evidence: Evidence,
+    ap: int,
+    guesses: Guesses,
+    at: int,
+    work: NDArray,
+) -> float:
+    """Write one guess. Returns the likelihood of the reports that were not screened."""
+    terms, mean, variance = model.states[state], guesses.means[at], guesses.variances[at]
+    expect(mixture, k, terms, ap, mean, variance)
+    if evidence.first[ap] == evidence.first[ap + 1]:
+        return 1.0
+    return take_in(mixture.components[k], terms, model.noise_var, evidence, ap, mean, variance, work)
 
 
 @fast_kernel

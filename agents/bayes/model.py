@@ -9,7 +9,7 @@ from beamgym.agents.bayes.columns import Columns
 from beamgym.agents.bayes.hearing import Hearing
 from beamgym.agents.bayes.hypotheses import estimate_each
 from beamgym.agents.bayes.planning import plan_each
-from beamgym.agents.bayes.posterior import Mixture, Model, f32, weigh_each
+from beamgym.agents.bayes.posterior import Model, f32, weigh_each
 from beamgym.agents.bayes.prior import Prior
 from beamgym.compiled import chunks, threaded
 
@@ -38,13 +38,14 @@ def build(prior: Prior, columns: Columns, tuned: dict[str, float], hearing: Hear
     states = np.array([(0, tuned["offset"], tuned["extra"]), _CHANGED, _BLOCKED, _UNKNOWN]) * prior.unit_db
     states[:, 1:] **= 2
     states[1:3, 1:] += states[0, 1:]
-    patterns, patterns_by_beam, pattern_odds = prior.patterns_of_each_ap
+    patterns, pattern_odds = prior.patterns_of_each_ap
     changed, foreign = tuned["changed"], tuned["foreign"]
     model = Model(
-        Mixture(prior.components, prior.by_beam, states[:3].astype(f32)),
-        Mixture(patterns, patterns_by_beam, states[3:].astype(f32)),
-        np.broadcast_to(pattern_odds, (columns.groups, len(patterns))).copy(),
+        prior.mixture,
+        patterns,
+        np.broadcast_to(pattern_odds, (columns.groups, len(patterns.components))).copy(),
         prior.shared,
+        states.astype(f32),
         _STATE_ODDS,
         np.array([(1 - foreign) * (1 - changed), (1 - foreign) * changed, foreign]),
         columns.serving,

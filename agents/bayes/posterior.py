@@ -8,7 +8,7 @@ exponentials, so the loops vectorise.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,14 +31,19 @@ class Mixture(NamedTuple):
 
     components: NDArray  # (components, 2 + rank, beams)
     by_beam: NDArray  # the same, as (beams, 2 + rank, components)
-    states: NDArray  # (states, 3)
+    variances: NDArray  # (components, beams), without the state's terms
+
+    @classmethod
+    def of(cls, components: NDArray) -> Self:
+        return cls(components, components.T.copy(), np.square(components[:, SPREAD:]).sum(axis=1))
 
 
 class Model(NamedTuple):
     sweeps: Mixture  # one component holds for all the APs
-    patterns: Mixture  # each AP draws its own, in a single state
+    patterns: Mixture  # an unknown AP draws its own
     pattern_odds: NDArray  # (aps, patterns)
     shared: NDArray  # (rank, beams)
+    states: NDArray  # (states, 3)
     state_odds: NDArray  # (worlds, states): how likely each state is for an AP, in each kind of world
     world_odds: NDArray  # (worlds,)
     serving: NDArray  # the beams that can serve
@@ -107,7 +112,7 @@ def weigh(model: Model, evidence: Evidence, belief: NDArray) -> Weights:
         if evidence.first[ap] < evidence.first[ap + 1]:
             for state in range(UNKNOWN):
                 _likelihood(model, model.sweeps, evidence, ap, state, cross, work, likelihood[ap, state])
-            _likelihood(model, model.patterns, evidence, ap, 0, cross, work, of_pattern)
+            _likelihood(model, model.patterns, evidence, ap, UNKNOWN, cross, work, of_pattern)
             likelihood[ap, UNKNOWN, :] = _update(pattern_odds[ap], of_pattern)
             _multiply_in(joint, model.state_odds, likelihood[ap])
     in_any_world, posterior = np.full(size, 1e-290), belief.copy()
@@ -162,7 +167,7 @@ def _likelihood(
     product: NDArray,
 ) -> None:
     """One AP's screening reports in one state, for all components at once: a Cholesky factorisation, row by row."""
-    start, size, terms = evidence.first[ap], len(product), mixture.states[state]
+    start, size, terms = evidence.first[ap], len(product), model.states[state]
     shift, offset_var, extra_var = terms[SHIFT], terms[OFFSET_VAR], terms[EXTRA_VAR]
     pull, shrink, mean, density = work[0], work[1], work[0, -1], work[1, -1]
     product[:] = 1
@@ -197,28 +202,30 @@ def _likelihood(
             product[k] *= density[k]
 
 
+@inlined
+def expect(mixture: Mixture, component: int, terms: NDArray, ap: int, mean: NDArray, variance: NDArray) -> None:
+    """Write the prior of one AP's beams, in one component and with one state's terms."""
+    origin, shift, added_var = np.uint64(ap * len(mean)), terms[SHIFT], terms[OFFSET_VAR] + terms[EXTRA_VAR]
+    for b in range(np.uint64(len(mean))):
+        mean[b] = mixture.components[component, MEAN, origin + b] + shift
+    for b in range(np.uint64(len(mean))):
+        variance[b] = mixture.variances[component, origin + b] + added_var
+
+
 @fast_lean_kernel
-def predict(
-    model: Model,
+def take_in(
     own: NDArray,
     terms: NDArray,
+    noise_var: np.float32,
     evidence: Evidence,
     ap: int,
     mean: NDArray,
     variance: NDArray,
     cross: NDArray,
 ) -> float:
-    """Write the posterior of one AP's beams, for one component's arrays and one state's terms.
-
-    Returns the likelihood of the reports that the screening left out.
-    """
-    width, start, likelihood = model.beams_per_ap, evidence.first[ap], 1.0
-    origin, shift, offset_var, extra_var = np.uint64(ap * width), terms[SHIFT], terms[OFFSET_VAR], terms[EXTRA_VAR]
-    for b in range(np.uint64(width)):
-        mean[b], variance[b] = own[MEAN, origin + b] + shift, own[SPREAD, origin + b] ** 2 + offset_var + extra_var
-    for factor in range(FACTORS, len(own)):
-        for b in range(np.uint64(width)):
-            variance[b] += own[factor, origin + b] ** 2
+    """Turn that prior into the posterior. Returns the likelihood of the reports that the screening left out."""
+    width, start, likelihood = len(mean), evidence.first[ap], 1.0
+    origin, offset_var, extra_var = np.uint64(ap * width), terms[OFFSET_VAR], terms[EXTRA_VAR]
     for j in range(evidence.first[ap + 1] - start):
         beam, level, row = evidence.beams[start + j], evidence.levels[start + j], cross[j]
         local, spread = beam - ap * width, own[SPREAD, beam]
@@ -232,7 +239,7 @@ def predict(
             overlap = cross[i, width] * cross[i, local]
             for b in range(np.uint64(width)):
                 row[b] -= overlap * cross[i, b]
-        total = max(row[local], f32(0)) + model.noise_var
+        total = max(row[local], f32(0)) + noise_var
         density, pull, gain = (
             _censored(-level - mean[local], total) if level < 0 else _heard(level - mean[local], total)
         )

@@ -12,7 +12,7 @@ from beamgym.agents.bayes.clusters import RANK, SHARED_RANK, cluster, features_o
 from beamgym.agents.bayes.columns import Columns
 from beamgym.agents.bayes.motion import Trails, learn_moves, learn_trails
 from beamgym.agents.bayes.places import learn_places, site_variance_m2
-from beamgym.agents.bayes.posterior import MEAN, SPREAD
+from beamgym.agents.bayes.posterior import MEAN, SPREAD, Mixture
 from beamgym.task import Task
 
 _MAX_SWEEPS, _MAX_CELLS = 30_000, 30_000_000
@@ -45,17 +45,17 @@ class Prior:
     remembered: int = 0  # users met online; the last components are the latest of them
 
     @cached_property
-    def by_beam(self) -> NDArray:
-        return self.components.T.copy()
+    def mixture(self) -> Mixture:
+        return Mixture.of(self.components)
 
     @cached_property
-    def patterns_of_each_ap(self) -> tuple[NDArray, NDArray, NDArray]:
-        """The patterns over all beams, the same by beam, and their odds. The coarse components do if there are none."""
+    def patterns_of_each_ap(self) -> tuple[Mixture, NDArray]:
+        """The patterns over all beams, and their odds. The coarse components do if there are none."""
         if self.patterns is None or self.pattern_odds is None:
             patterns, odds = self.components[self.is_coarse], self.shares[self.is_coarse]
         else:
             patterns, odds = np.tile(self.patterns, len(self.pattern_odds)), self.pattern_odds
-        return patterns, patterns.T.copy(), odds
+        return Mixture.of(patterns), odds
 
     def remember(self, means: NDArray, spreads: NDArray, places: NDArray | None) -> None:
         """Make each of these users a component, in place of the oldest of those met online."""
@@ -63,7 +63,7 @@ class Prior:
             self._make_room()
         slots = len(self.shares) - _MEMORY + (self.remembered + np.arange(len(means))) % _MEMORY
         self.components[slots, MEAN], self.components[slots, SPREAD], self.shares[slots] = means, spreads, 1 / _MEMORY
-        self.by_beam[:, :, slots] = self.components[slots].T
+        _, self.mixture.by_beam[:, :, slots], self.mixture.variances[slots] = Mixture.of(self.components[slots])
         if self.places is not None and places is not None:
             self.places[slots] = places
         self.remembered += len(means)
@@ -73,7 +73,7 @@ class Prior:
             return np.concatenate([rows, np.full((_MEMORY, *rows.shape[1:]), value, rows.dtype)])
 
         self.components, self.shares = extended(self.components, 0), extended(self.shares, _UNUSED)
-        self.is_coarse, self.by_beam = extended(self.is_coarse, False), self.components.T.copy()
+        self.is_coarse, self.mixture = extended(self.is_coarse, False), Mixture.of(self.components)
         self.places = None if self.places is None else extended(self.places, 0)
 
     def check(self, aps: int, beams: int) -> None:
