@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.agents.base import BlindFirstAgent, RankingAgent, RoundAgent, leading_probes, shuffled_beams, top_unprobed
+from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.imputers.masking import Masking
 from beamgym.envs.observation import View
 from beamgym.options import option
@@ -54,7 +55,11 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
         ("complete", "masked"),
     )
     oversample: int = option(1, "The masked copies of each sweep.", checks.integer)
-    first: str | Sequence[int] = option("random", 'The first round: "random", or a list of beams.')
+    first: str | Sequence[int] = option(
+        "random",
+        'The first round: "random"; a list of beams; or "cover", the beams that together serve the survey best.',
+    )
+    cover: list[int] = field(default_factory=list, init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,32 +67,39 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
         if not (hasattr(self.imputer, "fit") and hasattr(self.imputer, "transform")):
             raise ValueError(f"an imputer needs fit and transform methods, and {type(self.imputer).__name__} lacks one")
         if isinstance(self.first, str):
-            checks.one_of("first (or a list of beams)", self.first, ("random",))
+            checks.one_of("first (or a list of beams)", self.first, ("random", "cover"))
         else:
             self.first = list(checks.integers("first", self.first, low=0))
 
     def learn(self, task: Task) -> None:
         self._last, size = (), _first_round(task.rounds)
-        if isinstance(self.first, str):
+        sweeps_db = task.train.sweeps_db
+        if self.first == "cover":
+            self.cover = greedy_cover(sweeps_db, min(size, task.beams)).tolist()
+            masking = Masking(len(self.cover), self.cover, task.seed)
+        elif isinstance(self.first, str):
             masking = Masking(min(size, task.beams), seed=task.seed)
         elif max(self.first) >= task.beams or (len(self.first) != size and max(task.rounds) > 1):
             raise ValueError(f"first must list the {size} beams of the first round, each below {task.beams}")
         else:
             masking = Masking(len(self.first), self.first, task.seed)
-        sweeps_db = task.train.sweeps_db
         rows_db = masking.copies(sweeps_db, self.oversample)[0] if self.fit_on == "masked" else sweeps_db.copy()
         wants_masking = "masking" in inspect.signature(self.imputer.fit).parameters
         self.imputer.fit(rows_db, **({"masking": masking} if wants_masking else {}))
 
     def check(self, beams: int) -> None:
         self.imputer.check(beams)
-        if not isinstance(self.first, str):
-            checks.integers("first", self.first, 0, high=beams - 1)
+        if self.first != "random":
+            checks.integers("first", self._first_beams, 0, high=beams - 1)
+
+    @property
+    def _first_beams(self) -> Sequence[int]:
+        return self.cover if isinstance(self.first, str) else self.first
 
     def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
-        if isinstance(self.first, str):
+        if self.first == "random":
             return shuffled_beams(self.keys, beams, _first_round(rounds))
-        return np.tile(np.resize(self.first, max(len(self.first), rounds[0])), (len(self.keys), 1))
+        return np.tile(np.resize(self._first_beams, max(len(self._first_beams), rounds[0])), (len(self.keys), 1))
 
     def directed(self, view: View, count: int) -> NDArray:
         return top_unprobed(self.estimate_db(view), view.probed, count)

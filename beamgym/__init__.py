@@ -12,7 +12,7 @@ Agents:
 
 Scores:
     `evaluate` gives a `Result`, and `compare` a `Comparison`. `grid` and `run_grid` run many, and `load_results` opens
-    their folder.
+    their folder. `benchmark` runs the named cases that papers can compare by.
 
 Example:
     >>> beamgym.evaluate("random", "dmimo", probes=16, episodes=100).overhead_reduction
@@ -31,6 +31,7 @@ if _TYPE_CHECKING:
     from beamgym.envs.sb3 import make_sb3_env
     from beamgym.envs.single import FullInfo
     from beamgym.evaluation.api import check_agent, compare, evaluate
+    from beamgym.evaluation.benchmark import benchmark
     from beamgym.evaluation.fitting import fit
     from beamgym.evaluation.grid import run_grid
     from beamgym.evaluation.players import AgentError
@@ -46,6 +47,7 @@ _HOMES = {
     "envs.game": ("Game",),
     "envs.single": ("FullInfo",),
     "evaluation.api": ("check_agent", "compare", "evaluate"),
+    "evaluation.benchmark": ("benchmark",),
     "evaluation.fitting": ("fit",),
     "evaluation.grid": ("run_grid",),
     "evaluation.players": ("AgentError",),
@@ -66,6 +68,7 @@ __all__ = [
     "Scenario",
     "SweepTable",
     "Task",
+    "benchmark",
     "check_agent",
     "compare",
     "evaluate",

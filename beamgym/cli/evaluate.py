@@ -1,6 +1,5 @@
 """`beamgym evaluate`."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,7 @@ from beamgym.registry import MAIN_JOB, opened_scenario
 
 @click.command(short_help="Score agents against exhaustive search.")
 @click.argument("envs", nargs=-1, metavar="[ENV]...")
-@click.option(
-    "--agents",
-    metavar="A,B,...",
-    help="Built-in names, FILE.npz, module:name or file.py:name; NAME=... names one.  "
-    "[default: the environment's standard set]",
-)
+@click.option("--agents", metavar="A,B,...", help=f"{parsing.AGENTS_HELP}  [default: the environment's standard set]")
 @click.option(
     "--probes", metavar="8,16+16", help="Schedules. 8 has a report after each probe; 16+16 is two rounds; 16+ is one."
 )
@@ -38,15 +32,7 @@ from beamgym.registry import MAIN_JOB, opened_scenario
 @click.option(
     "--jobs", type=click.IntRange(1), help="Runs at a time.  [default: 2 for a standard set of agents, else 1]"
 )
-@click.option("--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at this address.")
-@click.option("--resume", is_flag=True, help="Reuse the saved runs of your own code too: nothing has changed.")
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="beamgym-results",
-    show_default=True,
-    help="The folder for results and the report.",
-)
+@parsing.grid_options("beamgym-results")
 @click.pass_obj
 def evaluate(
     arguments: list[str],
@@ -60,6 +46,7 @@ def evaluate(
     survey_size: int | None,
     online: bool,
     jobs: int | None,
+    baseline: str | None,
     cluster: str | None,
     resume: bool,
     out: Path,
@@ -67,16 +54,16 @@ def evaluate(
     """Score agents on the test users of ENV: a name from `beamgym list`, or file.py:MyScenario.
 
     Without ENV, it runs the two papers' scenarios. It runs every combination of agents, schedules, seeds and option
-    values; set an option more than once to vary it. Each run is saved as it finishes. Running the same command again
-    reuses the runs of built-in and saved agents, and runs your own code again unless you add --resume.
+    values; set an option more than once to vary it. Tables pool the seeds. Each run is saved as it finishes. Running
+    the same command again reuses the runs of built-in and saved agents, and runs your own code again unless you add
+    --resume.
 
     \b
-    beamgym evaluate dmimo --agents rf,bayes,policy.py:act --probes 8,16+16
+    beamgym evaluate dmimo --agents rf,bayes,policy.py:act --probes 8,16+16 --seed 0,1,2 --baseline rf
     beamgym evaluate dmimo --agents rf --set rf.trees=20 --set rf.trees=100 --set blockage=true
     beamgym evaluate measured --set data=sweeps.csv
     """
-    from beamgym.cli.watching import Watcher
-    from beamgym.evaluation.grid import run_grid
+    from beamgym.cli.watching import report, watched
     from beamgym.evaluation.runs import grid
 
     values = parsing.values_by_name(assignments)
@@ -96,13 +83,8 @@ def evaluate(
         own = {owner: each for owner, each in agent_options.items() if owner in parsing.owners(named)}
         runs += grid(env, named, standard | options, agent_options=own, **shared)
 
-    with parsing.progress_bar() as bar:
-        jobs = jobs or (1 if agents else 2)
-        comparison = run_grid(runs, out, jobs=jobs, cluster=cluster, resume=resume, progress=Watcher(bar))
-    click.echo(f"\n{comparison!r}")
-    comparison.save(out, shlex.join(["beamgym", *arguments]))
-    click.echo(f"\nWrote {out / 'report.html'} and {out / 'results.json'}")
-    return 1 if comparison.failures else 0
+    comparison = watched(runs, out, baseline, jobs=jobs or (1 if agents else 2), cluster=cluster, resume=resume)
+    return report(comparison, repr(comparison), out, arguments)
 
 
 def _lineup(env: str, agents: str | None, has_probes: bool) -> list[tuple[dict[str, str], dict[str, Any]]]:

@@ -8,6 +8,7 @@ import traceback
 
 import click
 
+from beamgym.cli.benchmark import benchmark
 from beamgym.cli.evaluate import evaluate
 from beamgym.cli.listing import list_all
 from beamgym.cli.sites import export, trace
@@ -16,7 +17,8 @@ from beamgym.version import __version__
 
 
 @click.group(
-    commands=[evaluate, train, play, list_all, trace, export], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[evaluate, benchmark, train, play, list_all, trace, export],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
 def beamgym() -> None:

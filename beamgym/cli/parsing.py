@@ -1,11 +1,12 @@
 """What the subcommands share: their text formats, and the progress bar."""
 
+import functools
 import glob
 import json
 import re
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,25 @@ set_option = click.option(
     metavar="NAME=VALUE",
     help="An option of the environment, or AGENT.NAME=VALUE for an agent's. Values are JSON or plain text.",
 )
+AGENTS_HELP = "Built-in names, FILE.npz, module:name or file.py:name; NAME=... names one."
 _WORDS = {"True": True, "False": False, "None": None}
+
+
+def grid_options(folder: str) -> Callable[[Any], Any]:
+    """The options of the commands that run a grid."""
+    options = [
+        click.option("--baseline", metavar="AGENT", help="Show paired differences to this agent, at equal budgets."),
+        click.option("--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at this address."),
+        click.option("--resume", is_flag=True, help="Reuse the saved runs of your own code too: nothing has changed."),
+        click.option(
+            "--out",
+            type=click.Path(file_okay=False, path_type=Path),
+            default=folder,
+            show_default=True,
+            help="The folder for results and the report.",
+        ),
+    ]
+    return lambda command: functools.reduce(lambda wrapped, option: option(wrapped), reversed(options), command)
 
 
 def schedule(text: str) -> int | list[int]:

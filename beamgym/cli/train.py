@@ -73,9 +73,9 @@ def train(
     click.echo(f"Interrupted. Saved the best policy so far to {out}" if interrupted else f"Saved {out}")
     if isinstance(agent, agents.PPO):
         from beamgym.report.pictures import save_figure
-        from beamgym.report.plots import learning_curve
+        from beamgym.report.plots import training_curve
 
-        save_figure(learning_curve(agent.curve), out.with_suffix(".curve.png"))
+        save_figure(training_curve(agent.curve), out.with_suffix(".curve.png"))
         click.echo(f"Drew {out.with_suffix('.curve.png')}")
     return 130 if interrupted else 0
 

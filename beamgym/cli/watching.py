@@ -1,12 +1,34 @@
-"""Shows a grid's rows as they finish."""
+"""Runs a grid for a command: shows its rows as they finish, and then its table."""
 
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
+import click
 import rich.progress
 
-from beamgym.cli.parsing import note
-from beamgym.evaluation.grid import Progress
-from beamgym.evaluation.results import Result
+from beamgym import checks
+from beamgym.cli.parsing import note, progress_bar
+from beamgym.evaluation.grid import Progress, run_grid
+from beamgym.evaluation.results import Comparison, Result
+from beamgym.evaluation.runs import Run
+
+
+def watched(runs: Sequence[Run], folder: Path, baseline: str | None, **how: Any) -> Comparison:
+    if baseline is not None:
+        checks.known("baseline", [baseline], dict.fromkeys([*(run.name for run in runs), "exhaustive"]))
+    with progress_bar() as bar:
+        return replace(run_grid(runs, folder, progress=Watcher(bar), **how), baseline=baseline)
+
+
+def report(comparison: Comparison, text: str, folder: Path, arguments: list[str]) -> int:
+    """Returns the command's exit status."""
+    click.echo(f"\n{text}")
+    comparison.save(folder, shlex.join(["beamgym", *arguments]))
+    click.echo(f"\nWrote {folder / 'report.html'} and {folder / 'results.json'}")
+    return 1 if comparison.failures else 0
 
 
 class Watcher(Progress):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from beamgym.envs.rules import Rules
 from beamgym.envs.search import NO_BEAM
+from beamgym.report.intervals import interval
 from beamgym.report.scores import Records
 
 _PERCENTILES = (5, 50, 90, 95, 99)
@@ -31,22 +32,32 @@ def summarise(records: Records, group_names: list[str], stake_db: float, rules: 
         }
         for name, among in members.items()
     }
-    percentiles_db = np.percentile(gap_db, _PERCENTILES, weights=weights, method="inverted_cdf")
     probes, rounds = (round(mean(records[name]), 9) for name in ("probes_made", "rounds_made"))
     return {
         "mean_gap_db": mean(gap_db),
         "mean_probes": probes,
         "mean_rounds": rounds,
         "score_db": mean(gap_db) + rules.probe_cost_db * probes + rules.round_cost_db * rounds,
-        "mean_gap_interval_db": interval(gap_db, records, 0, stake_db),
-        "gap_percentiles_db": dict(zip(map(str, _PERCENTILES), percentiles_db.tolist(), strict=True)),
+        **spread(records, stake_db),
         "top1": mean(gap_db <= 0),
         "within_1db": mean(gap_db <= 1),
         **(_prediction(records, mean) if "rank" in records else {"top_k": None}),
         "rate_bps_hz": mean(rates),
-        "worst_group": max(groups, key=lambda name: groups[name]["mean_gap_db"], default=None),
+        "worst_group": worst_group(groups),
         "groups": groups,
     }
+
+
+def spread(records: Records, stake_db: float) -> dict[str, Any]:
+    percentiles_db = np.percentile(records["gap_db"], _PERCENTILES, weights=records["weight"], method="inverted_cdf")
+    return {
+        "mean_gap_interval_db": interval(records["gap_db"], records, 0, stake_db),
+        "gap_percentiles_db": dict(zip(map(str, _PERCENTILES), percentiles_db.tolist(), strict=True)),
+    }
+
+
+def worst_group(groups: dict[str, dict[str, Any]]) -> str | None:
+    return max(groups, key=lambda name: groups[name]["mean_gap_db"], default=None)
 
 
 def learning_curve(records: Records) -> list[list[float]]:
@@ -73,34 +84,3 @@ def _prediction(records: Records, mean: Callable[[NDArray], float]) -> dict[str,
     if (records["set_b_beam"] != NO_BEAM).any():
         figures |= {"set_b_top1": mean(set_b_gap_db <= 0), "set_b_gap_db": mean(set_b_gap_db)}
     return figures
-
-
-def interval(values: NDArray, records: Records, least: float, most: float) -> list[float] | None:
-    """A 95% interval of the weighted mean, over blocks: users, held-out blocks or routes. One block gives none.
-
-    It is Student's t on the jackknife's error. Gaps are mostly small and now and then large, and a sample that lacks
-    the large ones looks certain when it is not. So each side also allows for one more block like the most extreme one,
-    or for one more episode with the value `least` or `most`, whichever weighs more.
-    """
-    from scipy.special import stdtrit
-
-    weights = records["weight"] / records["weight"].sum()
-    block = np.unique(records["block"], return_inverse=True)[1]
-    mean, shares = values @ weights, np.bincount(block, weights)
-    if len(shares) < 2:
-        return None
-    pulls = np.bincount(block, (values - mean) * weights)
-    variance = np.sum(np.square(pulls / (1 - shares))) * (1 - 1 / len(shares))
-    critical = stdtrit(max(1 / (shares @ shares) - 1, 1), 0.975)
-    episode_share = np.bincount(records["episode"], weights).max()
-
-    def reach(block_pull: float, extreme: float) -> float:
-        unseen = max(block_pull, episode_share * extreme)
-        return unseen + critical * np.sqrt(variance + unseen**2)
-
-    low, high = mean - reach(-pulls.min(), mean - least), mean + reach(pulls.max(), most - mean)
-    if least != 0 or values.min() < 0:
-        return [float(low), float(high)]
-    # Blocks of gaps differ by factors, so with few of them the interval on a logarithmic scale may reach higher.
-    factor = np.exp(min((pulls.max() + critical * np.sqrt(variance)) / mean, 50)) if mean else 1
-    return [float(max(low, 0)), float(max(high, min(mean * factor, most)))]

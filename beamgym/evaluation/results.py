@@ -1,21 +1,22 @@
 """The result of one agent, and a comparison of several."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from beamgym import checks
-from beamgym.evaluation.metrics import interval
+from beamgym.evaluation import pooling
 from beamgym.report import folder as stored
-from beamgym.report import tables
+from beamgym.report import intervals, tables
 from beamgym.report.scores import REFERENCES, Scores
 from beamgym.storage import FilePath
+
+_PAIRED = ("scenario", "seed", "agent", "schedule", "fitted_with")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -49,6 +50,7 @@ class Result(Scores):
         references: The exhaustive sweep, and any bound, on the same episodes. Only `evaluate` fills this in.
         records, group_names: The columns of `episodes` as arrays; and the names of the columns of `records["groups"]`.
         run_id, table_id, credit: This run's file in a results folder; a hash of the users; the map's source.
+        level_unit, site_map: The unit of the levels; and the streets and APs, which the report draws its map on.
         stake_db: The gap that the interval allows one unseen episode to have.
 
     Example:
@@ -77,11 +79,12 @@ class Result(Scores):
 
 @dataclass(eq=False, repr=False)
 class Comparison:
-    """Several results. Printing it shows a table; iterate over it, or index it by an agent's name.
+    """Several results. Printing it shows a table with seeds pooled. Iterate over it, or index it by an agent's name.
 
     Args:
         results: The results, reference rows included.
         failures: Why each run that failed did, by its agent's name and, in a grid, what tells that run apart.
+        baseline: The agent to which the tables give paired differences; see `against`.
 
     Example:
         >>> comparison = beamgym.compare(["random", "coarse-to-fine"], "dmimo", episodes=100)
@@ -91,6 +94,7 @@ class Comparison:
 
     results: list[Result]
     failures: dict[str, str] = field(default_factory=dict)
+    baseline: str | None = None
 
     def __iter__(self) -> Iterator[Result]:
         return iter(self.results)
@@ -101,7 +105,9 @@ class Comparison:
         checks.known("agent", [agent], dict.fromkeys(result.agent for result in self))
         found = [result for result in self if result.agent == agent]
         if len(found) > 1:
-            raise ValueError(f"there are {len(found)} results for {agent!r}: pick one from .results")
+            raise ValueError(
+                f"there are {len(found)} results for {agent!r}: pick one from .results, or pool seeds with .pooled()"
+            )
         return found[0]
 
     @property
@@ -109,31 +115,64 @@ class Comparison:
         """Every figure, with a row for each result."""
         return tables.every_figure(self.results)
 
-    def differences(self, baseline: str) -> pd.DataFrame:
-        """Compare each result with a baseline's, episode by episode.
+    def pooled(self) -> Self:
+        """Pool the runs that differ only in `seed` or `split_seed`, as every table and plot does.
+
+        Returns:
+            A comparison with one result for each pool. Its figures are the means over the runs, and its percentiles
+            and `episodes` are those of all runs together. Its interval is over both seeds and users.
+
+        Example:
+            >>> runs = beamgym.grid("cell", ["random"], seeds=[0, 1, 2], episodes=20)
+            >>> beamgym.run_grid(runs).pooled()["random"].episode_count
+            60
+        """
+        return replace(self, results=pooling.pooled(self.results))
+
+    def against(self, baseline: str) -> Self:
+        """Choose a baseline, so that the printed table, the page and the LaTeX show the `differences` to it.
 
         Args:
             baseline: An agent's name.
 
         Returns:
-            A row for each pair that met the same episodes. `difference_db` is the mean gap minus the baseline's, so
-            negative is better, and `low_db` and `high_db` are its paired 95% interval.
+            The same results, with that baseline.
+
+        Example:
+            >>> "minus random" in repr(beamgym.compare(["random", "dft"], "cell", episodes=20).against("random"))
+            True
+        """
+        checks.known("agent", [baseline], dict.fromkeys(result.agent for result in self))
+        return replace(self, baseline=baseline)
+
+    def differences(self, baseline: str) -> pd.DataFrame:
+        """Compare each result with a baseline's, episode by episode, with seeds pooled.
+
+        Args:
+            baseline: An agent's name.
+
+        Returns:
+            A row for each pair that met the same episodes with as many probes and rounds; "exhaustive" is a baseline
+            for any budget. `difference_db` is the `score_db` minus the baseline's, which without prices is the
+            difference of the mean gaps: negative is better. `low_db` and `high_db` are its paired 95% interval.
 
         Example:
             >>> comparison = beamgym.compare(["random", "coarse-to-fine"], "dmimo", episodes=200)
             >>> bool(comparison.differences("random").high_db[0] < 0)
             True
         """
-        checks.known("agent", [baseline], dict.fromkeys(result.agent for result in self))
-        return pd.DataFrame(
-            _difference(other, base)
-            for section in self.sections().values()
+        rows = [
+            {name: getattr(other, name) for name in _PAIRED}
+            | {"runs": len(base.seeds), "baseline": baseline}
+            | {"baseline_schedule": base.schedule, "baseline_fitted_with": base.fitted_with}
+            | intervals.difference(other, base)._asdict()
+            for section in self.against(baseline).pooled().sections().values()
             for base in section
             for other in section
-            if base.agent == baseline
-            and other is not base
-            and np.array_equal(other.records["key"], base.records["key"])
-        )
+            if base.agent == baseline and intervals.can_be_paired(other, base)
+        ]
+        of_baseline = ["baseline", "baseline_schedule", "baseline_fitted_with"]
+        return pd.DataFrame(rows, columns=[*_PAIRED, "runs", *of_baseline, *intervals.Difference._fields])
 
     def sections(self) -> dict[str, list[Result]]:
         """Group the results by environment, options and users.
@@ -163,17 +202,22 @@ class Comparison:
         Example:
             >>> beamgym.compare(["random"], "cell", episodes=20).save("study")
         """
-        from beamgym.report.page import write_report
-
         folder = Path(folder).expanduser()
         with stored.publishing(folder, self.results, self.failures, command) as (draft, summary):
-            write_report(draft, self.sections(), summary)
+            summary["baseline"] = self.baseline
+            self._write_report(draft, summary)
+
+    def _write_report(self, folder: Path, summary: dict[str, Any]) -> None:
+        from beamgym.report.page import write_report
+
+        write_report(folder, self.results, self.pooled().sections(), summary)
 
     def __repr__(self) -> str:
-        return "\n\n".join([*(tables.as_text(*each) for each in self.sections().items()), *self.failures.values()])
+        sections = (tables.as_text(*each, self.baseline) for each in self.pooled().sections().items())
+        return "\n\n".join([*sections, *self.failures.values()])
 
     def _repr_html_(self) -> str:
-        sections = (tables.as_html(*each) for each in self.sections().items())
+        sections = (tables.as_html(*each, self.baseline) for each in self.pooled().sections().items())
         return "".join([*sections, *map(tables.as_paragraph, self.failures.values())])
 
 
@@ -193,26 +237,5 @@ def load_results(folder: FilePath) -> Comparison:
     """
     folder = Path(folder).expanduser()
     summary = stored.read_summary(folder)
-    return Comparison(
-        [stored.read_run(folder, row["run_id"], Result) for row in summary["results"]], summary["failures"]
-    )
-
-
-def _difference(other: Result, base: Result) -> dict[str, Any]:
-    extra_db = other.records["gap_db"] - base.records["gap_db"]
-    played_alike = not extra_db.any() and np.array_equal(other.records.get("probes", 0), base.records.get("probes", 0))
-    extremes_db = (0.0, 0.0) if played_alike else (-max(base.stake_db, 1e-9), other.stake_db)
-    low_db, high_db = interval(extra_db, base.records, *extremes_db) or (np.nan, np.nan)
-    return {
-        "scenario": other.scenario,
-        "seed": base.seed,
-        "agent": other.agent,
-        "schedule": other.schedule,
-        "fitted_with": other.fitted_with,
-        "baseline": base.agent,
-        "baseline_schedule": base.schedule,
-        "baseline_fitted_with": base.fitted_with,
-        "difference_db": other.mean_gap_db - base.mean_gap_db,
-        "low_db": low_db,
-        "high_db": high_db,
-    }
+    results = [stored.read_run(folder, row["run_id"], Result) for row in summary["results"]]
+    return Comparison(results, summary["failures"], summary.get("baseline"))

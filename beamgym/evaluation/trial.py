@@ -125,6 +125,8 @@ class Trial:
             run_id=uuid.uuid4().hex,
             table_id=table.digest,
             stake_db=stake_db,
+            level_unit=getattr(setting.scenario, "level_unit", "dB"),
+            site_map=table.site.sketch() if table.site else {},
             headings=dict(getattr(setting.scenario, "headings", {})),
             records=records,
             group_names=group_names,

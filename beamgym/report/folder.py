@@ -19,11 +19,14 @@ from beamgym.version import __version__
 
 Kind = TypeVar("Kind", bound=Scores)
 _LIBRARIES = ("gymnasium", "numpy", "numba", "scikit-learn", "torch")
+_SITE = "site_map/"  # the start of those arrays' names in a run's file
+_IN_EVERY_REPORT = ("results.csv", "results.tex", "report.html")
 # The files of a report, and what each holds near its start. The first results.json did not list them.
 _REPORT = {
     "results.csv": b"env,scenario,agent,schedule",
     "results.tex": b"\\begin{table}\n\\caption{",
     "report.html": b"<title>beamgym results</title>",
+    "benchmark.md": b"| agent |",
     "figures/[0-9]*-*-*.png": b"Matplotlib",
     "figures/[0-9]*-*-*.pdf": b"%PDF",
 }
@@ -35,13 +38,15 @@ def versions() -> dict[str, str]:
 
 def write_run(result: Scores, folder: Path) -> None:
     header = {"row": result.row, "groups": result.group_names}
-    write_archive(_run_path(folder, result.run_id), "run", header, result.records)
+    site_map = {_SITE + name: array for name, array in result.site_map.items()}
+    write_archive(_run_path(folder, result.run_id), "run", header, result.records | site_map)
 
 
 def read_run(folder: Path, run_id: str, kind: type[Kind]) -> Kind:
     header, records = read_archive(path := _run_path(folder, run_id), "run")
+    site_map = {name.removeprefix(_SITE): records.pop(name) for name in list(records) if name.startswith(_SITE)}
     with undamaged(path):
-        return kind.from_row(header["row"], records, header["groups"])
+        return kind.from_row(header["row"], records, header["groups"], site_map)
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
@@ -64,7 +69,7 @@ def claim(folder: Path) -> None:
     if not os.access(folder / "runs", os.W_OK):
         raise ValueError(f"cannot write to {folder}: choose another folder")
     with _locked(folder):
-        _earlier(folder, [name for name in _REPORT if "*" not in name])
+        _earlier(folder, _IN_EVERY_REPORT)
 
 
 @contextmanager

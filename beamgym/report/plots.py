@@ -1,153 +1,154 @@
-"""The report's figures. Each takes the results of one scenario."""
+"""The figures of one scenario's results."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from numpy.typing import NDArray
 
+from beamgym.report import style
+from beamgym.report.intervals import gap_interval_db
 from beamgym.report.scores import REFERENCES, Scores
 
-# Agents' names are users' text: without this, a pair of dollar signs would be read as a formula.
-STYLE: Any = {
-    "text.parse_math": False,
-    "axes.grid": True,
-    "grid.alpha": 0.3,
-    "font.size": 9,
-    "figure.constrained_layout.use": True,
-}
-_COLOURS = [matplotlib.colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2))]
-_MAX_PANELS = 12
+Lines = dict[str, tuple[Scores, dict[str, Any]]]  # each result and its look, by its label
+_MOST_LINES, _MOST_GROUPS, _MOST_DOTS = 12, 5, 10_000
 _QUANTILES = np.linspace(0, 1, 401)
+_LARGEST_GAP_DB = 20
 
 
-def figures(results: Sequence[Scores]) -> Iterator[tuple[str, str, Figure]]:
-    """Each figure that suits these results, with its name and caption. Draw under `STYLE`."""
-    seed = results[0].seed
-    shown = [result for result in results if result.seed == seed]
-    agents = [result for result in shown if result.agent not in REFERENCES]
-    yield "cdf", f"Distributions of the served level against the best, and of the gap (seed {seed}).", cdfs(shown)
-    if agents:
-        yield (
-            "probes",
-            "Mean gap against probes, averaged over seeds. Dashed lines have a report after each probe.",
-            gap_against_probes(results),
-        )
-    if shown[0].groups:
-        yield "groups", f"Mean gap of each group (seed {seed}).", groups(shown)
-    if agents and "position" in agents[0].records:
-        yield (
-            "map",
-            f"Where each agent loses: the gap at each place that was played (seed {seed}).",
-            loss_maps(agents[:_MAX_PANELS]),
-        )
-    if agents and "slot" in agents[0].records:
-        yield "time", f"Served against best level along the first route (seed {seed}).", over_time(agents[:_MAX_PANELS])
+def figures(results: Sequence[Scores], looks: style.Looks) -> Iterator[style.Plot]:
+    """Each figure that has something to show of these results. Draw under `STYLE`."""
+    agents = [result for result in results if result.agent not in REFERENCES]
+    if not agents:
+        return
+    if len(agents) > _MOST_LINES:
+        schedule = _usual_schedule(agents)
+        agents = [agent for agent in agents if agent.schedule == schedule][:_MOST_LINES]
+    lines = _lines([*agents, *(result for result in results if result.agent in REFERENCES)], looks)
+    panels = {label: result for label, (result, _) in lines.items() if result.agent not in REFERENCES}
+    first, usual = agents[0], _usual_schedule(agents)
+
+    def plot(name: str, caption: str, figure: Figure) -> style.Plot:
+        return style.Plot(first.scenario, name, f"{caption} With {usual} probes, unless stated.", figure)
+
+    if first.learning_curve:
+        yield plot("learning", "Mean gap as the agents learn online, with 95% intervals.", learning_curves(lines))
+    yield plot("cdf", "The distribution of the gap.", gap_cdfs(lines))
+    yield plot("level", "The distribution of the served beam's level, against the best beam's.", level_cdfs(lines))
+    if len(first.groups) > 1:
+        yield plot("groups", "Mean gap of all, and of the groups that lose most, with 95% intervals.", groups(lines))
+    if "position" in first.records:
+        caption = "Where each agent loses: the gap at each place that was played."
+        yield plot("map", caption + " Triangles are APs." * bool(first.site_map), loss_maps(panels))
+    if "slot" in first.records and first.records["slot"].max():
+        yield plot("time", "The served beam's level against the best beam's, on the first route.", over_time(lines))
 
 
-def cdfs(results: Sequence[Scores]) -> Figure:
-    figure = Figure(figsize=(10, 3.8))
-    level, gap = figure.subplots(1, 2)
-    lines = level.plot(_quantiles(results[0], "best_db"), _QUANTILES, "k--", zorder=3)
-    for i, result in enumerate(results):
-        lines += level.plot(_quantiles(result, "served_db"), _QUANTILES, color=_colour(i))
-        gap.plot(_quantiles(result, "gap_db"), _QUANTILES, color=_colour(i))
-    level.set(xlabel="RSRP (dB)", ylabel="share of users")
-    gap.set(xlabel="gap (dB)", xlim=(None, min(gap.get_xlim()[1], 20)))
-    figure.legend(lines, ["best beam", *map(_label, results)], loc="outside right upper")
-    return figure
-
-
-def gap_against_probes(results: Sequence[Scores]) -> Figure:
-    figure = Figure(figsize=(8, 4.2))
-    axes = figure.subplots()
-    curves: dict[tuple[str, str], dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
-        if result.agent not in REFERENCES:
-            rounds = "" if result.rounds == result.probes else f", {result.rounds} round{'s' * (result.rounds > 1)}"
-            curves[_name(result), rounds][result.probes].append(result.mean_gap_db)
-    names = list(dict.fromkeys(agent for agent, _ in curves))
-    lines = [
-        axes.axhline(
-            float(np.mean([r.mean_gap_db for r in results if r.agent == "exhaustive"] or [0])), color="k", linestyle=":"
-        )
-    ]
-    for (agent, rounds), points in curves.items():
-        probes = sorted(points)
-        lines += axes.plot(
-            probes,
-            [np.mean(points[p]) for p in probes],
-            "o-" if rounds else "s--",
-            color=_colour(names.index(agent)),
-            markersize=4,
-        )
-    axes.set_yscale("symlog", linthresh=1)
-    axes.set_yticks(
-        [
-            tick
-            for tick in (-2, -1, -0.5, 0, 0.5, 1, 2, 5, 10, 20, 50)
-            if axes.get_ylim()[0] <= tick <= axes.get_ylim()[1]
-        ]
+def gap_cdfs(lines: Lines) -> Figure:
+    figure, axes = _cdfs(lines, "gap_db")
+    least_db, most_db = axes.get_xlim()
+    axes.set(
+        xlabel="gap to the best beam (dB)", xlim=(max(least_db, axes.dataLim.x0 - 0.5), min(most_db, _LARGEST_GAP_DB))
     )
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.set(xlabel="probes", ylabel="mean gap (dB)")
-    figure.legend(lines, ["exhaustive", *map("".join, curves)], loc="outside right upper")
+    style.add_legend(figure, _entries(lines))
     return figure
 
 
-def groups(results: Sequence[Scores]) -> Figure:
-    figure = Figure(figsize=(10, 3.4))
-    axes, names, width = figure.subplots(), list(results[0].groups), 0.8 / len(results)
-    bars: list[Any] = [
-        axes.bar(
-            np.arange(len(names)) - 0.4 + (i + 0.5) * width,
-            [result.groups[n]["mean_gap_db"] for n in names],
-            width,
-            color=_colour(i),
-        )
-        for i, result in enumerate(results)
-    ]
-    axes.set(xticks=range(len(names)), xticklabels=names, ylabel="mean gap (dB)")
-    figure.legend(bars, list(map(_label, results)), loc="outside right upper")
+def level_cdfs(lines: Lines) -> Figure:
+    figure, axes = _cdfs(lines, "served_db")
+    first, best = next(iter(lines.values()))[0], {"color": "k", "linewidth": 0.6}
+    axes.plot(_quantiles(first, "best_db"), _QUANTILES, **best)
+    axes.set_xlabel(f"RSRP ({first.level_unit})")
+    style.add_legend(figure, _entries(lines) | {"best beam": best})
     return figure
 
 
-def loss_maps(results: Sequence[Scores]) -> Figure:
-    columns = min(len(results), 4)
-    figure, panels = _panels(results, columns, (2.6, 2.6))
-    for axes, result in zip(panels, results, strict=True):
-        order = result.records["gap_db"][:20_000].argsort()
-        dots = axes.scatter(
-            *result.records["position"][order, :2].T,
-            c=result.records["gap_db"][order],
-            s=4,
-            linewidths=0,
-            cmap="viridis_r",
-            norm=PowerNorm(0.5, 0, 20, clip=True),
-            rasterized=True,
-        )
-        axes.set(aspect="equal", xticks=[], yticks=[])
-    figure.colorbar(dots, ax=panels, label="gap (dB)", ticks=[0, 1, 3, 10, 20], shrink=0.8)
+def groups(lines: Lines) -> Figure:
+    figure, axes = style.column_figure()
+    losses_db: Counter[str] = Counter()
+    for result, _ in lines.values():
+        losses_db.update({name: group["mean_gap_db"] for name, group in result.groups.items()})
+    worst = dict(losses_db.most_common(_MOST_GROUPS))
+    names, means_db = [name for name in losses_db if name in worst], []
+    for index, (result, look) in enumerate(lines.values()):
+        own = [name for name in names if name in result.groups]
+        members = [result.records["groups"][:, result.group_names.index(name)] for name in own]
+        gaps_db = [result.mean_gap_db, *(result.groups[name]["mean_gap_db"] for name in own)]
+        bounds_db = [result.mean_gap_interval_db, *(gap_interval_db(result, among) for among in members)]
+        x = np.array([0, *(1 + names.index(name) for name in own)]) + 0.8 * ((index + 0.5) / len(lines) - 0.5)
+        style.draw_gaps(axes, x, gaps_db, bounds_db, look | {"linestyle": "none"})
+        means_db += [gap_db for gap_db in gaps_db if gap_db or result.agent not in REFERENCES]
+    labels = [style.shortened(name, 48 // (1 + len(names))) for name in ("all", *names)]
+    axes.set(xticks=range(len(labels)), xticklabels=labels, xlim=(-0.5, len(names) + 0.5))
+    axes.grid(False, axis="x")
+    for edge in range(len(names)):
+        axes.axvline(edge + 0.5, color="0.7", linewidth=0.5)
+    style.gap_axis(axes, means_db)
+    style.add_legend(figure, {label: look | {"linestyle": "none"} for label, look in _entries(lines).items()})
     return figure
 
 
-def over_time(results: Sequence[Scores]) -> Figure:
-    figure, panels = _panels(results, min(len(results), 2), (4.8, 1.9))
-    for axes, result in zip(panels, results, strict=True):
-        first = result.records["episode"] == 0
-        lines = axes.plot(result.records["best_db"][first], "k--") + axes.plot(
-            result.records["served_db"][first], color=_colour(3)
-        )
-        axes.set(xlabel="slot", ylabel="RSRP (dBm)")
-    figure.legend(lines, ["best", "served"], loc="outside upper right", ncols=2)
+def learning_curves(lines: Lines) -> Figure:
+    figure, axes = style.column_figure()
+    means_db: list[float] = []
+    for index, (result, look) in enumerate(lines.values()):
+        ends, gaps_db = np.transpose(result.learning_curve or [])
+        stretch = np.searchsorted(ends, result.records["episode"], "right")
+        bounds_db = [gap_interval_db(result, stretch == each) or (np.nan, np.nan) for each in range(len(ends))]
+        axes.plot(ends, gaps_db, markevery=(index % 3, 3), **look)
+        axes.fill_between(ends, *np.transpose(bounds_db), color=look["color"], alpha=0.12, linewidth=0)
+        means_db += [gap_db for gap_db in gaps_db if gap_db or result.agent not in REFERENCES]
+    axes.set(xlabel="users served so far", xlim=(0, None))
+    style.gap_axis(axes, means_db)
+    style.add_legend(figure, _entries(lines))
     return figure
 
 
-def learning_curve(curve: list[list[float]]) -> Figure:
+def loss_maps(results: dict[str, Scores]) -> Figure:
+    columns = min(len(results), 2 if len(results) <= 4 else 3)
+    rows = -(-len(results) // columns)
+    figure = Figure(figsize=(style.COLUMN_IN, rows * (style.COLUMN_IN / columns + 0.12) + 0.55))
+    panels: list[Any] = [figure.add_subplot(rows, columns, i + 1) for i in range(len(results))]
+    colours: dict[str, Any] = {"cmap": "viridis_r", "norm": PowerNorm(0.5, 0, _LARGEST_GAP_DB, clip=True)}
+    for axes, (label, result) in zip(panels, results.items(), strict=True):
+        every = len(result.records["gap_db"]) // _MOST_DOTS + 1
+        gaps_db, positions_m = result.records["gap_db"][::every], result.records["position"][::every, :2]
+        order = gaps_db.argsort()  # the losses lie on top
+        size = 5 / columns
+        dots = axes.scatter(*positions_m[order].T, size, gaps_db[order], linewidths=0, rasterized=True, **colours)
+        _draw_site(axes, result.site_map)
+        axes.set(aspect="equal", xticks=[], yticks=[], title=style.shortened(label, 60 // columns))
+    _draw_scale(panels[0])
+    ticks = [0, 1, 3, 10, _LARGEST_GAP_DB]
+    bar = figure.colorbar(dots, ax=panels, location="bottom", ticks=ticks, aspect=40, pad=0.02, extend="max")
+    bar.set_label("gap (dB, square-root scale)")
+    if "OpenStreetMap" in result.credit:
+        figure.text(0.995, 0.003, "© OpenStreetMap\ncontributors", ha="right", va="bottom", fontsize=5)
+    return figure
+
+
+def over_time(lines: Lines) -> Figure:
+    agents = {label: line for label, line in lines.items() if line[0].agent not in REFERENCES}
+    figure = Figure(figsize=(style.COLUMN_IN, 0.8 * len(agents) + 0.5))
+    panels = figure.subplots(len(agents), sharex=True, sharey=True, squeeze=False)[:, 0]
+    best: dict[str, Any] = {"color": "k", "linewidth": 0.5}
+    for axes, (label, (result, look)) in zip(panels, agents.items(), strict=True):
+        route = slice(result.records["slot"].max() + 1)
+        axes.plot(result.records["served_db"][route], markevery=route.stop // 10 + 1, **look)
+        axes.plot(result.records["best_db"][route], **best)
+        axes.set_title(style.shortened(label), pad=2)
+    axes.set_xlabel("slot")
+    figure.supylabel(f"RSRP ({result.level_unit})", fontsize="medium")
+    style.add_legend(figure, {"best beam": best})
+    return figure
+
+
+def training_curve(curve: list[list[float]]) -> Figure:
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes, (steps, training_db, validation_db) = figure.subplots(), np.transpose(curve)
     axes.plot(steps, training_db, label="training users, sampled actions")
@@ -157,24 +158,58 @@ def learning_curve(curve: list[list[float]]) -> Figure:
     return figure
 
 
-def _panels(results: Sequence[Scores], columns: int, inches: tuple[float, float]) -> tuple[Figure, list[Any]]:
-    rows = -(-len(results) // columns)
-    figure = Figure(figsize=(inches[0] * columns + 0.8, inches[1] * rows + 0.3))
-    return figure, [figure.add_subplot(rows, columns, i + 1, title=_label(result)) for i, result in enumerate(results)]
+def _lines(results: Sequence[Scores], looks: style.Looks) -> Lines:
+    """A label says what sets a result apart. An agent's later results have other lines, and half-filled markers."""
+    agents = [result for result in results if result.agent not in REFERENCES]
+    usual, fits_differ = _usual_schedule(agents), len({agent.fitted_with for agent in agents}) > 1
+    lines: Lines = {}
+    earlier: Counter[str] = Counter()
+    for result in results:
+        label = result.agent + f", fit {result.fitted_with}" * (fits_differ and bool(result.fitted_with))
+        label += f" ({result.schedule})" * (result.schedule != usual and result.agent not in REFERENCES)
+        variant = earlier[style.plain_name(result)] % len(style.LINE_STYLES)
+        earlier[style.plain_name(result)] += 1
+        look = {"linestyle": style.LINE_STYLES[variant], "fillstyle": ("full", "left", "right", "top")[variant]}
+        lines.setdefault(label, (result, look | looks(result)))
+    return lines
+
+
+def _usual_schedule(agents: Sequence[Scores]) -> str:
+    return Counter(agent.schedule for agent in agents).most_common(1)[0][0]
+
+
+def _entries(lines: Lines) -> dict[str, dict[str, Any]]:
+    return {label: look for label, (_, look) in lines.items()}
+
+
+def _cdfs(lines: Lines, column: str) -> tuple[Figure, Any]:
+    figure, axes = style.column_figure()
+    for index, (result, look) in enumerate(lines.values()):
+        staggered = (0.25 * (index + 0.5) / len(lines), 0.25)  # in shares of the axes' diagonal
+        axes.plot(_quantiles(result, column), _QUANTILES, markevery=staggered, **look)
+    axes.set(ylabel="cumulative share of users", ylim=(0, 1.02))
+    return figure, axes
 
 
 def _quantiles(result: Scores, column: str) -> NDArray:
     return np.quantile(result.records[column], _QUANTILES, weights=result.records["weight"], method="inverted_cdf")
 
 
-def _label(result: Scores) -> str:
-    return result.agent if result.agent in REFERENCES else f"{_name(result)} ({result.schedule})"
+def _draw_site(axes: Any, site_map: dict[str, NDArray]) -> None:
+    if not site_map:
+        return
+    axes.plot(*site_map["ap_positions_m"][:, :2].T, "^", color="#d11141", markeredgecolor="w", markeredgewidth=0.4)
+    if site_map["street"].size:
+        buildings_grey = ListedColormap(["0.8", "w"])
+        place = {"origin": "lower", "extent": tuple(site_map["street_extent_m"]), "interpolation": "nearest"}
+        axes.imshow(site_map["street"], cmap=buildings_grey, vmin=0, vmax=1, zorder=0, **place)
 
 
-def _name(result: Scores) -> str:
-    parts = filter(None, (result.agent, result.fitted_with))
-    return ", fit ".join(part if len(part) <= 40 else f"…{part[-39:]}" for part in parts)
-
-
-def _colour(index: int) -> Any:
-    return _COLOURS[index % len(_COLOURS)]
+def _draw_scale(axes: Any) -> None:
+    width_m = np.ptp(axes.get_xlim())
+    length_m = MaxNLocator(6, steps=[1, 2, 5]).tick_values(0, width_m)[1]
+    bar = AnchoredSizeBar(
+        axes.transData, length_m, f"{length_m:g} m", "lower left", pad=0.2, sep=1, fontproperties={"size": 6}
+    )
+    bar.patch.set(linewidth=0, alpha=0.8)
+    axes.add_artist(bar)

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 Records = dict[str, NDArray]  # a row for each game: an episode, or a slot of one
 REFERENCES = ("exhaustive", "egc")
-_NOT_IN_A_ROW = ("metrics", "records", "group_names", "references")
+SEEDS = ("split_seed", "seed")  # the records of a pooled result have these columns
+_NOT_IN_A_ROW = ("metrics", "records", "group_names", "site_map", "references")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -58,24 +61,35 @@ class Scores:
     run_id: str
     table_id: str = ""
     stake_db: float = 0.0
+    level_unit: str = "dB"
     headings: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
     records: Records
     group_names: list[str]
+    site_map: dict[str, NDArray] = field(default_factory=dict)
 
     @classmethod
-    def from_row(cls, row: dict[str, Any], records: Records, group_names: list[str]) -> Self:
+    def from_row(
+        cls, row: dict[str, Any], records: Records, group_names: list[str], site_map: dict[str, NDArray]
+    ) -> Self:
         declared = {each.name for each in fields(cls)}
         metrics = {name: value for name, value in row.items() if name not in declared}
         given = {name: value for name, value in row.items() if name in declared}
         # Before version 2 of the format, the whole budget was spent and nothing had a price.
         spent = {"mean_probes": row["probes"], "mean_rounds": row["rounds"], "score_db": row["mean_gap_db"]}
-        return cls(**spent | given, metrics=metrics, records=records, group_names=group_names)
+        return cls(**spent | given, metrics=metrics, records=records, group_names=group_names, site_map=site_map)
 
     @property
     def row(self) -> dict[str, Any]:
         """Every figure as JSON, as results.json holds it."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _NOT_IN_A_ROW} | self.metrics
+
+    @cached_property
+    def seeds(self) -> list[tuple[int, int]]:
+        """The `split_seed` and `seed` of each run: one pair, unless this result is pooled."""
+        if "seed" not in self.records:
+            return [(self.options["split_seed"], self.seed)]
+        return list(map(tuple, np.unique([self.records[name] for name in SEEDS], axis=1).T.tolist()))
 
     def add_metrics(self, metrics: Mapping[str, Any]) -> None:
         """Take in a scenario's own figures."""

@@ -1,33 +1,37 @@
-"""Rows of results as tables: text, HTML, CSV and LaTeX. In each, the names that users chose stay text."""
+"""Rows of results as tables: text, HTML and CSV. In each, the names that users chose stay text."""
 
 import html
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from beamgym.report import intervals
 from beamgym.report.scores import Scores
 
 Rows = Sequence[Scores]
-_LATEX = {c: rf"\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "\n": " ",
-}
 
 
-def headline(rows: Rows) -> pd.DataFrame:
+def headline(rows: Rows, baseline: str | None = None) -> pd.DataFrame:
     """The main figures as text, without the columns that say nothing here."""
-    frame = pd.DataFrame([_names(row) | _figures(row) | _costs(row) for row in rows]).fillna("")
-    last = list(_costs(rows[0]))
+    cells = [_names(row) | _gap(row, rows, baseline) | _figures(row) | _costs(row) for row in rows]
+    frame, last = pd.DataFrame(cells).fillna(""), list(_costs(rows[0]))
     frame = frame[[*frame.columns.drop(last), *last]].drop(columns=["seed"] * (frame["seed"].nunique() == 1))
     return frame.loc[:, (frame != "").any()]
+
+
+def difference_to(baseline: str | None, row: Scores, rows: Rows) -> intervals.Difference | None:
+    """To the baseline's row of an equal budget; of several, to the one with this row's schedule and fit."""
+    bases = [base for base in rows if base.agent == baseline != row.agent and intervals.can_be_paired(row, base)]
+    for name in ("schedule", "fitted_with"):
+        bases = [base for base in bases if getattr(base, name) == getattr(row, name)] or bases
+    return intervals.difference(row, bases[0]) if len(bases) == 1 else None
+
+
+def with_interval(mean: float, *bounds: float, spec: str = ".2f", form: str = "{} ({} to {})") -> str:
+    texts = [format(value, spec) for value in (mean, *bounds)]
+    return form.format(*texts) if bounds and not math.isnan(bounds[0]) else texts[0]
 
 
 def by_group(rows: Rows) -> pd.DataFrame:
@@ -47,19 +51,30 @@ def remarks(rows: Rows) -> list[str]:
     return [*everyone, *dict.fromkeys(own)]
 
 
+def has_prices(rows: Rows) -> bool:
+    return any(row.score_db != row.mean_gap_db for row in rows)
+
+
 def every_figure(rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(map(_flat, rows))
 
 
 def _names(row: Scores) -> dict[str, str]:
-    return {"agent": row.agent, "fitted with": row.fitted_with, "seed": str(row.seed), "probes": row.schedule}
+    seeds = ",".join(dict.fromkeys(str(seed) for _, seed in row.seeds))
+    return {"agent": row.agent, "fitted with": row.fitted_with, "seed": seeds, "probes": row.schedule}
+
+
+def _gap(row: Scores, rows: Rows, baseline: str | None) -> dict[str, str]:
+    difference = difference_to(baseline, row, rows)
+    return {
+        "rounds": str(row.rounds or ""),
+        "gap dB (95% interval)": with_interval(row.mean_gap_db, *row.mean_gap_interval_db or ()),
+        f"{'score ' * has_prices(rows)}minus {baseline}": with_interval(*difference, spec="+.2f") if difference else "",
+    }
 
 
 def _figures(row: Scores) -> dict[str, str]:
-    bounds = " ({:.2f} to {:.2f})".format(*row.mean_gap_interval_db) if row.mean_gap_interval_db else ""
     return {
-        "rounds": str(row.rounds or ""),
-        "gap dB (95% interval)": f"{row.mean_gap_db:.2f}{bounds}",
         "spent": f"{row.mean_probes:.1f} in {row.mean_rounds:.1f}" if row.options.get("stop") and row.probes else "",
         "score dB": f"{row.score_db:.2f}" if row.score_db != row.mean_gap_db else "",
         "p95": _text(row.gap_percentiles_db["95"], ".1f"),
@@ -112,8 +127,8 @@ def _flat(row: Scores) -> dict[str, Any]:
     )
 
 
-def as_text(title: str, rows: Rows) -> str:
-    frame = headline(rows)
+def as_text(title: str, rows: Rows, baseline: str | None) -> str:
+    frame = headline(rows, baseline)
     widths = [max(len(title), *map(len, frame[title])) for title in frame]
     lines = [
         "  ".join(
@@ -125,10 +140,9 @@ def as_text(title: str, rows: Rows) -> str:
     return "\n".join([title, *map(str.rstrip, lines), *remarks(rows)])
 
 
-def as_html(title: str, rows: Rows) -> str:
-    return (
-        as_paragraph(title) + headline(rows).to_html(index=False, border=0) + "".join(map(as_paragraph, remarks(rows)))
-    )
+def as_html(title: str, rows: Rows, baseline: str | None) -> str:
+    table = headline(rows, baseline).to_html(index=False, border=0)
+    return "".join([as_paragraph(title), table, *map(as_paragraph, remarks(rows))])
 
 
 def as_paragraph(text: str) -> str:
@@ -141,16 +155,3 @@ def as_csv(rows: Rows) -> str:
 
     # The mark tells spreadsheets that it is UTF-8, and with these line ends both kinds are quoted within a cell.
     return "\ufeff" + every_figure(rows).map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\r\n")
-
-
-def as_latex(title: str, rows: Rows) -> str:
-    frame, escapes = headline(rows), str.maketrans(_LATEX)
-    head, *body = (
-        " & ".join(cell.translate(escapes) for cell in cells) + r" \\" for cells in [frame.columns, *frame.to_numpy()]
-    )
-    opening = [
-        r"\begin{table}",
-        rf"\caption{{{title.translate(escapes)}}}",
-        rf"\begin{{tabular}}{{l{'r' * (frame.shape[1] - 1)}}}",
-    ]
-    return "\n".join([*opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table}", ""])

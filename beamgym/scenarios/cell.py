@@ -55,6 +55,7 @@ class ImbalancedCell(Options):
     )
     array: str | None = option(None, "Which array of a channel file to read.")
 
+    level_unit: ClassVar = "dB over the noise"
     lineup: ClassVar = ((("dft", "nn", "il", "direct"), 16),)
     headings: ClassVar = {"minority_rate_bps_hz": "minority", "worst_region_rate_bps_hz": "worst region"}
 

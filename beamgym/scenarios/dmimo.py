@@ -36,6 +36,7 @@ class DMIMO(Deployment):
         ("positions", "blocks"),
     )
 
+    level_unit: ClassVar = "dBm"
     lineup: ClassVar = ((SEARCHERS, (16, 16)), (("bayes",), 8))
 
     def table(self, split_seed: int) -> SweepTable:

@@ -18,6 +18,7 @@ class Scenario(Protocol):
     - `metrics(episodes)`: figures of its own, by name, from the DataFrame `Result.episodes`. They join the tables, and
       a name that ends in `_share` is shown as a percentage. Under "groups", it may add figures to each group's.
     - `headings`: shorter column titles for those figures, by name.
+    - `level_unit`: what the plots call the unit of its levels, such as "dBm"; by default "dB".
     - `lineup`: pairs of agents' names and probes, which `beamgym evaluate` runs when no agents are named.
     - `floor_db`: an option that takes the rule of that name, if the floor decides more than where levels are clipped.
     - `cacheable`: true if the table depends on the options alone, so that environments may share it.

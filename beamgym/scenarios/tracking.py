@@ -99,6 +99,7 @@ class Tracking(Deployment):
     )
 
     defaults: ClassVar = {"probes": 4}
+    level_unit: ClassVar = "dBm"
     lineup: ClassVar = ((("random", "hold", "neighbours", "bayes"), 4),)
     headings: ClassVar = {
         "outage_share": "outage",

@@ -48,6 +48,7 @@ class UMa(Options):
     users: int = option(20_000, "How many users are dropped.", checks.integer, 10, 200_000)
     noise_figure_db: float = option(10.0, "The receiver's. It moves the noise, not the floor.", checks.number, -50, 100)
 
+    level_unit: ClassVar = "dBm"
     cacheable: ClassVar = True
     defaults: ClassVar = {"probes": (8, 4)}
 

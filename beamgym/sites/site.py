@@ -90,6 +90,12 @@ class Site:
         if not isinstance(self.settings, dict) or not isinstance(self.credit, str):
             raise ValueError("settings must be a dict, and credit a text")
 
+    def sketch(self) -> dict[str, NDArray]:
+        """What a result keeps to draw its map on: the APs, and the streets in at most 500 × 500 cells."""
+        stride = max(self.street.shape) // 500 + 1
+        street = self.street[::stride, ::stride].copy()
+        return {"street": street, "street_extent_m": self.street_extent_m, "ap_positions_m": self.ap_positions_m}
+
     def save(self, path: FilePath) -> None:
         """Write the site as .npz or .mat, with gains in steps of 0.02 dB and directions in steps of 0.05°."""
         arrays = self.paths._asdict()

@@ -1,0 +1,99 @@
+"""The benchmark: the named cases of cases.toml as one grid, and its results as one table."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from beamgym import checks
+from beamgym.evaluation.grid import Progress, run_grid
+from beamgym.evaluation.results import Comparison, Result
+from beamgym.evaluation.runs import Run, Values, by_name, grid
+from beamgym.registry import ENV_IDS
+from beamgym.report import markdown
+from beamgym.storage import FilePath
+
+_FILE = tomllib.loads(Path(__file__).with_name("cases.toml").read_text(encoding="utf-8"))
+CASES = {name: {"options": {}, "more_agents": [], **_FILE["usual"], **case} for name, case in _FILE["cases"].items()}
+
+
+@dataclass(eq=False, repr=False)
+class Benchmark(Comparison):
+    """What `benchmark` returns: a `Comparison` that also has a table of agents by cases, saved as benchmark.md."""
+
+    def markdown(self, intervals: bool = False) -> str:
+        """The mean gaps of agents by cases: as one table, or with `intervals` as a table for each kind of schedule."""
+        cases: dict[str, list[Result]] = {}
+        for result in self.pooled():
+            cases.setdefault(_case_of(result)["title"], []).append(result)
+        return (markdown.with_intervals if intervals else markdown.overview)(cases)
+
+    def write_into(self, path: FilePath) -> None:
+        """Replace what stands between `<!-- benchmark -->` or `<!-- benchmark intervals -->` and `<!-- end -->`."""
+        markdown.write_between_markers(path, self.markdown(), self.markdown(intervals=True))
+
+    def _write_report(self, folder: Path, summary: dict[str, Any]) -> None:
+        super()._write_report(folder, summary)
+        (folder / "benchmark.md").write_text(f"{self.markdown()}\n\n{self.markdown(True)}\n", encoding="utf-8")
+
+
+def benchmark(
+    agents: Mapping[str, Any] | Iterable[Any] = (),
+    cases: Iterable[str] | None = None,
+    folder: FilePath | None = None,
+    *,
+    agent_options: Mapping[Any, Values] | None = None,
+    jobs: int = 1,
+    cluster: str | None = None,
+    resume: bool = False,
+    progress: Progress | None = None,
+) -> Benchmark:
+    """Run the baselines, and your agents beside them, on cases whose options, seeds and budgets are fixed.
+
+    Args:
+        agents: Yours, as for `grid`.
+        cases: Some of "surveyed", "streets", "field", "city", "uma", "cell" and "tracking"; by default all.
+        agent_options: Those of your agents, as for `grid`.
+        folder, jobs, cluster, resume, progress: As for `run_grid`. With a folder, the baselines run only once.
+
+    Returns:
+        A `Comparison`, whose `markdown()` is the table of agents by cases. Call its `save` for the report.
+
+    Example:
+        >>> results = beamgym.benchmark({"Ours": "method.py:Net"}, ["cell"], "study", jobs=2)  # doctest: +SKIP
+        >>> beamgym.benchmark(cases=["street"])  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        ValueError: unknown case 'street'...
+    """
+    runs = benchmark_runs(agents, cases, agent_options)
+    comparison = run_grid(runs, folder, jobs=jobs, cluster=cluster, resume=resume, progress=progress)
+    return Benchmark(comparison.results, comparison.failures)
+
+
+def benchmark_runs(
+    agents: Mapping[str, Any] | Iterable[Any], cases: Iterable[str] | None, agent_options: Mapping[Any, Values] | None
+) -> list[Run]:
+    chosen = list(CASES if cases is None else [cases] if isinstance(cases, str) else cases)
+    checks.known("case", chosen, CASES)
+    own, runs = by_name(agents), []
+    for case in (case for name, case in CASES.items() if name in chosen):
+        options = case["options"] | {"probes": case["probes"]}
+        shared = {name: case.get(name) for name in ("fit_options", "seeds", "episodes")}
+        baselines = [*case["agents"], *case["more_agents"]]
+        for name in baselines:
+            baseline = _FILE["baselines"].get(name, {"agent": name, "options": {}})
+            if own.get(name, baseline["agent"]) != baseline["agent"]:
+                raise ValueError(f"{name!r} is a baseline of the benchmark: give your agent another name")
+            named, its_options = {name: baseline["agent"]}, {name: baseline["options"]}
+            runs += grid(case["env"], named, options, agent_options=its_options, **shared)
+        runs += grid(case["env"], own, options, agent_options=agent_options, **shared)
+    return runs
+
+
+def _case_of(result: Result) -> dict[str, Any]:
+    def holds(case: dict[str, Any]) -> bool:
+        options = case["options"].items()
+        return ENV_IDS[case["env"]] == result.env and all(result.options[name] in values for name, values in options)
+
+    return max(filter(holds, CASES.values()), key=lambda case: len(case["options"]))
