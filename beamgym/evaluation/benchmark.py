@@ -76,19 +76,20 @@ def benchmark_runs(
 ) -> list[Run]:
     chosen = list(CASES if cases is None else [cases] if isinstance(cases, str) else cases)
     checks.known("case", chosen, CASES)
-    own, runs = by_name(agents), []
+    own, runs, yours = by_name(agents), [], []
     for case in (case for name, case in CASES.items() if name in chosen):
         options = case["options"] | {"probes": case["probes"]}
         shared = {name: case.get(name) for name in ("fit_options", "seeds", "episodes")}
-        baselines = [*case["agents"], *case["more_agents"]]
-        for name in baselines:
+        for name in (*case["agents"], *case["more_agents"]):
             baseline = _FILE["baselines"].get(name, {"agent": name, "options": {}})
-            if own.get(name, baseline["agent"]) != baseline["agent"]:
-                raise ValueError(f"{name!r} is a baseline of the benchmark: give your agent another name")
             named, its_options = {name: baseline["agent"]}, {name: baseline["options"]}
             runs += grid(case["env"], named, options, agent_options=its_options, **shared)
-        runs += grid(case["env"], own, options, agent_options=agent_options, **shared)
-    return runs
+        yours += grid(case["env"], own, options, agent_options=agent_options, **shared)
+    baselines = {run.name: (run.agent, run.agent_options) for run in runs}
+    for run in yours:
+        if run.name in baselines and baselines[run.name] != (run.agent, run.agent_options):
+            raise ValueError(f"{run.name!r} is a baseline of the benchmark: give your agent another name")
+    return runs + yours
 
 
 def _case_of(result: Result) -> dict[str, Any]:

@@ -44,7 +44,7 @@ _COLOURS = (
     "#666666",
 )
 _MARKERS = "os^vDP<>X"  # the next round of them is hollow
-_LEGEND_CHARACTERS, _LEGEND_ROW_IN = 62, 0.135
+_LEGEND_CHARACTERS, _LEGEND_ROW_IN = 64, 0.135
 _HANDLE_CHARACTERS = 7
 
 
@@ -90,7 +90,11 @@ def column_figure(height_in: float = 2.2) -> tuple[Figure, Any]:
 def add_legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
     """Below the axes, in as many columns as fit. The figure grows to hold it. An entry is a label and its look."""
     labels = list(map(shortened, entries))
-    columns = min(max(_LEGEND_CHARACTERS // (max(map(len, labels)) + _HANDLE_CHARACTERS), 1), 4)
+    widths = np.array([len(label) + _HANDLE_CHARACTERS for label in labels])
+    fits = (
+        n for n in range(1, 5) if sum(part.max(initial=0) for part in np.array_split(widths, n)) <= _LEGEND_CHARACTERS
+    )
+    columns = max(fits)
     handles = [Line2D([], [], **look) for look in entries.values()]
     spacing: dict[str, Any] = {"columnspacing": 1, "handlelength": 2.8, "handletextpad": 0.5, "labelspacing": 0.3}
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False, borderpad=0, **spacing)

@@ -216,6 +216,16 @@ def test_directed_search_imputes_before_each_later_round(bumps_db, probes, first
         assert beams[first:] == [beam for beam in range(24) if beam not in beams[:first]][: len(beams) - first]
 
 
+def test_a_covering_first_round_serves_each_kind_of_user_and_is_saved(tmp_path):
+    sweeps_db = np.where(np.arange(24) == np.resize([3, 11, 11, 19], (400, 1)), -60.0, -90.0)
+    options = {"data": sweeps_db + np.random.default_rng(0).normal(0, 1, (400, 24)), "probes": [3, 1]}
+    beamgym.save_agent(
+        beamgym.fit(agents.make("rf", first="cover", trees=3), "measured", **options), tmp_path / "a.npz"
+    )
+    probes = beamgym.evaluate(tmp_path / "a.npz", "measured", episodes=20, **options).records["probes"]
+    assert {(first, *sorted(rest)) for first, *rest in probes[:, :3].tolist()} == {(11, 3, 19)}
+
+
 def test_knn_is_scikit_learns_and_a_first_round_can_be_fixed(bumps_db):
     searches = {
         "ours": agents.make("knn", first=[3, 11, 19]),

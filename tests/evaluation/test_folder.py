@@ -127,7 +127,7 @@ def test_a_failed_write_leaves_no_report_that_disagrees(tmp_path, monkeypatch, f
 
 
 def test_reports_that_are_saved_at_once_lose_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(page.plots, "figures", lambda results: [])  # Matplotlib is not for threads
+    monkeypatch.setattr(page.plots, "figures", lambda results, looks: [])  # Matplotlib is not for threads
     monkeypatch.setattr(page.matplotlib, "rc_context", nullcontext)
     monkeypatch.setattr(page, "warnings", MagicMock())
     with ThreadPoolExecutor(6) as pool:

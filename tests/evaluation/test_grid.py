@@ -146,7 +146,7 @@ def test_option_values_tell_runs_apart(in_tmp, bumps_db):
     runs = beamgym.grid("measured", ["random", "coarse-to-fine"], {"data": [bumps_db, bumps_db / 2], "probes": [2]})
     comparison = beamgym.run_grid(runs)
     assert [len(section) for section in comparison.sections().values()] == [3, 3]
-    whole, half = comparison.differences("random").query("agent == 'exhaustive'")["difference_db"]
+    whole, half = comparison.differences("exhaustive").query("agent == 'random'")["difference_db"]
     assert whole == pytest.approx(2 * half)
 
 

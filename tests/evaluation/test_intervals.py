@@ -62,3 +62,41 @@ def test_one_block_gives_no_interval_and_says_why(bumps_db):
     result = beamgym.evaluate("random", "measured", data=np.c_[np.arange(600) % 3, bumps_db], group=0, episodes=50)
     assert result.mean_gap_interval_db is None
     assert "one block" in repr(result)
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+@pytest.mark.parametrize("fit_spread", [0, 0.1, 0.4])
+@pytest.mark.parametrize("blocks", [8, 200])
+def test_coverage_over_seeds_whose_fits_differ_and_whose_users_are_the_same(seeds, fit_spread, blocks):
+    rng, bounds = np.random.default_rng(0), []
+    seed, episode = np.divmod(np.arange(seeds * 200), 200)
+    pooled = records(episode % blocks) | {"episode": episode, "seed": seed}
+    for _ in range(TRIALS // 2):
+        of_block, of_fit = (rng.lognormal(-(s**2) / 2, s, count) for s, count in ((0.4, blocks), (fit_spread, seeds)))
+        bounds.append(interval(rng.exponential(3 * of_block[pooled["block"]] * of_fit[seed]), pooled, 0, 20))
+    assert covered(bounds, 3) >= 0.93
+
+
+def test_where_only_the_fits_differ_it_is_students_interval_over_them():
+    seed, episode = np.divmod(np.arange(30_000), 10_000)
+    bounds = interval(np.array([4.0, 5, 6])[seed], records(episode) | {"episode": episode, "seed": seed}, 0, 6)
+    assert bounds == pytest.approx([5 - 4.303 / 3**0.5, 5 + 4.303 / 3**0.5], abs=0.01)
+
+
+class Lucky:
+    """Probes one beam, which its fit draws."""
+
+    def fit(self, task):
+        self.beam = np.random.default_rng(task.seed).integers(24)
+
+    def act(self, obs):
+        return np.full(len(obs), self.beam)
+
+
+def test_coverage_of_a_pooled_evaluation():
+    scenario = {"data": [-60.0 - np.arange(24) + np.random.default_rng(0).normal(0, 0.01, (400, 24))], "probes": [1]}
+    results = beamgym.run_grid(beamgym.grid("measured", [Lucky], scenario, seeds=range(160), episodes=80)).results
+    runs = [result for result in results if result.agent == "Lucky"]
+    pools = [beamgym.Comparison(runs[start : start + 4]).pooled()["Lucky"] for start in range(0, 160, 4)]
+    assert covered([pool.mean_gap_interval_db for pool in pools], 11.5) >= 0.85
+    assert covered([run.mean_gap_interval_db for run in runs], 11.5) < 0.5

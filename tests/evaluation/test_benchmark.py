@@ -1,0 +1,82 @@
+"""The benchmark's cases, and its command on small ones."""
+
+from pathlib import Path
+
+import pytest
+
+import beamgym
+from beamgym import agents
+from beamgym.cli.main import main
+from beamgym.envs.setting import default_options
+from beamgym.evaluation import benchmark
+from beamgym.registry import opened_scenario
+from beamgym.report import page
+
+PAGE = "before\n<!-- benchmark -->\nold\n<!-- end -->\nbetween\n<!-- benchmark intervals -->\n<!-- end -->\nafter\n"
+
+
+@pytest.fixture
+def small(monkeypatch, in_tmp):
+    monkeypatch.setattr(page.plots, "figures", lambda results, looks: [])
+    for name, case in benchmark.CASES.items():
+        monkeypatch.setitem(benchmark.CASES, name, case | {"agents": ["random"], "more_agents": [], "episodes": 20})
+
+
+def test_every_case_has_known_agents_and_options_and_an_equal_budget():
+    runs = benchmark.benchmark_runs([], None, None)
+    for run in runs:
+        agents.make(run.agent, **run.agent_options)
+        with opened_scenario(run.env) as (_, scenario):
+            assert {*run.options, *run.fit_options} <= default_options(scenario).keys()
+    assert {str(run.options["probes"]) for run in runs if run.env != "tracking"} == {"[8, 4]", "12"}
+    assert next(run.agent_options for run in runs if run.name == "rf-cover") == {"first": "cover"}
+
+
+def test_the_command_adds_an_agent_to_a_finished_benchmark_and_writes_its_table(small, capsys):
+    Path("page.md").write_text(PAGE)
+    Path("p.py").write_text(
+        "class Still:\n def __init__(s, beam): s.beam = beam\n def act(s, o): return [s.beam] * len(o)"
+    )
+    command = ["benchmark", "--cases", "surveyed,streets,city", "--jobs", "1"]
+    assert main(command) == 0
+    first = capsys.readouterr().err.count(", gap ")
+    mine = ["--agents", "Ours=p.py:Still", "--set", "Ours.beam=3", "--baseline", "random", "--into", "page.md"]
+    assert main(command + mine) == 0
+    output = capsys.readouterr()
+    assert (output.err.count("saved earlier"), output.err.count(": Ours with")) == (first, 10)
+    assert "minus random" in output.out
+
+    plain, *with_intervals = Path("beamgym-benchmark/benchmark.md").read_text().strip().split("\n\n")
+    assert plain in output.out
+    assert Path("page.md").read_text() == PAGE.replace("old\n", f"\n{plain}\n\n").replace(
+        "intervals -->\n", "intervals -->\n\n" + "\n\n".join(with_intervals) + "\n\n"
+    )
+    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in plain.splitlines()]
+    assert cells[0] == ["agent", "surveyed map", "unseen streets", "another city"]
+    assert [row[0] for row in cells[3:]] == ["`random`", "`Ours`", "exhaustive sweep"]
+    results = beamgym.load_results("beamgym-benchmark")
+    streets = [row.mean_gap_db for row in results if (row.agent, row.options["holdout"]) == ("random", "blocks")]
+    assert cells[3][2] == f"**{sum(streets[0::2]) / 3:.2f}** / **{sum(streets[1::2]) / 3:.2f}**"
+
+
+def test_in_python_an_agent_that_fails_leaves_the_baselines(small):
+    results = beamgym.benchmark({"broken": lambda obs: -1, "wide": "dft"}, ["cell"])
+    assert len(results.failures) == 2
+    assert [line.split("|")[1].strip() for line in results.markdown().splitlines()[3:5]] == ["`random`", "`wide`"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--cases street", "did you mean 'streets'"),
+        ("--set noise_db=0", "options are fixed"),
+        ("--agents bayes=knn", "another name"),
+        ("--baseline bayse", "did you mean 'bayes'"),
+        ("--into page.md", "no place for the table"),
+    ],
+)
+def test_mistakes_are_found_before_any_run(in_tmp, capsys, arguments, message):
+    Path("page.md").write_text("mine")
+    assert main(["benchmark", *arguments.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert list(Path().iterdir()) == [Path("page.md")]
