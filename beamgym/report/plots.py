@@ -83,7 +83,7 @@ def groups(lines: Lines) -> Figure:
         x = np.array([0, *(1 + names.index(name) for name in own)]) + 0.8 * ((index + 0.5) / len(lines) - 0.5)
         style.draw_gaps(axes, x, gaps_db, bounds_db, look | {"linestyle": "none"})
         means_db += [gap_db for gap_db in gaps_db if gap_db or result.agent not in REFERENCES]
-    labels = [style.shortened(name, 48 // (1 + len(names))) for name in ("all", *names)]
+    labels = [style.shortened(name, 56 // (1 + len(names))) for name in ("all", *names)]
     axes.set(xticks=range(len(labels)), xticklabels=labels, xlim=(-0.5, len(names) + 0.5))
     axes.grid(False, axis="x")
     for edge in range(len(names)):
@@ -98,11 +98,14 @@ def learning_curves(lines: Lines) -> Figure:
     means_db: list[float] = []
     for index, (result, look) in enumerate(lines.values()):
         ends, gaps_db = np.transpose(result.learning_curve or [])
+        axes.plot(ends, gaps_db, markevery=(index % 3, 3), **look)
+        if result.agent in REFERENCES:
+            means_db += [result.mean_gap_db] * bool(result.mean_gap_db)
+            continue
         stretch = np.searchsorted(ends, result.records["episode"], "right")
         bounds_db = [gap_interval_db(result, stretch == each) or (np.nan, np.nan) for each in range(len(ends))]
-        axes.plot(ends, gaps_db, markevery=(index % 3, 3), **look)
         axes.fill_between(ends, *np.transpose(bounds_db), color=look["color"], alpha=0.12, linewidth=0)
-        means_db += [gap_db for gap_db in gaps_db if gap_db or result.agent not in REFERENCES]
+        means_db += gaps_db.tolist()
     axes.set(xlabel="users served so far", xlim=(0, None))
     style.gap_axis(axes, means_db)
     style.add_legend(figure, _entries(lines))

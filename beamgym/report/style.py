@@ -20,6 +20,12 @@ STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 7,
     "legend.fontsize": 7,
+    "legend.frameon": False,
+    "legend.borderpad": 0,
+    "legend.columnspacing": 1,
+    "legend.handlelength": 2.8,
+    "legend.handletextpad": 0.5,
+    "legend.labelspacing": 0.3,
     "xtick.labelsize": 7,
     "ytick.labelsize": 7,
     "axes.grid": True,
@@ -44,8 +50,6 @@ _COLOURS = (
     "#666666",
 )
 _MARKERS = "os^vDP<>X"  # the next round of them is hollow
-_LEGEND_CHARACTERS, _LEGEND_ROW_IN = 64, 0.135
-_HANDLE_CHARACTERS = 7
 
 
 class Plot(NamedTuple):
@@ -78,7 +82,7 @@ def plain_name(result: Scores) -> str:
     return name
 
 
-def shortened(text: str, most: int = 54) -> str:
+def shortened(text: str, most: int = 48) -> str:
     return text if len(text) <= most else f"…{text[1 - most :]}"
 
 
@@ -89,16 +93,13 @@ def column_figure(height_in: float = 2.2) -> tuple[Figure, Any]:
 
 def add_legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
     """Below the axes, in as many columns as fit. The figure grows to hold it. An entry is a label and its look."""
-    labels = list(map(shortened, entries))
-    widths = np.array([len(label) + _HANDLE_CHARACTERS for label in labels])
-    fits = (
-        n for n in range(1, 5) if sum(part.max(initial=0) for part in np.array_split(widths, n)) <= _LEGEND_CHARACTERS
-    )
-    columns = max(fits)
-    handles = [Line2D([], [], **look) for look in entries.values()]
-    spacing: dict[str, Any] = {"columnspacing": 1, "handlelength": 2.8, "handletextpad": 0.5, "labelspacing": 0.3}
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False, borderpad=0, **spacing)
-    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_IN * -(-len(labels) // columns))
+    labels, handles = list(map(shortened, entries)), [Line2D([], [], **look) for look in entries.values()]
+    for columns in (4, 3, 2, 1):
+        legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+        if columns == 1 or legend.get_window_extent().width < 0.97 * figure.bbox.width:
+            break
+        legend.remove()
+    figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
 
 
 def draw_gaps(axes: Any, x: Any, means_db: Sequence[float], bounds_db: Sequence[Any], look: dict[str, Any]) -> None:

@@ -86,8 +86,9 @@ def _draw(
     figure, axes = style.column_figure()
     values = [value for curves in variants.values() for curve in curves for value, _ in curve]
     place = _horizontal_axis(axes, name, values)
-    agents, references, lines = {}, {}, {}
-    means_db = []
+    agents, lines = {}, {}
+    of_exhaustive: dict[frozenset[Scores], tuple[Curve, Any]] = {}  # variants often share theirs
+    means_db: list[float] = []
 
     def draw(curve: Curve, look: dict[str, Any]) -> None:
         x, rows = zip(*sorted(((place[repr(value)], row) for value, row in curve), key=lambda p: p[0]), strict=True)
@@ -100,11 +101,13 @@ def _draw(
             agents[style.plain_name(curve[0][1])] = look = looks(curve[0][1])
             draw(curve, look | {"linestyle": line_style})
         longest = [(value, (row.scenario, row.table_id)) for value, row in max(curves, key=len)]
-        if floor := [(value, exhaustive[section]) for value, section in longest if section in exhaustive]:
-            references["exhaustive"] = look = looks(floor[0][1])
-            draw(floor, look)
+        if swept := [(value, exhaustive[section]) for value, section in longest if section in exhaustive]:
+            of_exhaustive.setdefault(frozenset(row for _, row in swept), (swept, line_style))
+    for swept, line_style in of_exhaustive.values():
+        agents["exhaustive"] = look = looks(swept[0][1])
+        draw(swept, look | {"linestyle": line_style} if len(of_exhaustive) > 1 else look)
     style.gap_axis(axes, means_db)
-    style.add_legend(figure, agents | references | (lines if len(lines) > 1 else {}))
+    style.add_legend(figure, agents | (lines if len(lines) > 1 else {}))
     return figure
 
 
