@@ -2,7 +2,7 @@
 
 import re
 
-from beamgym.report.scores import Scores
+from beamgym.report.scores import REFERENCES, Scores
 from beamgym.report.tables import Rows, difference_to, has_prices, with_interval
 
 _ESCAPES = str.maketrans(
@@ -15,23 +15,30 @@ _INTERVAL = r"{}\ {{\scriptstyle[{},\,{}]}}"
 
 
 def as_latex(title: str, rows: Rows, baseline: str | None) -> str:
-    names = [row.agent + f", fit {row.fitted_with}" * bool(row.fitted_with) for row in rows]
+    fits = {row.fitted_with for row in rows if row.agent not in REFERENCES}
+    common_fit = fits.pop() if len(fits) == 1 else ""
+    names = [row.agent + f", fit {row.fitted_with}" * (row.fitted_with not in ("", common_fit)) for row in rows]
     wraps = max(map(len, names)) > _LONGEST_UNBROKEN_NAME
     figures = [_figures(row, rows, baseline) for row in rows]
     heads = [head for head in figures[0] if any(each[head] for each in figures)]
     body = [
-        " & ".join([r"\raggedright " * wraps + _text(name), *(each[head] for head in heads)]) + r" \\"
-        for name, each in zip(names, figures, strict=True)
+        r"\hline " * (row.schedule != above.schedule and above.agent not in REFERENCES)
+        + " & ".join([r"\raggedright " * wraps + _text(name), *(each[head] for head in heads)])
+        + r" \\"
+        for above, row, name, each in zip([rows[0], *rows], rows, names, figures, strict=False)
     ]
-    caption = [f"{title}: means with 95% intervals, over {rows[0].episode_count:,} episodes"]
-    caption += [f" of {len(rows[0].seeds)} runs" * (len(rows[0].seeds) > 1), "."]
-    caption += [" The score is the gap plus the price of the probes and rounds that were spent." * has_prices(rows)]
-    caption += [f" The difference is to {baseline}, paired and at equal budgets." * ("difference (dB)" in heads)]
+    caption = [
+        title + f", fitted with {common_fit}" * bool(common_fit),
+        f": means with 95% intervals, over {rows[0].episode_count:,} episodes",
+        f" of {len(rows[0].seeds)} runs." if len(rows[0].seeds) > 1 else ".",
+        " The score is the gap plus the price of the probes and rounds that were spent." * has_prices(rows),
+        f" The difference is to {baseline}{' in score' * has_prices(rows)}, paired." * ("difference (dB)" in heads),
+    ]
     first_column = r"p{0.22\columnwidth}" if wraps else "l"
     lines = [
         r"\begin{table}",
         rf"\caption{{{_text(''.join(caption))}}}",
-        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+        r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{3pt}",
         rf"\begin{{tabular}}{{@{{}}{first_column}{'r' * len(heads)}@{{}}}}",
         *(r"\hline", " & ".join(["agent", *heads]) + r" \\", r"\hline", *body, r"\hline"),
         r"\end{tabular}",
