@@ -16,10 +16,10 @@ _LATENT, _LEAK = 100, 0.2
 _GENERATOR, _DISCRIMINATOR = (128, 256, 256, 128), (64, 64, 64)
 _PRETRAIN_RATE, _ADVERSARIAL_RATE = 1e-3, 1e-5
 _PRETRAIN_BATCH, _ADVERSARIAL_BATCH = 128, 256
-_COOLING_SHARE = 1 / 3  # of the pre-training epochs, over which the rate falls to 0
 _ADVERSARIAL_ROWS = 1024  # in an epoch: at so low a rate, more of them only take longer
 _MAX_ROWS = 30_000
 _SAMPLES = 4
+_LATENT_START = 0.05  # of the usual first weights: at full size, the latent noise drowns the few reports
 _LEAST_SCALE_DB = 1e-3
 
 
@@ -27,9 +27,8 @@ _LEAST_SCALE_DB = 1e-3
 class ConditionalGAN(Options):
     """The D-MIMO paper's c-GAN: a generator pre-trained on a smooth L1 loss, then trained against a discriminator.
 
-    Layers, epochs and rates are the paper's, but the pre-training rate falls to 0 over its last third. Each epoch draws
-    new masks, and an adversarial one takes at most 1,024 sweeps. The paper's second stage has only the adversarial
-    loss; here the smooth L1 loss stays on beside it.
+    Layers, epochs and rates are the paper's. Each epoch draws new masks, and an adversarial one takes at most 1,024
+    sweeps. The paper's second stage has only the adversarial loss; here the smooth L1 loss stays on beside it.
 
     Example:
         >>> import numpy as np
@@ -83,6 +82,9 @@ class ConditionalGAN(Options):
         with seeded_torch(masking.seed, self.device):
             sweeps = torch.from_numpy((sweeps_db - self.lowest_db) / self.scale_db).to(self.device)
             generator = layers([_LATENT + beams, *_GENERATOR, beams], _LEAK).to(self.device)
+            with torch.no_grad():  # it would otherwise spend its first epochs on learning these two
+                generator[0].get_parameter("weight")[:, :_LATENT] *= _LATENT_START
+                generator[-1].get_parameter("bias").copy_(sweeps.mean(0))
             discriminator = layers([2 * beams, *_DISCRIMINATOR, 1], _LEAK).to(self.device)
 
             def generate(rows: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -102,9 +104,7 @@ class ConditionalGAN(Options):
                 optimiser.step()
 
             pretraining = torch.optim.Adam(generator.parameters(), _PRETRAIN_RATE, fused=True)
-            for epoch in range(self.pretrain_epochs):
-                share_left = 1 - epoch / self.pretrain_epochs
-                pretraining.param_groups[0]["lr"] = _PRETRAIN_RATE * min(share_left / _COOLING_SHARE, 1)
+            for _ in range(self.pretrain_epochs):
                 for rows in torch.randperm(len(sweeps)).split(_PRETRAIN_BATCH):
                     real, _, _, generated = generate(rows)
                     descend(pretraining, smooth_l1_loss(generated, real))

@@ -79,7 +79,7 @@ def benchmark_runs(
     own, runs, yours = by_name(agents), [], []
     for case in (case for name, case in CASES.items() if name in chosen):
         options = case["options"] | {"probes": case["probes"]}
-        shared = {name: case.get(name) for name in ("fit_options", "seeds", "episodes")}
+        shared: dict[str, Any] = {name: case.get(name) for name in ("fit_options", "seeds", "episodes")}
         for name in (*case["agents"], *case["more_agents"]):
             baseline = _FILE["baselines"].get(name, {"agent": name, "options": {}})
             named, its_options = {name: baseline["agent"]}, {name: baseline["options"]}

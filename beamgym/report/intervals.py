@@ -30,7 +30,7 @@ def interval(values: NDArray, records: Records, least: float, most: float) -> li
         return None
     pulls = np.bincount(block, (values - mean) * weights)
     variance = np.sum(np.square(pulls / (1 - shares))) * (1 - 1 / len(shares))
-    critical = _student(max(1 / (shares @ shares) - 1, 1))
+    critical = _student(max(1 / float(shares @ shares) - 1, 1))
     seeds = [np.unique(records[name], return_inverse=True)[1] for name in SEEDS if name in records]
     episode = np.unique([records["episode"], *seeds], axis=1, return_inverse=True)[1] if seeds else records["episode"]
     episode_share = np.bincount(episode.ravel(), weights).max()

@@ -68,8 +68,8 @@ def _curves(rows: Sequence[Scores], settings: list[Settings], name: str) -> dict
     found = {key: curve for key, curve in found.items() if len({repr(value) for value, _ in curve}) > 1}
     telling = {each for agent, own in found for other, its in found if other == agent for each in own - its}
     variants: dict[str, list[Curve]] = defaultdict(list)
-    for (_, own), curve in found.items():
-        variants[", ".join(sorted(own & telling)).replace(f"rounds={_AFTER_EACH}", _AFTER_EACH)].append(curve)
+    for (_, held), curve in found.items():
+        variants[", ".join(sorted(held & telling)).replace(f"rounds={_AFTER_EACH}", _AFTER_EACH)].append(curve)
     return variants
 
 
