@@ -49,7 +49,8 @@ class Game:
         self.panel: Any = None if spatial is None else spatial.panel
         self.aps: Any = None if spatial is None else spatial.aps
         arrays = copy.deepcopy((table.layout, table.codebook, table.probing_codebook))  # the agent's to write to
-        self.layout, self.codebook, self.probing_codebook = arrays
+        self.layout, self.probing_codebook = arrays[0], arrays[2]
+        self.codebook: Any = arrays[1]
         self.observation = setting.kind.layout_of(table, self.rules)
         self._packed = self.rules.packed(table)
 
@@ -87,7 +88,8 @@ class Game:
             >>> game.hear([[-70.2, -75.5, -110]], np.random.default_rng(0))
             array([[-70., -76.,  nan]], dtype=float32)
         """
-        true_db = np.ascontiguousarray(true_db, np.float32)
-        if true_db.ndim != 2:
-            raise ValueError(f"true_db must be (users, probes), not of shape {true_db.shape}")
-        return round_reports_db(self._packed, true_db, rng.integers(2**63, size=len(true_db)))
+        levels_db = np.array(true_db, float, order="C")
+        if levels_db.ndim != 2 or not levels_db.shape[1]:
+            raise ValueError(f"true_db must be (users, probes), not of shape {levels_db.shape}")
+        round_reports_db(self._packed, levels_db.ravel(), rng.integers(2**63, size=levels_db.size), levels_db.shape[1])
+        return levels_db.astype(np.float32)
