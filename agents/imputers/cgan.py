@@ -1,6 +1,7 @@
 """The D-MIMO paper's conditional GAN."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -70,7 +71,7 @@ class ConditionalGAN(Options):
             This imputer, fitted.
         """
         import torch
-        from torch.nn.functional import smooth_l1_loss, softplus
+        from torch.nn.functional import huber_loss, softplus
 
         sweeps_db = as_rows(sweeps_db, complete=True)
         beams = sweeps_db.shape[1]
@@ -81,10 +82,12 @@ class ConditionalGAN(Options):
         self.latents = rng.standard_normal((_SAMPLES, _LATENT), np.float32)
         with seeded_torch(masking.seed, self.device):
             sweeps = torch.from_numpy((sweeps_db - self.lowest_db) / self.scale_db).to(self.device)
+            # The loss bends where it would on levels scaled from 0 to 1. An earlier bend neglects the rare strong beams.
+            smooth_l1_loss = partial(huber_loss, delta=max(float(sweeps.max()), 1))
             generator = layers([_LATENT + beams, *_GENERATOR, beams], _LEAK).to(self.device)
-            with torch.no_grad():  # it would otherwise spend its first epochs on learning these two
-                generator[0].get_parameter("weight")[:, :_LATENT] *= _LATENT_START
-                generator[-1].get_parameter("bias").copy_(sweeps.mean(0))
+            for hidden in generator[:-1:2]:
+                torch.nn.init.kaiming_normal_(hidden.weight, _LEAK)
+            generator[0].get_parameter("weight").data[:, :_LATENT] *= _LATENT_START
             discriminator = layers([2 * beams, *_DISCRIMINATOR, 1], _LEAK).to(self.device)
 
             def generate(rows: torch.Tensor) -> tuple[torch.Tensor, ...]:
