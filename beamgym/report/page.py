@@ -41,9 +41,10 @@ def write_report(
 
 def _saved(plot: style.Plot, folder: Path, number: int) -> dict[str, str]:
     scenario = re.split(r"[^\w-]+", plot.scenario.split()[0])[-1]
-    stem = "figures/" + re.sub(r"[^\w-]+", "-", f"{number}-{scenario}-{plot.name}")[:100]
+    stem = first = "figures/" + re.sub(r"[^\w-]+", "-", f"{number}-{scenario}-{plot.name}")[:100]
+    copies = 1
     while (folder / f"{stem}.png").exists():
-        stem += "-more"
+        stem = f"{first}-{(copies := copies + 1)}"
     plot.figure.savefig(folder / f"{stem}.png")
     plot.figure.set_layout_engine("none")  # it is laid out now, and doing so again is half the cost
     plot.figure.savefig(folder / f"{stem}.pdf")

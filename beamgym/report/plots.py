@@ -28,7 +28,7 @@ def figures(results: Sequence[Scores], looks: style.Looks) -> Iterator[style.Plo
         return
     if len(agents) > _MOST_LINES:
         schedule = _usual_schedule(agents)
-        agents = [agent for agent in agents if agent.schedule == schedule][:_MOST_LINES]
+        agents = [agent for agent in agents if agent.schedule == schedule][-style.LOOKS :]
     lines = _lines([*agents, *(result for result in results if result.agent in REFERENCES)], looks)
     panels = {label: result for label, (result, _) in lines.items() if result.agent not in REFERENCES}
     first, usual = agents[0], _usual_schedule(agents)

@@ -50,6 +50,7 @@ _COLOURS = (
     "#666666",
 )
 _MARKERS = "os^vDP<>X"  # the next round of them is hollow
+LOOKS = 2 * len(_MARKERS)  # that can be told apart in grey
 
 
 class Plot(NamedTuple):

@@ -28,7 +28,9 @@ def figures(results: Sequence[Scores], looks: style.Looks) -> Iterator[style.Plo
         settings = _settings(rows)
         for name in dict.fromkeys(name for each in settings for name in each):
             variants = list(_curves(rows, settings, name).items())
-            for part in chunks(len(variants), len(style.LINE_STYLES)):
+            curve_count = sum(len(curves) for _, curves in variants)
+            is_crowded = curve_count > style.LOOKS or any(style.shortened(label) != label for label, _ in variants)
+            for part in chunks(len(variants), 1 if is_crowded else len(style.LINE_STYLES)):
                 curves = dict(variants[part])
                 common = f" ({next(iter(curves))})" if len(curves) == 1 and "" not in curves else ""
                 caption = f"Mean gap against {name}{common}, with 95% intervals."
