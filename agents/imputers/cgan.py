@@ -82,7 +82,7 @@ class ConditionalGAN(Options):
         self.latents = rng.standard_normal((_SAMPLES, _LATENT), np.float32)
         with seeded_torch(masking.seed, self.device):
             sweeps = torch.from_numpy((sweeps_db - self.lowest_db) / self.scale_db).to(self.device)
-            # The loss bends where it would on levels scaled from 0 to 1. An earlier bend neglects the rare strong beams.
+            # The loss bends where it would on levels scaled from 0 to 1. An earlier bend neglects the strong beams.
             smooth_l1_loss = partial(huber_loss, delta=max(float(sweeps.max()), 1))
             generator = layers([_LATENT + beams, *_GENERATOR, beams], _LEAK).to(self.device)
             for hidden in generator[:-1:2]:
