@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from beamgym import checks
 from beamgym.describing import assignments, describe, printable
@@ -127,7 +128,13 @@ def _with_probes(table: SweepTable, probes: Any) -> SweepTable:
         if isinstance(probes, str) and "." not in probes:
             checks.one_of("probing_beams (or an array, or a file)", probes, _NAMED_PROBES)
         probes = read_codebook(probes, "probing_codebook")
-    return table.with_probes(probes)
+    with _one_blas_thread():
+        return table.with_probes(probes)
+
+
+def _one_blas_thread() -> Any:
+    """A product's rounding depends on the threads, and a grid's workers must get the very table that it planned on."""
+    return threadpool_limits(1, "blas")
 
 
 def default_options(scenario: Any) -> dict[str, Any]:
@@ -143,7 +150,8 @@ def _default_rules(scenario: Any) -> Rules:
 def _table(scenario: Any, options: dict[str, Any], split_seed: int) -> SweepTable:
     key = (type(scenario), split_seed, repr(describe(options))) if getattr(scenario, "cacheable", False) else None
     if (table := _tables.get(key)) is None:
-        table = scenario.table(split_seed)
+        with _one_blas_thread():
+            table = scenario.table(split_seed)
         if not isinstance(table, SweepTable):
             raise ValueError(
                 f"table() must return a SweepTable, not {type(table).__name__}: use SweepTable.from_sweeps"

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from threadpoolctl import threadpool_limits
 
 import beamgym
+from beamgym.envs.setting import forget_tables
 from beamgym.evaluation.grid import Progress
 
 POLICY = """
@@ -238,3 +240,12 @@ def test_a_killed_worker_loses_no_finished_run(in_tmp):
     assert gaps(beamgym.run_grid(runs, "out", progress=after)) == gaps(beamgym.run_grid(runs))
     assert before.fresh
     assert sorted(before.fresh + after.fresh) == ["dies.py:act", "egc", "exhaustive", "random"]
+
+
+def test_a_table_does_not_depend_on_the_threads():
+    def table_id(threads):
+        forget_tables()
+        with threadpool_limits(threads):
+            return beamgym.evaluate("random", "cell", episodes=10).table_id
+
+    assert table_id(1) == table_id(2)
