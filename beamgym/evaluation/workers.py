@@ -4,13 +4,14 @@ import ctypes
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor, process_executor
+from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 Outcome = TypeVar("Outcome")
@@ -24,10 +25,12 @@ def carried_out(calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str 
     with ExitStack() as stack:
         deaths: tuple[type[Exception], ...] = (BrokenExecutor,)
         if cluster is None:
+            # With psutil, loky replaces a worker that has grown by 300 MB. That returns memory, and needs no warning.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
             threads = str(max(cpu_count() // jobs, 1))
             limits = {name: os.environ.get(name, threads) for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")}
             executor = ProcessPoolExecutor(
-                min(jobs, len(calls)), initializer=_start_worker, initargs=(os.getpid(),), env=limits
+                min(jobs, len(calls)), initializer=_end_with_parent, initargs=(os.getpid(),), env=limits
             )
             stack.callback(executor.shutdown, kill_workers=True)
         else:
@@ -64,12 +67,6 @@ def return_memory() -> None:
     """glibc keeps what earlier runs freed, about 100 MB a process."""
     with suppress(AttributeError, OSError, TypeError):  # other C libraries lack this
         ctypes.CDLL(None).malloc_trim(0)
-
-
-def _start_worker(parent: int) -> None:
-    # Where psutil is installed, loky takes the import of torch for a leak: it warns, and starts the worker anew.
-    process_executor._USE_PSUTIL = False
-    _end_with_parent(parent)
 
 
 def _end_with_parent(parent: int) -> None:
