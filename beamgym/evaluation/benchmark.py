@@ -62,9 +62,10 @@ def benchmark(
 
     Example:
         >>> results = beamgym.benchmark({"Ours": "method.py:Net"}, ["cell"], "study", jobs=2)  # doctest: +SKIP
+        >>> results.save("study")  # doctest: +SKIP
         >>> beamgym.benchmark(cases=["street"])  # doctest: +ELLIPSIS
         Traceback (most recent call last):
-        ValueError: unknown case 'street'...
+        beamgym.checks.UnknownName: unknown case 'street': did you mean 'streets'? ...
     """
     runs = benchmark_runs(agents, cases, agent_options)
     comparison = run_grid(runs, folder, jobs=jobs, cluster=cluster, resume=resume, progress=progress)
