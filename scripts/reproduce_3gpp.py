@@ -4,6 +4,7 @@ import argparse
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,18 @@ class Study:
                 "3": self.fit(self.agent(), mix),
             }
             yield from ((f"{name}: {case}", self.score(agent, **target)) for case, agent in cases.items())
+
+    def temporal(self) -> Rows:
+        """On the ray-traced streets at 30 km/h, with their usual reports. An episode is a route of 100 slots."""
+        lineup = [("sample-and-hold, every beam", "random", [320]), ("fixed, every beam", self.agent(), [320])]
+        lineup += [(f"{name}, 4 probes", name, 4) for name in ("hold", "neighbours", "bayes")]
+        lineup += [("fixed, 4 probes", self.agent(), 4)]
+        game: dict[str, Any] = {"serve": "chosen", "episodes": max(self.episodes // 40, 1), "seed": self.seed}
+        for horizon, (name, agent, probes) in product((2, 4), lineup):
+            yield (
+                f"{160 * horizon} ms: {name}",
+                beamgym.evaluate(agent, "tracking", horizon=horizon, probes=probes, **game),
+            )
 
     def agent(self, name: str = "fixed", **options: Any) -> Any:
         return agents.make(name, **options, **({"steps": self.steps} if self.steps else {}))
@@ -172,7 +185,7 @@ def figures(result: beamgym.Result) -> dict[str, float | None]:
 
 
 def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
-    parts = ["spatial", "learned", "impairments", "generalisation"]
+    parts = ["spatial", "learned", "impairments", "generalisation", "temporal"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--users", type=int, default=UMa.users)
