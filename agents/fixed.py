@@ -18,7 +18,7 @@ from beamgym.task import Survey, Task
 _HIDDEN, _BATCH, _RATE = 256, 256, 6e-3
 _SET_B_SHARE = 0.67
 _TRIAL_SHARE = 1 / 6  # of the steps, for each Set B that is tried
-_CLEAR_LEAD = 0.03  # another set must beat the covering one by this share, for it leans more on the prediction
+_CLEAR_LEAD = 0.03  # where Set B can serve, the covering one is the safest: another must beat it by this share
 _FINE_TUNING_RATE = 1e-3
 _HISTORY_SLOTS = 4
 _MAX_CELLS = 20_000_000
@@ -79,7 +79,8 @@ class FixedSet(RankingAgent):
 
         sets = self._candidates(task, task.train.sweeps_db[examples[0][:, 0]])
         gaps_db = [trial_gap_db(set_b) for set_b in sets] if len(sets) > 1 else [0.0]
-        gaps_db[0] *= 1 - _CLEAR_LEAD
+        if len(sets[0]) < task.probes:
+            gaps_db[0] *= 1 - _CLEAR_LEAD
         self._train(task, *examples, sets[np.argmin(gaps_db)], self.steps)
 
     def begin(self, view: View) -> None:
