@@ -61,7 +61,7 @@ def draw_sites(indoor: float, isd_m: float) -> tuple[tr38901.UMaScenario, Tensor
     sector_array, user_array = arrays((1, 1), 1)
     sites = tr38901.UMaScenario(CARRIER_HZ, "low", user_array, sector_array, "downlink", spec_version="16.1", **ON_CPU)
     users_m, masts_m, headings, facings, speeds, indoors, _, wrapped_masts_m, _, _, depths_m = (
-        gen_tr38901_multicell_topology("uma", _DROPS, 1, CARRIER_HZ, 1, isd=isd_m, indoor_probability=indoor, **ON_CPU)
+        gen_tr38901_multicell_topology("UMa", _DROPS, 1, CARRIER_HZ, 1, isd=isd_m, indoor_probability=indoor, **ON_CPU)
     )
     # A site's sectors share all that is drawn, so one of them stands for the three.
     masts_m, site_facings, wrapped_masts_m = (each[:, ::_SECTORS] for each in (masts_m, facings, wrapped_masts_m))
