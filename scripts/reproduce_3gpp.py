@@ -78,7 +78,10 @@ class Study:
 
     def temporal(self) -> Rows:
         """On the ray-traced streets at 30 km/h, with their usual reports. An episode is a route of 100 slots."""
-        lineup = [("sample-and-hold, every beam", "random", [320]), ("fixed, every beam", self.agent(), [320])]
+        lineup: list[Any] = [
+            ("sample-and-hold, every beam", "random", [320]),
+            ("fixed, every beam", self.agent(), [320]),
+        ]
         lineup += [(f"{name}, 4 probes", name, 4) for name in ("hold", "neighbours", "bayes")]
         lineup += [("fixed, 4 probes", self.agent(), 4)]
         game: dict[str, Any] = {"serve": "chosen", "episodes": max(self.episodes // 40, 1), "seed": self.seed}

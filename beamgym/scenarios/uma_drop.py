@@ -18,7 +18,7 @@ USER_ELEMENTS = 4  # on each of a user's two panels, which has as many beams
 _WIDEST_RAD = math.radians(60)
 _STEEPEST_RAD = math.atan((25 - 1.5) / 35)  # from the mast down to the nearest user in the street
 _RANK = 16  # of 32; it leaves 99% of the levels within 0.05 dB
-_RECIPE = 1  # raise it whenever the same options would give another drop
+_RECIPE = "uma1"  # raise its number whenever the same options would give another drop
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Drop:
         """
         from filelock import FileLock
 
-        path = _cache_folder() / f"uma{_RECIPE}-{'-'.join(map(str, astuple(self)))}.npz"
+        path = _cache_folder() / f"{_RECIPE}-{'-'.join(map(str, astuple(self)))}.npz"
         if arrays := _read(path):
             return arrays
         try:
