@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.agents.networks import Network, seeded_torch
 from beamgym.agents.probing.base import ProbingAgent
+from beamgym.agents.probing.features import feature_count, features
 from beamgym.envs.observation import View
 from beamgym.options import option
 from beamgym.task import Task
@@ -63,14 +63,3 @@ class LearnedProbes(ProbingAgent):
     @property
     def score_weight_db(self) -> float:
         return _PRIOR_WEIGHT * self.report_error_db**2
-
-
-def feature_count(probes: int) -> int:
-    return features(np.zeros((1, probes)), np.ones((1, probes))).shape[1]
-
-
-def features(levels_db: Any, reported: Any, xp: Any = np) -> Any:
-    """What the network sees of a round, in NumPy or torch. `reported` is 1, or 0 where the level is to be ignored."""
-    mean_db = (levels_db * reported).sum(1)[:, None] / reported.sum(1)[:, None].clip(1)
-    relative_db = (levels_db - mean_db) * reported
-    return xp.concatenate([mean_db / 10, relative_db / 6, xp.tanh(relative_db / 3), 1 - reported], 1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from beamgym.agents.networks import Network, layers
-from beamgym.agents.probing.learned import feature_count, features
+from beamgym.agents.probing.features import feature_count, features
 from beamgym.compiled import chunks
 from beamgym.radio.covariances import Covariances, Lags, lag_weights
 from beamgym.radio.probes import cosines_of

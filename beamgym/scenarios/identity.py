@@ -12,6 +12,7 @@ from beamgym.keys import derive
 
 NOBODY = -1  # pads a row of identities
 _BY_CHANCE = 1e-4
+_TELLING_LEVELS = 4
 _FINE_LEVELS = 1000  # more than a receiver's steps give
 
 
@@ -50,13 +51,13 @@ class Footprint:
         if known := int(np.isin(identities, self.identities).any(axis=1).sum()):
             return known
         tested = _once_a_block(contents, blocks)
-        matches = int(np.isin(tested, self.contents).sum())
-        if not matches:
+        found = tested[np.isin(tested, self.contents)]
+        if not (matches := len(found)):
             return 0
         copies = np.unique(self.contents, return_counts=True)[1]
         repeats = int(copies[copies > 1].sum())
         # Within one table, a logger that wrote a row twice is no reason to refuse.
-        if self.fine and not repeats and not np.array_equal(self.contents, own.contents):
+        if self.fine and not repeats and (found & 1).any() and not np.array_equal(self.contents, own.contents):
             return matches
         from scipy.stats import hypergeom
 
@@ -78,13 +79,16 @@ def channel_hashes(channels: NDArray) -> NDArray:
 
 @kernel
 def row_hashes(values: NDArray, floor: float) -> NDArray:
-    """A hash of each row's values above the floor, to two decimals."""
+    """A hash of each row's values above the floor, to two decimals. It is even if so few could repeat by chance."""
     hashes = np.zeros(len(values), np.int64)
     for row in range(len(values)):
+        heard = 0
         for column in range(values.shape[1]):
             if values[row, column] > floor:
+                heard += 1
                 hundredths = np.int64(np.rint(np.float64(values[row, column]) * 100))
                 hashes[row] ^= derive(hundredths & 0xFFFFFFFFFFFF, column)
+        hashes[row] = hashes[row] & ~1 | (heard >= _TELLING_LEVELS)
     return hashes
 
 

@@ -260,3 +260,14 @@ def test_an_agent_of_format_1_is_guarded_too(tmp_path):
     stored = Path(__file__).parents[1] / "stored" / "agents-1" / "bayes.npz"
     with pytest.raises(beamgym.AgentError, match="of these test users"):
         beamgym.evaluate(stored, "cell", channels=table.channels[table.users("train")])
+
+
+def test_two_users_who_barely_hear_one_beam_alike_are_no_leak():
+    surveyed_db, tested_db = np.random.default_rng(0).normal(-70, 8, (2, 400, 8))
+    surveyed_db[0] = tested_db[0] = [-119.37] + [-np.inf] * 7
+    options = {"floor_db": -120, "test_data": tested_db, "episodes": 10}
+    agent = beamgym.fit("knn", "measured", data=surveyed_db, floor_db=-120, test_data=tested_db[1:] + 1)
+    assert beamgym.evaluate(agent, "measured", data=surveyed_db + 1, **options).episode_count == 10
+    tested_db[1] = surveyed_db[1]
+    with pytest.raises(beamgym.AgentError, match="of these test users"):
+        beamgym.evaluate(agent, "measured", data=surveyed_db + 1, **options)
