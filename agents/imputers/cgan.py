@@ -85,8 +85,8 @@ class ConditionalGAN(Options):
             # The loss bends where it would on levels scaled from 0 to 1. An earlier bend neglects the strong beams.
             smooth_l1_loss = partial(huber_loss, delta=max(float(sweeps.max()), 1))
             generator = layers([_LATENT + beams, *_GENERATOR, beams], _LEAK).to(self.device)
-            for hidden in generator[:-1:2]:
-                torch.nn.init.kaiming_normal_(hidden.weight, _LEAK)
+            for hidden in list(generator)[:-1:2]:
+                torch.nn.init.kaiming_normal_(hidden.get_parameter("weight"), _LEAK)
             generator[0].get_parameter("weight").data[:, :_LATENT] *= _LATENT_START
             discriminator = layers([2 * beams, *_DISCRIMINATOR, 1], _LEAK).to(self.device)
 
