@@ -31,7 +31,7 @@ def rows(folder="beamgym-results"):
 
 def test_the_main_job_covers_both_scenarios(capsys):
     small = "--set rf.trees=2 --set mf.passes=1 --set mf.trees=1 --set cgan.epochs=1 --set fixed.steps=5"
-    assert run(f"evaluate --episodes 20 --survey-size 100 --jobs 1 {small}") == 0
+    assert run(f"evaluate --episodes 20 --survey-size 100 --jobs 1 {small} --set learned-probes.steps=5") == 0
     found = {(row["env"], row["agent"].split()[0], row["probes"], row["rounds"]) for row in rows()}
     assert {("beamgym/DMIMO-v0", name, 32, 2) for name in ("random", "rf", "mf", "cgan", "knn", "bayes")} <= found
     assert {("beamgym/ImbalancedCell-v0", name, 16, 16) for name in ("dft", "nn", "il", "direct")} <= found
@@ -45,7 +45,7 @@ def test_the_main_job_covers_both_scenarios(capsys):
         assert {"share", "mean_gap_db", "rate_bps_hz"} <= set(row["groups"][row["worst_group"]])
     output = capsys.readouterr()
     assert "worst region" in output.out
-    assert "[16/16]" in output.err
+    assert "[17/17]" in output.err
 
 
 def test_a_grid_of_saved_and_own_agents(capsys):
