@@ -158,6 +158,6 @@ def test_help_shows_what_there_is():
     result = beamgym.evaluate("random", "cell", episodes=10)
     assert {"mean_gap_db", "episodes", "minority_rate_bps_hz", *result.row} <= set(dir(result))
     manuals = [pydoc.render_doc(gym.make(beamgym.ENV_IDS[name]).unwrapped) for name in ("dmimo", "cell", "tracking")]
-    for option, manual in zip(("holdout", "spread_deg", "speed_kmh"), manuals, strict=True):
+    for option, manual in zip(("rare-beam", "spread_deg", "speed_kmh"), manuals, strict=True):
         assert [option in each for each in manuals] == [each is manual for each in manuals]
         assert all(heading in manual for heading in ("Actions:", "Observations:", "Rewards:", "noise_db"))

@@ -45,6 +45,9 @@ def carried_out(calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str 
         try:
             yield from (future.result() for future in as_completed([executor.submit(call) for call in calls]))
         except deaths as error:
+            if "un-serialize" in str(error):
+                cause = str(error.__cause__).strip('"\n').splitlines()[-1]
+                raise ValueError(f"a worker cannot load your code ({cause}): name it as file.py:name") from error
             raise ChildProcessError(
                 "a worker died: finished runs are saved, so run the same command again, with --resume"
             ) from error

@@ -1,10 +1,12 @@
 """Which agents an evaluation fits, and that none is scored on users that it has seen."""
 
 import pickle
+import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -141,6 +143,7 @@ def test_a_change_to_what_an_evaluation_fitted_is_asked_about_and_kept():
     for _ in range(2):
         with pytest.raises(beamgym.AgentError, match="sizes has changed"):
             beam(agent, 3)
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])  # a worker cannot import a test
     for jobs in (1, 2):
         failures = beamgym.run_grid(beamgym.grid("cell", [agent], episodes=5), jobs=jobs).failures
         assert "sizes has changed" in failures["Adding"]
