@@ -1,6 +1,7 @@
 """The D-MIMO paper's conditional GAN."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,9 +17,10 @@ _LATENT, _LEAK = 100, 0.2
 _GENERATOR, _DISCRIMINATOR = (128, 256, 256, 128), (64, 64, 64)
 _PRETRAIN_RATE, _ADVERSARIAL_RATE = 1e-3, 1e-5
 _PRETRAIN_BATCH, _ADVERSARIAL_BATCH = 128, 256
-_ADVERSARIAL_ROWS = 4096  # in an epoch: at so low a rate, more of them only take longer
+_ADVERSARIAL_ROWS = 1024  # in an epoch: at so low a rate, more of them only take longer
 _MAX_ROWS = 30_000
 _SAMPLES = 4
+_LATENT_START = 0.05  # of the usual first weights: at full size, the latent noise drowns the few reports
 _LEAST_SCALE_DB = 1e-3
 
 
@@ -26,7 +28,7 @@ _LEAST_SCALE_DB = 1e-3
 class ConditionalGAN(Options):
     """The D-MIMO paper's c-GAN: a generator pre-trained on a smooth L1 loss, then trained against a discriminator.
 
-    Layers, epochs and rates are the paper's. Each epoch draws new masks, and an adversarial one takes at most 4,096
+    Layers, epochs and rates are the paper's. Each epoch draws new masks, and an adversarial one takes at most 1,024
     sweeps. The paper's second stage has only the adversarial loss; here the smooth L1 loss stays on beside it.
 
     Example:
@@ -69,7 +71,7 @@ class ConditionalGAN(Options):
             This imputer, fitted.
         """
         import torch
-        from torch.nn.functional import smooth_l1_loss, softplus
+        from torch.nn.functional import huber_loss, softplus
 
         sweeps_db = as_rows(sweeps_db, complete=True)
         beams = sweeps_db.shape[1]
@@ -80,7 +82,12 @@ class ConditionalGAN(Options):
         self.latents = rng.standard_normal((_SAMPLES, _LATENT), np.float32)
         with seeded_torch(masking.seed, self.device):
             sweeps = torch.from_numpy((sweeps_db - self.lowest_db) / self.scale_db).to(self.device)
+            # The loss bends where it would on levels scaled from 0 to 1. An earlier bend neglects the strong beams.
+            smooth_l1_loss = partial(huber_loss, delta=max(float(sweeps.max()), 1))
             generator = layers([_LATENT + beams, *_GENERATOR, beams], _LEAK).to(self.device)
+            for hidden in list(generator)[:-1:2]:
+                torch.nn.init.kaiming_normal_(hidden.get_parameter("weight"), _LEAK)
+            generator[0].get_parameter("weight").data[:, :_LATENT] *= _LATENT_START
             discriminator = layers([2 * beams, *_DISCRIMINATOR, 1], _LEAK).to(self.device)
 
             def generate(rows: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,6 +25,8 @@ def carried_out(calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str 
     with ExitStack() as stack:
         deaths: tuple[type[Exception], ...] = (BrokenExecutor,)
         if cluster is None:
+            # With psutil, loky replaces a worker that has grown by 300 MB. That returns memory, and needs no warning.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
             threads = str(max(cpu_count() // jobs, 1))
             limits = {name: os.environ.get(name, threads) for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")}
             executor = ProcessPoolExecutor(
@@ -42,6 +45,9 @@ def carried_out(calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str 
         try:
             yield from (future.result() for future in as_completed([executor.submit(call) for call in calls]))
         except deaths as error:
+            if "un-serialize" in str(error):
+                cause = str(error.__cause__).strip('"\n').splitlines()[-1]
+                raise ValueError(f"a worker cannot load your code ({cause}): name it as file.py:name") from error
             raise ChildProcessError(
                 "a worker died: finished runs are saved, so run the same command again, with --resume"
             ) from error

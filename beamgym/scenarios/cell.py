@@ -59,6 +59,7 @@ class ImbalancedCell(Options):
     encoding: str | None = option(None, "That of a channel file; by default UTF-8.", option_checks.encoding)
     decimal: str | None = option(None, 'The decimal mark of a channel file, "." or ",".', checks.one_of, (".", ","))
 
+    level_unit: ClassVar = "dB over the noise"
     lineup: ClassVar = ((("dft", "nn", "il", "direct"), 16),)
     headings: ClassVar = {"minority_rate_bps_hz": "minority", "worst_region_rate_bps_hz": "worst region"}
 

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from threadpoolctl import threadpool_limits
 
 import beamgym
+from beamgym.envs.setting import forget_tables
 from beamgym.evaluation.grid import Progress
 
 POLICY = """
@@ -146,7 +148,7 @@ def test_option_values_tell_runs_apart(in_tmp, bumps_db):
     runs = beamgym.grid("measured", ["random", "coarse-to-fine"], {"data": [bumps_db, bumps_db / 2], "probes": [2]})
     comparison = beamgym.run_grid(runs)
     assert [len(section) for section in comparison.sections().values()] == [3, 3]
-    whole, half = comparison.differences("random").query("agent == 'exhaustive'")["difference_db"]
+    whole, half = comparison.differences("exhaustive").query("agent == 'random'")["difference_db"]
     assert whole == pytest.approx(2 * half)
 
 
@@ -238,3 +240,12 @@ def test_a_killed_worker_loses_no_finished_run(in_tmp):
     assert gaps(beamgym.run_grid(runs, "out", progress=after)) == gaps(beamgym.run_grid(runs))
     assert before.fresh
     assert sorted(before.fresh + after.fresh) == ["dies.py:act", "egc", "exhaustive", "random"]
+
+
+def test_a_table_does_not_depend_on_the_threads():
+    def table_id(threads):
+        forget_tables()
+        with threadpool_limits(threads):
+            return beamgym.evaluate("random", "cell", episodes=10).table_id
+
+    assert table_id(1) == table_id(2)
