@@ -47,6 +47,9 @@ def tour():
     found["rf"] = agents.RandomForest(2, 2).fit(sweeps_db, Masking(2)).transform(Masking(2).copies(sweeps_db, 1)[0])
     measured = gym.make("beamgym/Measured-v0", data=np.where(sweeps_db < -90, -np.inf, sweeps_db))
     found["measured"] = measured.setting.table.sweeps_db
+    found["lookup"] = beamgym.evaluate("lookup", "measured", data=sweeps_db, probes=[2, 2], episodes=3).records[
+        "probes"
+    ]
     found["cover"] = greedy_cover(sweeps_db, 3)
     channels = ula.cluster_channels(rng.uniform(0, 3, 20), 4, 2, 0.1, rng)
     for optimiser in ("sgd", "adam"):

@@ -73,6 +73,7 @@ def test_agents_stored_in_format_1_still_play_the_same(name):
     ("name", "options", "most_db"),
     [
         ("bayes", {}, 0.05),
+        ("lookup", {}, 0.05),
         ("fixed", {"steps": 400}, 0.3),
         ("coarse-to-fine", {}, 0.5),
         ("ppo", {"steps": 150_000, "width": 32}, 0.5),
