@@ -13,7 +13,7 @@ from beamgym.compiled import chunks
 _MEMBERSHIP = (0.45, 0.2, 0.12, 0.08, 0.15)  # of a sweep in its four nearest fine components, and its coarse one
 LOOKS_BACK = (3, 6)  # slots; where a user was then tells which way it is going
 _OTHER_WAY = 0.002  # the odds of a surveyed slot whose past is nothing like the user's
-_PERSISTENCE = 0.45  # the share of a user's difference from the surveyed slots that lasts over the horizon
+_PERSISTENCE = 0.85  # the share of a user's difference from the surveyed slots that lasts over the horizon
 
 
 def learn_moves(before: NDArray, after: NDArray, size: int) -> list[NDArray]:
