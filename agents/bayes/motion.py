@@ -11,7 +11,8 @@ from beamgym import checks
 from beamgym.compiled import chunks
 
 _MEMBERSHIP = (0.45, 0.2, 0.12, 0.08, 0.15)  # of a sweep in its four nearest fine components, and its coarse one
-LOOKS_BACK = (3, 6)  # slots; where a user was then tells which way it is going
+_CLOSE_MEMBERSHIP = (0.6, 0.2, 0.1, 0.07, 0.03)  # the same, where slots are looked up and need less blur
+LOOKS_BACK = (2, 5, 9)  # slots; where a user was then tells which way it is going
 _OTHER_WAY = 0.002  # the odds of a surveyed slot whose past is nothing like the user's
 _PERSISTENCE = 0.85  # the share of a user's difference from the surveyed slots that lasts over the horizon
 
@@ -67,7 +68,7 @@ class Trails:
         from scipy.sparse import csr_array
 
         slots, components = np.arange(len(self.belongs)).repeat(len(_MEMBERSHIP)), self.belongs.ravel()
-        shares = np.tile(_MEMBERSHIP, len(self.belongs))
+        shares = np.tile(_CLOSE_MEMBERSHIP, len(self.belongs))
         return csr_array(
             ((shares / np.bincount(components, shares)[components]).astype(np.float32), (slots, components))
         )
