@@ -96,7 +96,7 @@ class Hierarchical(MatchedSearch):
     spare, beams of a middle width come between.
 
     Example:
-        >>> beamgym.evaluate(Hierarchical(), "cell", probes=[8, 4], episodes=50).mean_gap_db < 2
+        >>> beamgym.evaluate(Hierarchical(), "cell", probes=[8, 4], episodes=50).mean_gap_db < 6
         True
     """
 

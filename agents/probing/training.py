@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from beamgym.agents.networks import Network, layers
+from beamgym.agents.novelty import novelty
 from beamgym.agents.probing.features import feature_count, features
 from beamgym.compiled import chunks
 from beamgym.radio.covariances import Covariances, Lags, lag_weights
@@ -20,6 +21,7 @@ _HIDDEN, _BATCH, _RATE, _PROBE_RATE = 256, 256, 1e-2, 6e-2
 _BATCHES_AT_ONCE, _USES = 8, 2  # disturbing and labelling cost as much as learning, so each batch is used again
 _WEIGHT_PER_DB, _WORST_GAP_DB = 0.3, 20.0
 _PROBES_FIXED_AFTER = 0.8  # of the steps: the rest fits the network to the probes as they will be sent
+_NEW_STREETS = 0.6  # the novelty of held-out blocks
 # At full strength: each link's gain error, its chance of being blocked and the loss then, and the shift of its cosines.
 _GAIN_ERROR_DB, _BLOCKED_SHARE, _BLOCKED_DB, _SHIFT_V, _SHIFT_U = 2.5, 0.1, 20.0, 0.06, 0.08
 
@@ -61,7 +63,7 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
     centre_db = 10 * math.log10(np.median(links.powers(probes(True).detach().cpu().numpy())) + noise_power)
     scale = 10 ** (-centre_db / 10)  # powers near 1 keep their gradients well within float32
     tries = min(max(task.probes - count, 1), task.serving_beams)
-    batches = _batches(links, task.codebook, scale, agent.augmentation, rng)
+    batches = _batches(links, task, scale, agent.augmentation, rng)
     for step, (batch, labels) in zip(range(agent.steps), batches, strict=False):
         done = step / agent.steps
         for group, rate in zip(optimiser.param_groups, (_RATE, _PROBE_RATE), strict=True):
@@ -82,19 +84,21 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
 
 
 def _batches(
-    links: Covariances, codebook: Any, scale: float, strength: float, rng: np.random.Generator
+    links: Covariances, task: Task, scale: float, augmentation: float, rng: np.random.Generator
 ) -> Iterator[tuple[Covariances, NDArray]]:
+    # Where the map is known, most users are disturbed a little, which keeps it sharp. On new streets, geometry matters.
+    novel = min(novelty(task.train.sweeps_db, task.val.sweeps_db, rng) / _NEW_STREETS, 1)
+    strongest, skew = augmentation * (1 + 0.3 * novel), 2 - 1.3 * novel
     while True:
-        drawn = _disturbed(links[rng.integers(len(links), size=_BATCHES_AT_ONCE * _BATCH)], scale, strength, rng)
-        labels = _labels(drawn, codebook)
+        users = rng.integers(len(links), size=_BATCHES_AT_ONCE * _BATCH)
+        drawn = _disturbed(links[users], scale, strongest * rng.random((len(users), 1)) ** skew, rng)
+        labels = _labels(drawn, task.codebook)
         for rows in _USES * chunks(len(drawn), _BATCH):
             yield drawn[rows], labels[rows]
 
 
-def _disturbed(links: Covariances, scale: float, strength: float, rng: np.random.Generator) -> Covariances:
+def _disturbed(links: Covariances, scale: float, strengths: NDArray, rng: np.random.Generator) -> Covariances:
     shape = len(links), links.aps
-    # Most users are disturbed a little, which keeps the map sharp, and some a lot, which teaches the geometry.
-    strengths = strength * rng.random((len(links), 1)) ** 2
     gain_error, shift_v, shift_u = strengths * rng.standard_normal((3, *shape))
     gain_db = _GAIN_ERROR_DB * gain_error - _BLOCKED_DB * (rng.random(shape) < _BLOCKED_SHARE * strengths)
     return links.changed(scale * 10 ** (gain_db / 10), _SHIFT_V * shift_v, _SHIFT_U * shift_u)

@@ -64,7 +64,9 @@ def refuse_ranks(levels: NDArray, beside: list[str]) -> None:
 
 def _step(sample: Sample, column: int) -> float:
     """By how much the column changes from each row to the next, or 0 if that varies."""
-    steps = np.diff([number_or_nan(row[column]) for row in sample.rows])
+    steps = np.diff(
+        np.nan_to_num([number_or_nan(row[column]) for row in sample.rows], nan=np.nan, posinf=np.nan, neginf=np.nan)
+    )
     return float(steps[0]) if np.ptp(steps) < 0.02 * abs(steps[0]) else 0.0
 
 

@@ -22,7 +22,9 @@ def test_advantages_are_discounted_sums_of_surprises_within_an_episode():
     goes_on, last_value = torch.tensor([[True], [False], [True]]), torch.tensor([3.0])
     surprises = [0 + 0.9 * 0.25 - 0.5, 1 - 0.25, 2 + 0.9 * 3 - 1]
     expected = [surprises[0] + 0.9 * 0.8 * surprises[1], surprises[1], surprises[2]]
-    np.testing.assert_allclose(training._advantages(rewards, values, last_value, goes_on)[:, 0], expected, rtol=1e-6)
+    np.testing.assert_allclose(
+        training._advantages(rewards, values, last_value, goes_on, 0.9)[:, 0], expected, rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("floor_db", [None, -100])  # by default every level is then at the floor
