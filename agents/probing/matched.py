@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.agents.base import top_unprobed
 from beamgym.agents.probing.base import ProbingAgent
+from beamgym.envs.game import Game
 from beamgym.envs.observation import View
 from beamgym.radio import probes, ula
 from beamgym.radio.panel import steering
@@ -44,9 +45,15 @@ class MatchedSearch(ProbingAgent):
         checks.stored_array("serving", self.serving, ((beams - count) // aps, antennas), "c")
         checks.stored_array("paths", self.paths, (len(self.serving) * len(_OFFSETS), antennas), "c")
 
+    def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
+        super().reset(keys, game)
+        self._silence_db = game.silence_db if game else self.silence_db
+
     def scores(self, view: View) -> NDArray:
         (narrow, own), serving_beams = self._amplitudes, self.layout.serving_beams
-        power = np.nan_to_num(10 ** ((view.reports_db - self.silence_db) / 10) - 1).clip(0)
+        power = np.nan_to_num(10 ** ((view.reports_db - getattr(self, "_silence_db", self.silence_db)) / 10) - 1).clip(
+            0
+        )
         heard, measured = np.sqrt(power / (power.sum(axis=1, keepdims=True) + 1e-9)), view.probed & ~view.pending
 
         def summed(values: NDArray, exponent: int) -> NDArray:

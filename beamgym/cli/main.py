@@ -41,6 +41,8 @@ def main(arguments: list[str] | None = None) -> int:
         click.echo("Interrupted.", err=True)
         return 130
     except SystemExit as error:  # a user's code must not end the command as if it had succeeded
+        if isinstance(error.__context__, BrokenPipeError):  # as under `| head`
+            raise
         place = traceback.extract_tb(error.__traceback__)[-1]
         click.echo(f"Error: {place.filename}, line {place.lineno}, exits before the work is done", err=True)
         return 2

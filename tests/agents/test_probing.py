@@ -88,3 +88,10 @@ def test_novelty_is_the_share_of_users_who_are_unlike_the_survey():
     assert novelty(train_db, val_db, rng) < 0.05
     val_db[:250] += 10
     assert novelty(train_db, val_db, rng) == pytest.approx(0.5, abs=0.05)
+
+
+def test_matching_takes_off_the_noise_of_the_game_that_it_is_told():
+    ideal = {"probes": [8, 4], "snr_db": -20, "noise_db": 0, "step_db": 0, "episodes": 50}
+    under_noise = beamgym.fit("hierarchical", "cell", probes=[8, 4])
+    gaps_db = [beamgym.evaluate(agent, "cell", **ideal).mean_gap_db for agent in (under_noise, "hierarchical")]
+    assert gaps_db[0] == gaps_db[1]
