@@ -41,9 +41,9 @@ def main(arguments: list[str] | None = None) -> int:
         click.echo("Interrupted.", err=True)
         return 130
     except SystemExit as error:  # a user's code must not end the command as if it had succeeded
-        if isinstance(error.__context__, BrokenPipeError):  # as under `| head`
-            raise
         place = traceback.extract_tb(error.__traceback__)[-1]
+        if place.filename == click.core.__file__:  # the output was closed, as by `| head`
+            raise
         click.echo(f"Error: {place.filename}, line {place.lineno}, exits before the work is done", err=True)
         return 2
     except (click.ClickException, ValueError, OSError) as error:
