@@ -145,6 +145,31 @@ def learners() -> None:
         show_growth(f"fit {name}; users", lambda n: learner.fit_channels(shuffled[:n]), 10_250)
 
 
+def moves() -> None:
+    """Probe-only beams, covariances, the agents that bring probes, and online play."""
+    from beamgym.radio.probes import random_probes
+
+    show_growth(
+        "gym.make; probe-only beams", lambda n: gym.make("beamgym/DMIMO-v0", probing_beams=random_probes(10, 32, n)), 32
+    )
+    show_growth("task.covariances; users", lambda n: beamgym.Task("dmimo", survey_size=n).covariances(), 1100)
+    for name in ("hierarchical", "compressive", "learned-probes"):
+        agent = agents.make(name)
+        show_growth(f"fit {name}; users", lambda n: beamgym.fit(agent, "dmimo", survey_size=n, probes=[4, 2]), 1100, 1)
+        env: Any = gym.make("beamgym/DMIMO-v0", probes=[4, 2], probing_beams=agent.probing_codebook)
+        deciding_s = []
+        for episode in range(200):
+            obs, _ = env.reset(seed=episode)
+            agent.reset([episode], env.game)
+            for _ in range(5):
+                started = time.perf_counter()
+                action = agent.act(obs[None])[0]
+                deciding_s.append(time.perf_counter() - started)
+                obs, *_ = env.step(action)
+        show(f"{name}: one user's second round", float(np.median(deciding_s[4::5])) * 1e3, "ms")
+    show_growth("bayes online; episodes", lambda n: beamgym.evaluate("bayes", online=True, episodes=n), 200, 1)
+
+
 class ScikitLearnForest:
     """`rf`'s forest with scikit-learn's 320-output trees: the same size, masks, filler and number of features tried."""
 
@@ -296,7 +321,7 @@ def write_deepmimo(folder: Path, transmitters: int, users: int, paths: int) -> N
             scipy.io.savemat(folder / f"{key}_t{transmitter:03}_tx000_r000.mat", {key: matrix.astype(np.float32)})
 
 
-SECTIONS = {section.__name__: section for section in (stepping, commands, learners, forests, autograd, readers)}
+SECTIONS = {section.__name__: section for section in (stepping, commands, learners, moves, forests, autograd, readers)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
