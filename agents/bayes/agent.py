@@ -52,8 +52,6 @@ class Bayes(RankingAgent):
     silence_db: float | None = field(init=False, repr=False, default=None)  # the survey's; by default the floor
     opening: NDArray | None = field(init=False, repr=False, default=None)  # beams that are probed for what they tell
 
-    _expected = None  # tracking: (episodes, components), once a slot has been seen
-
     @property
     def one_shot(self) -> bool:  # type: ignore[override]
         return not self.fitted or not self.prior.moves
@@ -215,6 +213,11 @@ class Bayes(RankingAgent):
     @cached_property
     def _rounds(self) -> list[NDArray]:
         return []
+
+    @cached_property
+    def _expected(self) -> NDArray | None:
+        """When tracking, the (episodes, components) that the last slot leads it to expect."""
+        return None
 
     @cached_property
     def _past(self) -> list[NDArray]:
