@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from beamgym.scenarios.table import SweepTable
 
-SEARCHERS = ("random", "rf", "mf", "cgan", "knn", "coarse-to-fine", "bayes", "fixed")
+SEARCHERS = ("random", "rf", "mf", "cgan", "knn", "lookup", "coarse-to-fine", "bayes", "fixed")
 
 
 class Scenario(Protocol):
