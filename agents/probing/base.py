@@ -50,8 +50,11 @@ class ProbingAgent(RankingAgent):
         first = np.tile(self.set_b[made : made + count], (len(view.left), 1))
         if first.shape[1] == count:
             return first
-        probed = view.probed[:, : self.layout.serving_beams]
-        return np.hstack([first, top_unprobed(self.scores(view), probed, count - first.shape[1])])
+        return np.hstack([first, self.confirming(view, count - first.shape[1])])
+
+    def confirming(self, view: View, count: int) -> NDArray:
+        """The serving beams to probe next, as (episodes, count)."""
+        return top_unprobed(self.scores(view), view.probed[:, : self.layout.serving_beams], count)
 
     def estimate_db(self, view: View) -> NDArray:
         """The scores; or, once there are any, the confirming reports, with the scores as far as they still count."""

@@ -16,15 +16,17 @@ from beamgym.radio.panel import steering
 from beamgym.task import Task
 
 _OFFSETS = np.array([-1 / 3, 0, 1 / 3])  # of the paths tried around each serving beam, in beamwidths
+_MISFIT, _SHARPNESS = 0.02, 4  # a path's odds fall as (what it leaves unexplained + the first) ** −(the second)
 _CAUTION = 0.01  # against explaining a strong report by a null, in the gains of one element
 
 
 @dataclass(eq=False)
 class MatchedSearch(ProbingAgent):
-    """A beam's score is the share of the amplitudes heard that one path in its direction explains."""
+    """Weighs each direction by how much of the amplitudes heard one path there explains, and probes the likeliest."""
 
     serving: NDArray = field(init=False, repr=False)  # (beams, antennas), of each AP
     paths: NDArray = field(init=False, repr=False)  # (beams · offsets, antennas): the array's response to each
+    prior: NDArray = field(init=False, repr=False)  # the odds of each path
     silence_db: float = field(init=False, repr=False)
 
     def design(self, task: Task, count: int) -> NDArray:
@@ -36,6 +38,8 @@ class MatchedSearch(ProbingAgent):
         v, u = probes.cosines_of(self.serving, task.panel)
         around_u = (u[:, None] + _OFFSETS * 2 / max(task.panel[1], len(np.unique(u.round(4))))).ravel()
         self.paths = steering(np.repeat(v, len(_OFFSETS)), around_u, task.panel) * self.serving.shape[1] ** 0.5
+        # Users stand on the ground, so most are seen near the horizon.
+        self.prior = np.repeat(1 / (abs(v) + 0.1), len(_OFFSETS)).astype(np.float32)
         self.silence_db = task.silence_db
         vars(self).pop("_amplitudes", None)
 
@@ -44,12 +48,36 @@ class MatchedSearch(ProbingAgent):
         count, aps, antennas = self.probing_codebook.shape
         checks.stored_array("serving", self.serving, ((beams - count) // aps, antennas), "c")
         checks.stored_array("paths", self.paths, (len(self.serving) * len(_OFFSETS), antennas), "c")
+        checks.stored_array("prior", self.prior, (len(self.paths),))
 
     def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
         super().reset(keys, game)
         self._silence_db = game.silence_db if game else self.silence_db
 
     def scores(self, view: View) -> NDArray:
+        return self._served(self._odds(view))
+
+    def confirming(self, view: View, count: int) -> NDArray:
+        """Each beam serves the likeliest paths that those before it would miss."""
+        odds, probed = self._odds(view), view.probed[:, : self.layout.serving_beams].copy()
+        episodes, chosen = np.arange(len(odds)), []
+        for _ in range(count):
+            chosen.append(top_unprobed(self._served(odds), probed, 1)[:, 0])
+            ap, beam = np.divmod(chosen[-1], len(self.serving))
+            odds[episodes, ap] *= 1 - self._shares[beam]
+            probed[episodes, chosen[-1]] = True
+        return np.column_stack(chosen)
+
+    def _served(self, odds: NDArray) -> NDArray:
+        return (odds.reshape(-1, len(self.paths)) @ self._shares.T).reshape(len(odds), -1)
+
+    @property
+    def _shares(self) -> NDArray:
+        """(beams, paths): each beam's gain, as a share of the best beam's."""
+        return (self._amplitudes[0] / self._amplitudes[0].max(axis=0)) ** 2
+
+    def _odds(self, view: View) -> NDArray:
+        """(episodes, APs, paths): how likely each is to be the user's main path."""
         (narrow, own), serving_beams = self._amplitudes, self.layout.serving_beams
         power = np.nan_to_num(10 ** ((view.reports_db - getattr(self, "_silence_db", self.silence_db)) / 10) - 1).clip(
             0
@@ -62,7 +90,9 @@ class MatchedSearch(ProbingAgent):
             return of_own_ap.reshape(len(values), -1) + values[:, serving_beams:] @ own**exponent
 
         explained = summed(heard, 1) ** 2 / (summed(measured.astype(np.float32), 2) + _CAUTION)
-        return explained.reshape(len(heard), serving_beams, -1).max(axis=2)
+        misfit = 1 + _MISFIT - explained
+        odds = (misfit.min(axis=1, keepdims=True) / misfit) ** _SHARPNESS
+        return odds.reshape(len(heard), -1, len(self.paths)) * self.prior
 
     @cached_property
     def _amplitudes(self) -> tuple[NDArray, NDArray]:
@@ -116,7 +146,7 @@ class Hierarchical(MatchedSearch):
     def design(self, task: Task, count: int) -> NDArray:
         serving, aps = np.asarray(task.codebook), task.aps
         if set(task.rounds) == {1}:  # the same number for each AP, if that leaves enough
-            count = max(count // aps, 1) * aps if aps <= task.probes - 2 else count
+            count = max(count // aps, 1) * aps if aps <= task.probes - 4 else count
         self.wide = min(count, task.serving_beams)
         wide = np.zeros((self.wide, aps, serving.shape[1]), np.complex64)
         if self.wide < aps:
@@ -126,7 +156,7 @@ class Hierarchical(MatchedSearch):
             for ap, own in enumerate(np.array_split(np.arange(self.wide), aps)):
                 wide[own, ap] = probes.wide_beams(serving, task.panel, len(own))
         rounds_left = np.count_nonzero(np.cumsum(task.rounds) > self.wide)
-        if rounds_left < 2 or task.serving_beams <= 16 * self.wide:
+        if rounds_left < 2 or task.probes < self.wide + 4 or task.serving_beams <= 16 * self.wide:
             return wide
         return np.vstack([wide, probes.wide_probes(serving, aps, task.panel)])
 
