@@ -37,7 +37,7 @@ class DMIMO(Deployment):
     )
 
     level_unit: ClassVar = "dBm"
-    lineup: ClassVar = ((SEARCHERS, (16, 16)), (("learned-probes",), (4, 2)), (("bayes",), 8))  # quick ones last
+    lineup: ClassVar = ((("learned-probes",), (4, 2)), (SEARCHERS, (16, 16)), (("bayes",), 8))  # quick ones last
 
     def table(self, split_seed: int) -> SweepTable:
         site, layout = self.placed()
