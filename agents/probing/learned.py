@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from beamgym import checks
 from beamgym.agents.networks import Network, seeded_torch
@@ -49,7 +50,8 @@ class LearnedProbes(ProbingAgent):
 
         links = task.covariances(size=max(_MAX_LAGS // (2 * task.aps * math.prod(task.panel)), 1))
         self.report_error_db = math.hypot(task.noise_db, task.rules.bias_db, task.step_db / 12**0.5)
-        with seeded_torch(task.seed, self.device):
+        # NumPy's idle threads would spin against torch's.
+        with seeded_torch(task.seed, self.device), threadpool_limits(1, "blas"):
             self.probing_codebook, self.ranker, self.centre_db = train(self, task, links, count)
 
     def check(self, beams: int) -> None:
