@@ -366,7 +366,7 @@ def test_a_row_that_one_ap_does_not_hear_keeps_its_place():
         ("a.h5", lambda path: h5py.File(path, "w").create_dataset("a", (2**26, 8, 8), "f4"), {}, "limit is 2³¹"),
         ("a.h5", lambda path: h5py.File(path, "w").create_dataset("a", (2**40, 64), "f4"), {}, "limit is 2³¹"),
     ],
-    ids=lambda value: "" if len(str(value)) > 50 else str(value),
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
 def test_what_cannot_be_read_is_refused_briefly(name, content, options, message):
     with pytest.raises(ValueError, match=message) as caught:
