@@ -45,7 +45,7 @@ def test_the_main_job_covers_both_scenarios(capsys):
         assert {"share", "mean_gap_db", "rate_bps_hz"} <= set(row["groups"][row["worst_group"]])
     output = capsys.readouterr()
     assert "worst region" in output.out
-    assert "[17/17]" in output.err
+    assert "[18/18]" in output.err
 
 
 def test_a_grid_of_saved_and_own_agents(capsys):
