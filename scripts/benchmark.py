@@ -119,6 +119,20 @@ def commands() -> None:
         )
 
 
+def decision_ms(agent: Any, env: Any, probe: int, episodes: int) -> float:
+    """The median time that one user's choice of this probe takes, counting probes from 1."""
+    deciding_s = []
+    for episode in range(episodes):
+        obs, _ = env.reset(seed=episode)
+        agent.reset([episode], env.game)
+        for _ in range(probe):
+            started = time.perf_counter()
+            action = agent.act(obs[None])[0]
+            deciding_s.append(time.perf_counter() - started)
+            obs, *_ = env.step(action)
+    return float(np.median(deciding_s[probe - 1 :: probe])) * 1e3
+
+
 def learners() -> None:
     """Fits at the usual survey and a tenth of it, and decisions for one user."""
     env = gym.make("beamgym/DMIMO-v0", probes=8)
@@ -129,16 +143,7 @@ def learners() -> None:
             lambda n: beamgym.fit(agent, "dmimo", survey_size=n, probes=[16, 16]),
             1100,
         )
-        deciding_s = []
-        for episode in range(20):
-            obs, _ = env.reset(seed=episode)
-            agent.reset([episode])
-            for _ in range(8):
-                started = time.perf_counter()
-                action = agent.act(obs[None])[0]
-                deciding_s.append(time.perf_counter() - started)
-                obs, *_ = env.step(action)
-        show(f"{name}: one user's 8th decision", float(np.median(deciding_s[7::8])) * 1e3, "ms")
+        show(f"{name}: one user's 8th decision", decision_ms(agent, env, 8, 20), "ms")
     for name in ("nn", "il", "direct"):
         channels = beamgym.Task("cell", users=(1000, 0, 500, 500, 500, 0, 0, 0, 0, 100_000)).train.channels
         learner, shuffled = agents.make(name, beams=16), np.random.default_rng(0).permutation(np.asarray(channels))
@@ -157,16 +162,7 @@ def moves() -> None:
         agent = agents.make(name)
         show_growth(f"fit {name}; users", lambda n: beamgym.fit(agent, "dmimo", survey_size=n, probes=[4, 2]), 1100, 1)
         env: Any = gym.make("beamgym/DMIMO-v0", probes=[4, 2], probing_beams=agent.probing_codebook)
-        deciding_s = []
-        for episode in range(200):
-            obs, _ = env.reset(seed=episode)
-            agent.reset([episode], env.game)
-            for _ in range(5):
-                started = time.perf_counter()
-                action = agent.act(obs[None])[0]
-                deciding_s.append(time.perf_counter() - started)
-                obs, *_ = env.step(action)
-        show(f"{name}: one user's second round", float(np.median(deciding_s[4::5])) * 1e3, "ms")
+        show(f"{name}: one user's second round", decision_ms(agent, env, 5, 200), "ms")
     show_growth("bayes online; episodes", lambda n: beamgym.evaluate("bayes", online=True, episodes=n), 200, 1)
 
 
