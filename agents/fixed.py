@@ -146,6 +146,8 @@ class FixedSet(RankingAgent):
         import torch
         from torch.nn.functional import cross_entropy, smooth_l1_loss
 
+        from beamgym.agents.adam import Adam, rise_and_fall
+
         rng = np.random.default_rng(task.seed)
         measured_db = task.train.sweeps_db[:, set_b]
         self.set_b, self.ranks_by_level = set_b, True
@@ -167,9 +169,8 @@ class FixedSet(RankingAgent):
             if self._fine_tunes:
                 self.classifier.copy_to(network)
             rate = _FINE_TUNING_RATE if self._fine_tunes else _RATE
-            optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
+            optimiser = Adam(network.parameters(), weight_decay=0.05)
             for step in range(steps):
-                optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 100, 1 - step / steps)
                 rows = rng.integers(len(labels), size=_BATCH)
                 # Fresh errors on each pass stop the network from memorising the survey's.
                 reports_db = self._reported(
@@ -180,9 +181,8 @@ class FixedSet(RankingAgent):
                 true_lead = (predicted_db - reports_db[:, 0].max(axis=1)) / self.spread_db
                 beam_loss = cross_entropy(logits, tensor(labels[rows]))
                 level_loss = smooth_l1_loss(lead[:, 0], tensor(true_lead), beta=_LABEL_SOFTNESS)
-                optimiser.zero_grad()
                 (beam_loss + _LEVEL_WEIGHT * level_loss).backward()
-                optimiser.step()
+                optimiser.step(rate * rise_and_fall(step, steps))
         self.classifier = Network.of(network)
 
     def _reported(self, task: Task, levels_db: NDArray, rng: np.random.Generator, jitter_db: float) -> NDArray:

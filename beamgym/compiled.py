@@ -5,6 +5,7 @@ by their own names (`from keys import USER`, not `keys.USER`), so that its cache
 """
 
 import functools
+import os
 import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from numba.extending import is_jitted
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
+_THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -26,7 +28,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     # goes into that name.
     imported = [_stamp(value, function.__module__) for value in function.__globals__.values()]
     function.__qualname__ += f"_{zlib.crc32(''.join(imported).encode()):x}"
-    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     if is_jitted(compiled):  # not under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):  # no folder is writable: compile in each process
             compiled.enable_caching()
@@ -59,15 +61,34 @@ def record(*fields: tuple[str, str]) -> np.dtype:
 
 
 def threaded(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
-    """`work` on each item, on as many threads as numba may use (`NUMBA_NUM_THREADS`)."""
+    """`work` on each item, on as many threads as numba may use (`NUMBA_NUM_THREADS`). This thread is one of them."""
     items = list(items)
-    if len(items) == 1:
-        return [work(items[0])]
-    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    if min(_THREADS, len(items)) <= 1:
+        return [work(item) for item in items]
+    outputs: list[Any] = [None] * len(items)
+    waiting = enumerate(items)
+
+    def take_turns() -> None:
+        try:
+            for index, item in waiting:
+                outputs[index] = work(item)
+        finally:
+            items.clear()  # after an error, the other threads stop too
+
+    helpers = [_pool(os.getpid()).submit(take_turns) for _ in range(min(_THREADS, len(items)) - 1)]
     try:
-        return list(pool.map(work, items))
+        take_turns()
     finally:
-        pool.shutdown(cancel_futures=True)
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return outputs
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked child has none of its parent's threads, so each process has its own."""
+    return ThreadPoolExecutor(_THREADS - 1)
 
 
 def chunks(count: int, size: int) -> list[slice]:

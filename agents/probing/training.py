@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from beamgym.agents.adam import Adam, rise_and_fall
 from beamgym.agents.networks import Network, layers
 from beamgym.agents.novelty import novelty
 from beamgym.agents.probing.features import feature_count, features
@@ -57,8 +58,7 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
     rng, device = np.random.default_rng(task.seed), agent.device
     probes = Probes(count, task, agent.joint, agent.bits).to(device)
     ranker = layers([feature_count(count), _HIDDEN, _HIDDEN, task.serving_beams]).to(device)
-    groups: list[dict] = [{"params": ranker.parameters()}, {"params": probes.parameters(), "weight_decay": 0}]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+    of_ranker, of_probes = Adam(ranker.parameters(), 0.01, beta2=0.99), Adam(probes.parameters(), beta2=0.99)
     noise_power = 10 ** (task.silence_db / 10)
     centre_db = 10 * math.log10(np.median(links.powers(probes(True).detach().cpu().numpy())) + noise_power)
     scale = 10 ** (-centre_db / 10)  # powers near 1 keep their gradients well within float32
@@ -66,8 +66,6 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
     batches = _batches(links, task, scale, agent.augmentation, rng)
     for step, (batch, labels) in zip(range(agent.steps), batches, strict=False):
         done = step / agent.steps
-        for group, rate in zip(optimiser.param_groups, (_RATE, _PROBE_RATE), strict=True):
-            group["lr"] = rate * min((step + 1) / 100, 1 - done)
         with torch.set_grad_enabled(agent.learn_probes and done < _PROBES_FIXED_AFTER):
             powers = _powers(batch, probes(done > _PROBES_FIXED_AFTER / 2))
         # The reports are the game's own, and their gradient is that of their mean.
@@ -76,10 +74,9 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
         mean_db = 10 * (powers + noise_power * scale).log10()
         levels_db = reports_db.nan_to_num() + (mean_db - mean_db.detach())
         logits = ranker(features(levels_db, reports_db.isfinite().float(), torch))
-        loss = _loss(logits, torch.from_numpy(labels).to(device), tries)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
+        _loss(logits, torch.from_numpy(labels).to(device), tries).backward()
+        of_ranker.step(_RATE * rise_and_fall(step, agent.steps))
+        of_probes.step(_PROBE_RATE * rise_and_fall(step, agent.steps))
     return probes(True).detach().cpu().numpy(), Network.of(ranker), centre_db
 
 

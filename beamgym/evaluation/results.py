@@ -5,16 +5,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any, Self
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Self
 
 from beamgym import checks
 from beamgym.evaluation import pooling
 from beamgym.report import folder as stored
-from beamgym.report import intervals, tables
+from beamgym.report import intervals
 from beamgym.report.scores import REFERENCES, Scores
 from beamgym.storage import FilePath
+
+if TYPE_CHECKING:  # a grid's workers seldom need pandas, which takes 40 MB in each
+    import pandas as pd
 
 _PAIRED = ("scenario", "seed", "agent", "schedule", "fitted_with")
 
@@ -62,8 +63,10 @@ class Result(Scores):
     references: list["Result"] = field(default_factory=list)
 
     @cached_property
-    def episodes(self) -> pd.DataFrame:
+    def episodes(self) -> "pd.DataFrame":
         """A row for each episode, or each slot of one. A mean over them needs their `weight`."""
+        import pandas as pd
+
         columns: dict[str, Any] = {
             name: list(values) if values.ndim > 1 else values for name, values in self.records.items()
         }
@@ -111,8 +114,10 @@ class Comparison:
         return found[0]
 
     @property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> "pd.DataFrame":
         """Every figure, with a row for each result."""
+        from beamgym.report import tables
+
         return tables.every_figure(self.results)
 
     def pooled(self) -> Self:
@@ -145,7 +150,7 @@ class Comparison:
         checks.known("agent", [baseline], dict.fromkeys(result.agent for result in self))
         return replace(self, baseline=baseline)
 
-    def differences(self, baseline: str) -> pd.DataFrame:
+    def differences(self, baseline: str) -> "pd.DataFrame":
         """Compare each result with a baseline's, episode by episode, with seeds pooled.
 
         Args:
@@ -161,6 +166,8 @@ class Comparison:
             >>> bool(comparison.differences("random").high_db[0] < 0)
             True
         """
+        import pandas as pd
+
         rows = [
             {name: getattr(other, name) for name in _PAIRED}
             | {"runs": len(base.seeds), "baseline": baseline}
@@ -213,10 +220,14 @@ class Comparison:
         write_report(folder, self.results, self.pooled().sections(), summary)
 
     def __repr__(self) -> str:
+        from beamgym.report import tables
+
         sections = (tables.as_text(*each, self.baseline) for each in self.pooled().sections().items())
         return "\n\n".join([*sections, *self.failures.values()])
 
     def _repr_html_(self) -> str:
+        from beamgym.report import tables
+
         sections = (tables.as_html(*each, self.baseline) for each in self.pooled().sections().items())
         return "".join([*sections, *map(tables.as_paragraph, self.failures.values())])
 

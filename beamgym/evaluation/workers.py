@@ -1,6 +1,7 @@
 """Carries out calls in this process, in several, or on a Dask cluster."""
 
 import ctypes
+import gc
 import os
 import threading
 import time
@@ -30,7 +31,7 @@ def carried_out(calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str 
             threads = str(max(cpu_count() // jobs, 1))
             limits = {name: os.environ.get(name, threads) for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")}
             executor = ProcessPoolExecutor(
-                min(jobs, len(calls)), initializer=_end_with_parent, initargs=(os.getpid(),), env=limits
+                min(jobs, len(calls)), initializer=_start_worker, initargs=(os.getpid(),), env=limits
             )
             stack.callback(executor.shutdown, kill_workers=True)
         else:
@@ -70,6 +71,11 @@ def return_memory() -> None:
     """glibc keeps what earlier runs freed, about 100 MB a process."""
     with suppress(AttributeError, OSError, TypeError):  # other C libraries lack this
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def _start_worker(parent: int) -> None:
+    gc.set_threshold(50_000)  # importing and compiling make many objects that last, which it would search over and over
+    _end_with_parent(parent)
 
 
 def _end_with_parent(parent: int) -> None:
