@@ -195,7 +195,7 @@ class BlindFirstAgent(RoundAgent):
         return self.directed(view, count)
 
 
-def leading_probes(rounds: tuple[int, ...], share: float) -> int:
+def leading_probes(rounds: tuple[int, ...], share: float = 0.67) -> int:
     """As many whole rounds as fit in this share of the probes, and at least one."""
     ends = np.cumsum(rounds)
     return int(ends[ends <= share * ends[-1]].max(initial=rounds[0]))
@@ -216,6 +216,13 @@ def mean_score_db(envs: Any, act: Callable[[NDArray], NDArray], seed: int) -> fl
 
 def heard_db(view: View) -> NDArray:
     return np.where(np.isnan(view.reports_db), -np.inf, view.reports_db)
+
+
+def last_slot_db(view: View, otherwise: float) -> NDArray | None:
+    """When tracking, the last slot's reports, which all show only once the next has begun. None at a route's start."""
+    if view.age is None or view.last_db is None or np.isinf(view.age).all():
+        return None
+    return np.where(view.age == 1, view.last_db, otherwise)
 
 
 def top_unprobed(scores: NDArray, probed: NDArray, count: int) -> NDArray:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.agents.base import RankingAgent, at_most, heard_db, leading_probes, top_unprobed
+from beamgym.agents.base import RankingAgent, at_most, heard_db, last_slot_db, leading_probes, top_unprobed
 from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.informative import informative_set
 from beamgym.agents.networks import Network, layers, seeded_torch
@@ -16,7 +16,6 @@ from beamgym.options import option
 from beamgym.task import Survey, Task
 
 _HIDDEN, _BATCH, _RATE = 256, 256, 6e-3
-_SET_B_SHARE = 0.67
 _TRIAL_SHARE = 1 / 6  # of the steps, for each Set B that is tried
 _CLEAR_LEAD = 0.03  # where Set B can serve, the covering one is the safest: another must beat it by this share
 _FINE_TUNING_RATE = 1e-3
@@ -84,11 +83,10 @@ class FixedSet(RankingAgent):
         self._train(task, *examples, sets[np.argmin(gaps_db)], self.steps)
 
     def begin(self, view: View) -> None:
-        if view.age is None or view.last_db is None or np.isinf(view.age).all():
+        if (last_db := last_slot_db(view, self.fitted_on.floor_db)) is None:
             self._earlier_db: list[NDArray] = []
-        else:  # only now do all of the last slot's reports show
-            last_db = np.where(view.age == 1, view.last_db, self.fitted_on.floor_db)[:, self.set_b]
-            self._earlier_db = [last_db, *self._earlier_db][: self.slots - 1]
+        else:
+            self._earlier_db = [last_db[:, self.set_b], *self._earlier_db][: self.slots - 1]
 
     def plan(self, view: View, count: int) -> NDArray:
         scores = self._scores(view)
@@ -117,8 +115,8 @@ class FixedSet(RankingAgent):
         return read, survey.sweeps_db[read[:, 0] + task.horizon, : task.serving_beams]
 
     def _candidates(self, task: Task, sweeps_db: NDArray) -> list[NDArray]:
-        share = 1 if task.horizon else _SET_B_SHARE  # a probe now cannot confirm a beam for later
-        size, serving = min(leading_probes(task.rounds, share), task.beams), task.serving_beams
+        size = task.probes if task.horizon else leading_probes(task.rounds)  # a probe now cannot confirm one for later
+        size, serving = min(size, task.beams), task.serving_beams
         if self._fine_tunes:
             if not self.ranks_by_level or (self.read_beams, self.layout.serving_beams) != (task.beams, serving):
                 raise ValueError("warm_start needs a fit on as many beams, by version 0.2 or later: fit a new agent")

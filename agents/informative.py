@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym.agents.linear import nearest
 from beamgym.compiled import fast_kernel
 
 _JUDGES, _USERS, _NEIGHBOURS = 1000, 4000, 64
@@ -71,10 +72,8 @@ def informative_set(
 def _nearest(heard: NDArray) -> NDArray:
     """For each judge, the other users who hear most alike."""
     shape = heard - heard.sum(axis=1, keepdims=True) / max(heard.shape[1], 1) * (1 - (1 - _PATH_LOSS_SHARE) ** 0.5)
-    distances = np.square(shape).sum(axis=1) - 2 * shape[:_JUDGES] @ shape.T
-    np.fill_diagonal(distances, np.inf)
-    count = min(_NEIGHBOURS, len(heard) - 1)
-    return distances.argpartition(count, axis=1)[:, :count]
+    judges = shape[:_JUDGES]
+    return nearest(judges, shape, min(_NEIGHBOURS, len(heard) - 1), own=np.arange(len(judges)))
 
 
 @fast_kernel

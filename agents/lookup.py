@@ -1,5 +1,6 @@
 """The plain fingerprint search."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -72,7 +73,7 @@ class Lookup(RankingAgent):
     def _mean_db(self, reports_db: NDArray) -> NDArray:
         return np.array([weights @ self.sweeps_db[rows] for rows, weights in self._lookalikes(reports_db)])
 
-    def _lookalikes(self, reports_db: NDArray) -> list[tuple[NDArray, NDArray]]:
+    def _lookalikes(self, reports_db: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
         """For each user, the surveyed users who heard most alike, and their weights."""
         columns = np.flatnonzero(~np.isnan(reports_db).all(axis=0))
         by_beam_db, count = self.sweeps_db.T[columns], min(_LOOKALIKES, len(self.sweeps_db))
@@ -84,7 +85,7 @@ class Lookup(RankingAgent):
             weights = np.exp(np.maximum((distances.min() - distances[rows]).astype(float) / self.tolerance_db**2, -50))
             return rows, weights / weights.sum()
 
-        return [find(own_db) for own_db in reports_db[:, columns]]
+        return map(find, reports_db[:, columns])
 
 
 @fast_kernel

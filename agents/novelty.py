@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.agents.base import at_most
-from beamgym.agents.linear import principal_axes
+from beamgym.agents.linear import nearest, principal_axes
 
 _AXES, _ASKED, _USUAL_SHARE = 32, 500, 0.1
 
@@ -17,10 +17,10 @@ def novelty(train_db: NDArray, val_db: NDArray, rng: np.random.Generator) -> flo
     axes = principal_axes(train_db - mean_db, _AXES, rng)
     known = (train_db - mean_db) @ axes.T
 
-    def nearest(asked: NDArray, skipped: int) -> NDArray:
-        distances = np.square(known).sum(axis=1) - 2 * asked @ known.T + np.square(asked).sum(axis=1, keepdims=True)
-        return np.partition(distances, skipped, axis=1)[:, skipped]
+    def from_nearest(asked: NDArray, own: NDArray | None = None) -> NDArray:
+        return np.square(asked - known[nearest(asked, known, 1, own)[:, 0]]).sum(axis=1)
 
-    unusual = np.quantile(nearest(at_most(known, _ASKED, rng), 1), 1 - _USUAL_SHARE)
-    share = np.mean(nearest((at_most(val_db, _ASKED, rng) - mean_db) @ axes.T, 0) > unusual)
+    some = at_most(np.arange(len(known)), _ASKED, rng)
+    unusual = np.quantile(from_nearest(known[some], some), 1 - _USUAL_SHARE)
+    share = np.mean(from_nearest((at_most(val_db, _ASKED, rng) - mean_db) @ axes.T) > unusual)
     return float(max(share - _USUAL_SHARE, 0) / (1 - _USUAL_SHARE))

@@ -19,7 +19,7 @@ from numba.extending import is_jitted
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
-_THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -28,7 +28,8 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     # goes into that name.
     imported = [_stamp(value, function.__module__) for value in function.__globals__.values()]
     function.__qualname__ += f"_{zlib.crc32(''.join(imported).encode()):x}"
-    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(function, **options)
     if is_jitted(compiled):  # not under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):  # no folder is writable: compile in each process
             compiled.enable_caching()
@@ -54,6 +55,10 @@ def inlined(function: Callable[..., Any]) -> Any:
     return lean_kernel(function, forceinline=True)
 
 
+def fast_inlined(function: Callable[..., Any]) -> Any:
+    return fast_kernel(function, _nrt=False, forceinline=True)
+
+
 @functools.cache  # numba recognises a dtype quickly only if it is the same object
 def record(*fields: tuple[str, str]) -> np.dtype:
     """The dtype of a record with these names and types, whose fields kernels read as attributes."""
@@ -63,7 +68,7 @@ def record(*fields: tuple[str, str]) -> np.dtype:
 def threaded(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
     """`work` on each item, on as many threads as numba may use (`NUMBA_NUM_THREADS`). This thread is one of them."""
     items = list(items)
-    if min(_THREADS, len(items)) <= 1:
+    if min(THREADS, len(items)) <= 1:
         return [work(item) for item in items]
     outputs: list[Any] = [None] * len(items)
     waiting = enumerate(items)
@@ -75,7 +80,7 @@ def threaded(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Outp
         finally:
             items.clear()  # after an error, the other threads stop too
 
-    helpers = [_pool(os.getpid()).submit(take_turns) for _ in range(min(_THREADS, len(items)) - 1)]
+    helpers = [_pool(os.getpid()).submit(take_turns) for _ in range(min(THREADS, len(items)) - 1)]
     try:
         take_turns()
     finally:
@@ -88,7 +93,7 @@ def threaded(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Outp
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """A forked child has none of its parent's threads, so each process has its own."""
-    return ThreadPoolExecutor(_THREADS - 1)
+    return ThreadPoolExecutor(THREADS - 1)
 
 
 def chunks(count: int, size: int) -> list[slice]:

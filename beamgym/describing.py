@@ -46,12 +46,15 @@ def digest(*values: Any) -> str:
     return hasher.hexdigest()[:32]
 
 
+def typed(value: Any) -> str:
+    """An option's value as the command line takes it."""
+    value = describe(value)
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
 def assignments(options: Mapping[str, Any]) -> list[str]:
-    """Each option as NAME=VALUE, as the command line takes it."""
-    return [
-        f"{name}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'), ensure_ascii=False)}"
-        for name, value in zip(options, map(describe, options.values()), strict=True)
-    ]
+    """Each option as NAME=VALUE."""
+    return [f"{name}={typed(value)}" for name, value in options.items()]
 
 
 def printable(text: object) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.agents.base import STOP, RankingAgent, at_most
+from beamgym.agents.base import STOP, RankingAgent, at_most, last_slot_db
 from beamgym.agents.bayes import model
 from beamgym.agents.bayes.columns import NO_BEAM, Columns, grouped_beams, independent_aps
 from beamgym.agents.bayes.geometry import imagined_levels
@@ -122,10 +122,10 @@ class Bayes(RankingAgent):
 
     def begin(self, view: View) -> None:
         self._repeats, self._rounds = np.zeros((len(view.probed), len(self._columns.beams)), np.int32), []
-        if view.age is None or view.last_db is None or np.isinf(view.age).all():
+        if (last_db := last_slot_db(view, np.nan)) is None:
             self._expected, self._past = None, []
-        else:  # only now do all of the last slot's reports show
-            levels = self._columns.arranged(self._hearing.levels(np.where(view.age == 1, view.last_db, np.nan)))
+        else:
+            levels = self._columns.arranged(self._hearing.levels(last_db))
             posteriors, _ = model.weigh(self._model[0], levels, self._at_start)
             self._past = [posteriors, *self._past][: max(LOOKS_BACK)] if self.prior.trails else []
             self._expected = np.ascontiguousarray((1 - _JUMP) * (posteriors @ self._moves) + _JUMP * self._model[1])

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.agents.linear import principal_axes
+from beamgym.agents.linear import ROWS_AT_ONCE, distances, nearest, principal_axes, smallest
+from beamgym.compiled import chunks
 
 RANK, SHARED_RANK = 4, 16
 _FEATURES = 64
@@ -41,22 +42,23 @@ def cluster(
     with threadpool_limits(1):  # threads would add up in a different order each time
         start = kmeans_plusplus(features, count, random_state=int(rng.integers(2**31)), n_local_trials=2)[0]
         centres = KMeans(count, init=start, max_iter=10).fit(features).cluster_centers_
-    labels = np.concatenate([_distances(part, centres).argmin(axis=1) for part in _parts(features)])
-    occupied, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    occupied, labels, sizes = np.unique(nearest(features, centres, 1)[:, 0], return_inverse=True, return_counts=True)
     centres = centres[occupied]
-    nearest = np.vstack([_smallest(_distances(part, centres), 4) for part in _parts(features)])
+    to_sweeps = (row for part in chunks(len(centres), ROWS_AT_ONCE) for row in distances(centres[part], features))
     fits = []
-    for label, distances in enumerate(row for part in _parts(centres) for row in _distances(part, features)):
+    for label, away in enumerate(to_sweeps):
         members = rng.permutation(np.flatnonzero(labels == label))
-        distances[members] = np.inf
+        away[members] = np.inf
         members = members[:_MAX_MEMBERS]
-        neighbours = _smallest(distances[None], _NEIGHBOURS)[0]
+        neighbours = smallest(away[None], _NEIGHBOURS)[0]
         weights = np.r_[np.ones(len(members)), np.full(_NEIGHBOURS, _NEIGHBOUR_WEIGHT / _NEIGHBOURS)]
         fits.append(
             _component(latent[np.r_[members, neighbours]], (weights / weights.sum()).astype(np.float32), aps, unit_db)
         )
     components, residuals = zip(*fits, strict=True)
-    return Clusters(np.array(components), sizes / len(labels), labels, nearest, np.vstack(residuals))
+    return Clusters(
+        np.array(components), sizes / len(labels), labels, nearest(features, centres, 4), np.vstack(residuals)
+    )
 
 
 def _component(sweeps: NDArray, weights: NDArray, aps: int, unit_db: float) -> tuple[NDArray, NDArray]:
@@ -80,19 +82,3 @@ def shared_axes(residuals: NDArray, aps: int, rng: np.random.Generator) -> NDArr
         axes = principal_axes(block, SHARED_RANK, rng)
         out[: len(axes)] = _SHARED_SHRINK * axes * np.sqrt(np.square(block @ axes.T).mean(axis=0))[:, None]
     return shared / np.maximum(np.linalg.norm(shared, axis=0) / _SHARED_SHRINK, 1)
-
-
-def _parts(rows: NDArray) -> list[NDArray]:
-    return np.array_split(rows, len(rows) // 256 + 1)
-
-
-def _distances(rows: NDArray, others: NDArray) -> NDArray:
-    """Squared, less a constant for each row."""
-    return np.square(others).sum(axis=1) - 2 * rows @ others.T
-
-
-def _smallest(distances: NDArray, count: int) -> NDArray:
-    """Each row's `count` nearest, in order; the last repeats if there are fewer."""
-    some = np.argpartition(distances, min(count, distances.shape[1]) - 1, axis=1)[:, :count]
-    ordered = np.take_along_axis(some, np.take_along_axis(distances, some, axis=1).argsort(axis=1), axis=1)
-    return ordered[:, np.minimum(np.arange(count), ordered.shape[1] - 1)]

@@ -14,12 +14,12 @@ from beamgym.agents.bayes.posterior import (
     Model,
     Weights,
     expect,
-    f32,
     gather,
     take_in,
     weigh,
 )
 from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
+from beamgym.radio.decibels import f32
 
 _NEGLIGIBLE = 1e-3  # a state's probability, given the component
 _MANY_REPORTS = 12  # of one AP; past this a hypothesis costs more, and fewer are still in doubt
@@ -118,14 +118,16 @@ def _condition(
     for h, k in enumerate(picked):
         for state in range(UNKNOWN):
             if odds[h, state] > _NEGLIGIBLE or state == CHANGED:
-                odds[h, state] *= _write(model, model.sweeps, k, state, evidence, ap, guesses, at, work)
+                odds[h, state] *= _write(model, model.sweeps, k, model.states[state], evidence, ap, guesses, at, work)
                 guesses.owners[at], guesses.weights[at] = h, odds[h, state]
                 at += 1
             else:
                 odds[h, state] = 0
     start, before, after = at, 1e-300, 1e-300
     for i, k in enumerate(patterns):
-        weight = pattern_shares[i] * _write(model, model.patterns, k, UNKNOWN, evidence, ap, guesses, at, work)
+        weight = pattern_shares[i] * _write(
+            model, model.patterns, k, model.states[UNKNOWN], evidence, ap, guesses, at, work
+        )
         guesses.owners[at], guesses.weights[at] = len(picked), weight
         at, before, after = at + 1, before + pattern_shares[i], after + weight
     for i in range(start, at):
@@ -140,7 +142,7 @@ def _write(
     model: Model,
     mixture: Mixture,
     k: int,
-    state: int,
+    terms: NDArray,
     evidence: Evidence,
     ap: int,
     guesses: Guesses,
@@ -148,7 +150,7 @@ def _write(
     work: NDArray,
 ) -> float:
     """Write one guess. Returns the likelihood of the reports that were not screened."""
-    terms, mean, variance = model.states[state], guesses.means[at], guesses.variances[at]
+    mean, variance = guesses.means[at], guesses.variances[at]
     expect(mixture, k, terms, ap, mean, variance)
     if evidence.first[ap] == evidence.first[ap + 1]:
         return 1.0

@@ -9,9 +9,10 @@ from beamgym.agents.bayes.columns import Columns
 from beamgym.agents.bayes.hearing import Hearing
 from beamgym.agents.bayes.hypotheses import estimate_each
 from beamgym.agents.bayes.planning import plan_each
-from beamgym.agents.bayes.posterior import Model, f32, weigh_each
+from beamgym.agents.bayes.posterior import Model, weigh_each
 from beamgym.agents.bayes.prior import Prior
 from beamgym.compiled import chunks, threaded
+from beamgym.radio.decibels import f32
 
 # Shift, deviation of the AP's common offset, and extra deviation of each beam, in the prior's units.
 _CHANGED, _BLOCKED, _UNKNOWN = (0.0, 0.6, 0.5), (-2.2, 0.8, 0.6), (0.0, 0.3, 0.1)

@@ -10,8 +10,6 @@ from beamgym.agents.bayes.posterior import Model
 from beamgym.agents.informative import informative_set
 from beamgym.task import Task
 
-_BLIND_SHARE = 0.67
-
 
 def best_opening(
     task: Task, model: Model, beliefs: NDArray, columns: Columns, hypotheses: int, judges: NDArray
@@ -19,7 +17,7 @@ def best_opening(
     """The beams of the first rounds, or None. `judges` are validation sweeps, as the model's levels."""
     has_probe_only, serving = task.beams > task.serving_beams, task.serving_beams
     # Among serving beams alone, reacting to each round's reports is worth more than a longer opening.
-    size = leading_probes(task.rounds, _BLIND_SHARE) if has_probe_only and not task.rules.stop else task.rounds[0]
+    size = leading_probes(task.rounds) if has_probe_only and not task.rules.stop else task.rounds[0]
     is_confirmed = size < task.probes
     if not (is_confirmed or task.serve == "chosen") or size >= serving or (size == 1 and not has_probe_only):
         return None

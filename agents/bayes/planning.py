@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.agents.bayes.hypotheses import Guesses, guess
-from beamgym.agents.bayes.posterior import Model, f32
+from beamgym.agents.bayes.posterior import Model
 from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
+from beamgym.radio.decibels import f32
 
 
 @fast_kernel

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
+from beamgym.radio.decibels import f32
 
-f32 = np.float32
 SHIFT, OFFSET_VAR, EXTRA_VAR = range(3)  # the columns of a state
 AS_SURVEYED, CHANGED, BLOCKED, UNKNOWN = range(4)
 MEAN, SPREAD, FACTORS = range(3)  # the rows of a component
@@ -111,8 +111,8 @@ def weigh(model: Model, evidence: Evidence, belief: NDArray) -> Weights:
     for ap in range(aps):
         if evidence.first[ap] < evidence.first[ap + 1]:
             for state in range(UNKNOWN):
-                _likelihood(model, model.sweeps, evidence, ap, state, cross, work, likelihood[ap, state])
-            _likelihood(model, model.patterns, evidence, ap, UNKNOWN, cross, work, of_pattern)
+                _likelihood(model, model.sweeps, evidence, ap, model.states[state], cross, work, likelihood[ap, state])
+            _likelihood(model, model.patterns, evidence, ap, model.states[UNKNOWN], cross, work, of_pattern)
             likelihood[ap, UNKNOWN, :] = _update(pattern_odds[ap], of_pattern)
             _multiply_in(joint, model.state_odds, likelihood[ap])
     in_any_world, posterior = np.full(size, 1e-290), belief.copy()
@@ -161,13 +161,13 @@ def _likelihood(
     mixture: Mixture,
     evidence: Evidence,
     ap: int,
-    state: int,
+    terms: NDArray,
     cross: NDArray,
     work: NDArray,
     product: NDArray,
 ) -> None:
     """One AP's screening reports in one state, for all components at once: a Cholesky factorisation, row by row."""
-    start, size, terms = evidence.first[ap], len(product), model.states[state]
+    start, size = evidence.first[ap], len(product)
     shift, offset_var, extra_var = terms[SHIFT], terms[OFFSET_VAR], terms[EXTRA_VAR]
     pull, shrink, mean, density = work[0], work[1], work[0, -1], work[1, -1]
     product[:] = 1

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
+from beamgym.agents.imputers.growing import grow_forest
 from beamgym.agents.imputers.masking import Masking, as_rows, require_fitted
-from beamgym.agents.imputers.trees import Coding, Forest, grow_forest
+from beamgym.agents.imputers.trees import Coding, Forest
 from beamgym.compiled import chunks, threaded
 from beamgym.options import Options, option
 

@@ -32,7 +32,7 @@ class ProbingAgent(RankingAgent):
         """How many probes it starts with in this game. Raises `ValueError` if it cannot play it."""
         if task.panel is None or task.codebook is None or len(task.codebook) * task.aps != task.serving_beams:
             raise ValueError("it sends beams of its own, and this scenario has only levels: use fixed or bayes")
-        count = leading_probes(task.rounds, 0.67)
+        count = leading_probes(task.rounds)
         if count == task.probes and task.serve != "chosen":
             raise ValueError('its own probes cannot serve, so it needs a second round, or serve="chosen"')
         return count

@@ -20,7 +20,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @parsing.set_option
 @_seed_option
 @click.option("--survey-size", type=click.IntRange(1), help="The most sweeps that it may learn from.")
-@click.option("--device", help="The torch device of ppo, cgan or fixed, such as cuda.")
+@click.option("--device", help="The torch device of ppo, cgan, fixed or learned-probes, such as cuda.")
 @click.option("--tensorboard", metavar="FOLDER", help="Write ppo's TensorBoard logs here.")
 @click.option("--out", type=_FILE, help="A .npz or .mat file.  [default: AGENT.npz, if there is none yet]")
 def train(

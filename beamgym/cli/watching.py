@@ -14,11 +14,13 @@ from beamgym.cli.parsing import note, progress_bar
 from beamgym.evaluation.grid import Progress, run_grid
 from beamgym.evaluation.results import Comparison, Result
 from beamgym.evaluation.runs import Run
+from beamgym.evaluation.workers import collect_seldom
 
 
 def watched(runs: Sequence[Run], folder: Path, baseline: str | None, **how: Any) -> Comparison:
     if baseline is not None:
         checks.known("baseline", [baseline], dict.fromkeys([*(run.name for run in runs), "exhaustive"]))
+    collect_seldom()
     with progress_bar() as bar:
         return replace(run_grid(runs, folder, progress=Watcher(bar), **how), baseline=baseline)
 

@@ -67,6 +67,11 @@ def one_thread(uses_torch: bool) -> Iterator[None]:
         yield
 
 
+def collect_seldom() -> None:
+    """In a process of our own. Importing and compiling make many lasting objects, which each collection searches."""
+    gc.set_threshold(50_000)
+
+
 def return_memory() -> None:
     """glibc keeps what earlier runs freed, about 100 MB a process."""
     with suppress(AttributeError, OSError, TypeError):  # other C libraries lack this
@@ -74,7 +79,7 @@ def return_memory() -> None:
 
 
 def _start_worker(parent: int) -> None:
-    gc.set_threshold(50_000)  # importing and compiling make many objects that last, which it would search over and over
+    collect_seldom()
     _end_with_parent(parent)
 
 

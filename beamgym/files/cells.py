@@ -58,6 +58,12 @@ def number_or_nan(cell: str) -> float:
         return np.nan
 
 
+def marked_numbers(marks: Sequence[Any]) -> NDArray:
+    """The marks for not heard, as they stand in a float32 table."""
+    with np.errstate(over="ignore"):
+        return np.array([number_or_nan(str(mark)) for mark in marks], np.float32)
+
+
 @dataclass(frozen=True)
 class Sample:
     """A table's first rows that are not empty, as text. `names` is None where there is no header."""

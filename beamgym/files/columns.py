@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.files.sources import DataError, brief, listing, typed
+from beamgym.describing import typed
+from beamgym.files.sources import DataError, brief, listing
 
 _NOT_A_BEAM = re.compile(
     r"(^|[^a-z])(unnamed|labels?|best|top|optimal|target|time|timestamp|date|pos|positions?|locs?|locations?|coords?"

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import kernel
-from beamgym.files.cells import number_or_nan
-from beamgym.files.sources import typed
+from beamgym.describing import typed
+from beamgym.files.cells import marked_numbers
 
 _REACH_DB = 400.0  # no level is this far from the middle ones
 _MOST_DBM = 40.0  # 10 W
@@ -29,8 +29,7 @@ def to_levels_db(
 
     `marks` mean not heard. If the user has `floored` the levels, none is too low. `place` names a row and beam.
     """
-    with np.errstate(over="ignore"):
-        levels = _blank_out(values, np.array([number_or_nan(str(mark)) for mark in marks], np.float32))
+    levels = _blank_out(values, marked_numbers(marks))
     if not levels.heard.any():
         raise ValueError(f"nothing is heard in {option}: every cell is missing")
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym.describing import typed
 from beamgym.files.cells import GLANCE_ROWS, Sample, number_or_nan
 from beamgym.files.columns import families, folded, names_no_beam, naming
-from beamgym.files.sources import DataError, brief, typed
+from beamgym.files.sources import DataError, brief
 
 FEW_BEAMS = 8  # a table of no more beams than this may be a log
 _MOST_COLUMNS = 40

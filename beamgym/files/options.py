@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
+from beamgym.describing import typed
 from beamgym.files import option_checks
-from beamgym.files.cells import BLANKS, number_or_nan
+from beamgym.files.cells import BLANKS, marked_numbers
 from beamgym.files.columns import chosen_columns
 from beamgym.files.positions import are_apart, coordinate_columns
-from beamgym.files.sources import DataError, brief, refusing, typed
+from beamgym.files.sources import DataError, brief, refusing
 from beamgym.files.text import Dialect
 from beamgym.options import Options, option
 
@@ -50,8 +51,7 @@ class FileOptions(Options):
 
     @cached_property
     def missing_numbers(self) -> NDArray:
-        with np.errstate(over="ignore"):
-            return np.array([number_or_nan(str(mark)) for mark in self.missing_marks], np.float32)
+        return marked_numbers(self.missing_marks)
 
     @cached_property
     def dialect(self) -> Dialect:

@@ -2,7 +2,6 @@
 
 import glob
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -130,13 +129,6 @@ def brief(text: object, most: int = 40) -> str:
     """Something from a file, cut to fit in a one-line message."""
     line = " ".join(str(text).split())
     return line if len(line) <= most else line[: most - 1] + "…"
-
-
-def typed(value: Any) -> str:
-    """An option's value as the command line takes it."""
-    return (
-        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=float)
-    )
 
 
 def listing(names: Sequence[str], most: int = 6) -> str:

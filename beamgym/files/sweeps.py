@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks
+from beamgym.describing import typed
 from beamgym.files.arrays import Stored, list_arrays, pick_array, spelled
 from beamgym.files.cells import Sample
 from beamgym.files.columns import families, folded, names_no_beam, naming, unnamed_beams
@@ -16,7 +17,7 @@ from beamgym.files.log_hints import FEW_BEAMS, refuse_log, refuse_ranks
 from beamgym.files.logs import read_log
 from beamgym.files.options import FileOptions
 from beamgym.files.positions import are_apart, as_coordinates
-from beamgym.files.sources import DataError, brief, is_table, listing, reading, refusing, typed
+from beamgym.files.sources import DataError, brief, is_table, listing, reading, refusing
 from beamgym.files.tabular import Table, open_table
 
 _BEAM_LABEL = re.compile(r"(beam|ssb|sector)\D{0,9}\d+")

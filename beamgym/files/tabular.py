@@ -12,7 +12,6 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,13 +19,13 @@ from numpy.typing import NDArray
 from pyarrow import csv, parquet
 
 from beamgym import checks
+from beamgym.compiled import THREADS
 from beamgym.files import text
 from beamgym.files.cells import NotANumberError, Sample, has_decimal_commas, is_number, list_mark, to_numbers
 from beamgym.files.sources import DataError, brief, kind_of
 from beamgym.files.text import Dialect
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS, _BLOCK_CHARACTERS, _BLOCK_CELLS = 2000, 2**17, 2**21, 2**20
-_THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _SUMMARIES = frozenset(
     case(word) + end
     for word in ("total", "grand total", "sum", "mean", "average")
@@ -205,11 +204,11 @@ class _TextTable(Table):
         if self._small:  # 10,000 files of one sweep take five times as long through Arrow's parser
             yield work(self._small)
             return
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             running: deque[Future] = deque()
             for block in self._blocks():
                 running.append(pool.submit(work, block))
-                if len(running) > _THREADS:
+                if len(running) > THREADS:
                     yield running.popleft().result()
             yield from (each.result() for each in running)
 

@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from beamgym.compiled import chunks
-from beamgym.describing import assignments
+from beamgym.describing import assignments, typed
 from beamgym.report import style
 from beamgym.report.scores import REFERENCES, Scores
 
@@ -120,9 +120,7 @@ def _horizontal_axis(axes: Any, name: str, values: list[Any]) -> dict[str, float
     label = (quantity if notes else name).replace("_", " ")
     distinct = {repr(value): value for value in values}
     if not all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
-        labels = [
-            style.shortened(assignments({"": value})[0][1:], 48 // len(distinct) + 4) for value in distinct.values()
-        ]
+        labels = [style.shortened(typed(value), 48 // len(distinct) + 4) for value in distinct.values()]
         axes.set(xticks=range(len(distinct)), xticklabels=labels, xlim=(-0.3, len(distinct) - 0.7))
         distinct = dict(zip(distinct, range(len(distinct)), strict=True))
     else:

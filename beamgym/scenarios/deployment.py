@@ -128,7 +128,7 @@ class Deployment(Options):
         beams = aps * len(self.serving)
         sweeps_db, filled = np.empty((points, beams), np.float32), 0
         is_covered, in_sight = np.empty(points, bool), np.empty(points, bool)
-        first_path = _first_paths(site)
+        first_path = _first_paths(site.paths)
         for part in chunks(points, max(_LINKS_AT_ONCE // aps, 1)):
             paths = _paths_of(site, part, slice(first_path[part.start], first_path[part.stop]))
             links = self.links(site, paths)
@@ -144,7 +144,7 @@ class Deployment(Options):
 
     def covariances(self, site: Site, points: NDArray, device_keys: NDArray) -> Deferred:
         """Those of these points. There is a device key for each point of the site."""
-        make = partial(self._lags, site, _first_paths(site), device_keys)
+        make = partial(self._lags, site, _first_paths(site.paths), device_keys)
         return Deferred(make, points, len(site.ap_positions_m), self.panel)
 
     def _lags(self, site: Site, first_path: NDArray, device_keys: NDArray, points: NDArray) -> Lags:
@@ -173,7 +173,7 @@ class Deployment(Options):
         zenith_mw *= element_mw[:, None]
         phases_rad = np.float32(np.pi) * np.column_stack([v, u])
         return Links(
-            first_path=np.r_[0, counts.sum(axis=1).cumsum()],
+            first_path=_first_paths(paths),
             ap=ap,
             zenith_mw=zenith_mw,
             azimuth_gain=azimuth_gain,
@@ -226,8 +226,8 @@ def street_blocks(site: Site) -> NDArray:
     return blocks.ravel()  # NumPy 2.0.0 keeps the axis
 
 
-def _first_paths(site: Site) -> NDArray:
-    return np.r_[0, site.paths.counts.sum(axis=1, dtype=np.int64).cumsum()]
+def _first_paths(paths: Paths) -> NDArray:
+    return np.r_[0, paths.counts.sum(axis=1, dtype=np.int64).cumsum()]
 
 
 def _paths_of(site: Site, points: Any, paths: Any) -> Paths:

@@ -15,9 +15,9 @@ from beamgym.radio.panel import angles_deg, steering
 from beamgym.scenarios.identity import row_hashes
 from beamgym.scenarios.table import SweepTable, split_blocks
 from beamgym.scenarios.uma_drop import BEAM_ROWS, PANEL, Drop, sector_cosines
+from beamgym.sites.links import THERMAL_NOISE_DBM
 
 _POWER_DBM = 40 - 10 * math.log10(55 * 12)  # in each resource element of 80 MHz
-_THERMAL_NOISE_DBM = -123.0  # in 120 kHz
 _FLOOR_DBM = -140.0  # the weakest level that NR can report
 
 
@@ -74,7 +74,7 @@ class UMa(Options):
             splits=split_blocks(blocks, split_seed),
             blocks=blocks,
             groups={"indoor": drop["indoor"], "outdoor": ~drop["indoor"], "los": drop["los"], "nlos": ~drop["los"]},
-            noise_power_db=_THERMAL_NOISE_DBM + self.noise_figure_db,
+            noise_power_db=THERMAL_NOISE_DBM + self.noise_figure_db,
             positions_m=drop["positions_m"].astype(float),
             identities=row_hashes(np.c_[drop["positions_m"], drop["path_loss_db"]], -np.inf)[:, None],
             covariances=covariances,

@@ -8,8 +8,8 @@ from sklearn.impute import KNNImputer
 
 import beamgym
 from beamgym import agents
+from beamgym.agents.imputers.growing import grow_forest
 from beamgym.agents.imputers.masking import Masking
-from beamgym.agents.imputers.trees import grow_forest
 
 IMPUTERS = {
     "rf": lambda: agents.RandomForest(trees=10),
