@@ -11,6 +11,7 @@ import re
 import runpy
 import subprocess
 import sys
+import time
 import tomllib
 from importlib import import_module
 from pathlib import Path
@@ -90,6 +91,21 @@ def test_a_cached_kernel_follows_an_imported_constant(tmp_path, constant):
     for value in (1, 22):
         (tmp_path / "helper.py").write_text(f"import numpy as np\nK = {constant.format(value)}")
         assert subprocess.check_output([sys.executable, "caller.py"], cwd=tmp_path, text=True).strip() == str(value)
+
+
+def test_threads_keep_the_order_and_may_be_nested():
+    def row(i):
+        return compiled.threaded(lambda j: time.sleep(0.001) or 10 * i + j, range(10))
+
+    assert compiled.threaded(row, range(6)) == np.arange(60).reshape(6, 10).tolist()
+
+
+@pytest.mark.parametrize("failing", [0, 1, 5])
+def test_an_error_in_any_thread_is_raised_and_stops_the_others(failing):
+    begun = []
+    with pytest.raises(ZeroDivisionError):
+        compiled.threaded(lambda i: begun.append(i) or time.sleep(0.005) or 1 / (i - failing), range(1000))
+    assert len(begun) < 500
 
 
 def test_kernels_work_where_no_cache_can_be_written(monkeypatch):

@@ -69,10 +69,10 @@ def _grow(
     feature: NDArray,
     threshold: NDArray,
     child: NDArray,
-) -> int:
+) -> np.int64:
     """Write the tree, sort the `rows` by their leaves, and write each one's `leaf`. Returns the number of nodes."""
     outputs = bag.targets.shape[1]
-    spans, totals = np.empty((len(child), 2), np.int64), np.zeros((len(child), outputs + 1))
+    spans, totals = np.empty((len(child), 2), np.int64), np.zeros((len(child), outputs + 1))  # of each node
     pending, mean = np.zeros(len(child), np.int64), np.empty(outputs)
     spans[0, 0], spans[0, 1] = 0, len(rows)
     _add_up(bag, rows, totals[0])
@@ -117,7 +117,7 @@ def _grow(
 
 
 @fast_inlined
-def _best_cut(bag: _Bag, column: int, members: NDArray, size: int, mean: NDArray, outputs: int) -> tuple[float, int]:
+def _best_cut(bag: _Bag, column: int, members: NDArray, size: int, mean: NDArray, outputs: int) -> tuple:
     """The largest fall in squared error on one feature, and its threshold."""
     codes, filler, counts, sums, side = bag.codes[:, column], bag.filler[column], bag.counts, bag.sums, bag.side
     unusual = np.uint64(0)
@@ -133,9 +133,10 @@ def _best_cut(bag: _Bag, column: int, members: NDArray, size: int, mean: NDArray
             sums[code, output] += np.float32(copies) * bag.targets[row, output]
 
     # Work inwards from each end, so that the filler's own bin is never needed.
-    best_gain, best_cut = 0.0, 0
+    best_gain, best_cut = 0.0, np.int64(0)
     for upwards in (True, False):
-        taken, bins = 0, from_bottom & (_ONE << filler) - _ONE if upwards else from_top & (_ONE << _TOP - filler) - _ONE
+        used, before_filler = (from_bottom, np.uint64(filler)) if upwards else (from_top, _TOP - filler)
+        taken, bins = 0, used & ((_ONE << before_filler) - _ONE)
         for output in range(outputs if bins else 0):
             side[output] = 0
         while bins:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.impute import KNNImputer
+from sklearn.tree import DecisionTreeRegressor
 
 import beamgym
 from beamgym import agents
@@ -46,6 +47,16 @@ def test_a_tree_finds_a_known_step_wherever_the_filler_is(filler, rows):
     forest, _, _ = grow_forest(codes, np.array([filler], np.uint8), targets, np.arange(1), 1, np.arange(1))
     assert (forest.threshold.tolist(), forest.child.tolist()) == ([37, 255, 255], [1, 1, 2])
     np.testing.assert_array_equal(forest.leaves(codes)[0], 1 + targets[:, 0])
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_tree_on_one_feature_is_scikit_learns_on_the_same_draws(outputs):
+    rng = np.random.default_rng(outputs)
+    codes, targets = rng.integers(64, size=(400, 1), dtype=np.uint8), rng.normal(size=(400, outputs)).astype("f4")
+    _, rows, leaves = grow_forest(codes, np.array([30], np.uint8), targets, np.arange(1), 9, np.arange(1))
+    theirs = DecisionTreeRegressor(min_samples_leaf=9).fit(codes[rows], targets[rows]).apply(codes[rows])
+    assert len(rows) == 400 > len(set(rows))
+    assert len(set(zip(leaves, theirs, strict=True))) == len(set(leaves)) == len(set(theirs)) > 15
 
 
 def test_the_forest_is_as_accurate_as_scikit_learns(bumps_db):
