@@ -17,6 +17,8 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
+from beamgym import instructions
+
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
@@ -102,8 +104,10 @@ def chunks(count: int, size: int) -> list[slice]:
 
 def _stamp(value: Any, home: str) -> str:
     """What a kernel of the module `home` would freeze of this global."""
-    if is_jitted(value) and value.__module__ != home:
-        return _file_stamp(value.py_func.__code__.co_filename) + value.py_func.__qualname__
+    function = value.py_func if is_jitted(value) else value
+    is_compiled = is_jitted(value) or getattr(value, "__module__", None) == instructions.__name__
+    if is_compiled and value.__module__ != home:
+        return _file_stamp(function.__code__.co_filename) + function.__qualname__
     if isinstance(value, np.ndarray):
         return f"{zlib.crc32(value.tobytes()):x}"
     if isinstance(value, tuple):
@@ -114,3 +118,9 @@ def _stamp(value: Any, home: str) -> str:
 @functools.cache
 def _file_stamp(filename: str) -> str:
     return f"{zlib.crc32(Path(filename).read_bytes()):x}"
+
+
+@inlined
+def lowest_bit(bits: np.uint64) -> np.uint64:
+    """The place of the lowest bit that is set, which is that bit's exponent as a float."""
+    return (np.float64(bits & ~(bits - np.uint64(1))).view(np.uint64) >> np.uint64(52)) - np.uint64(1023)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.agents.imputers.trees import BINS, LEAF, Forest
-from beamgym.compiled import fast_inlined, fast_kernel, fast_lean_kernel, threaded
+from beamgym.compiled import fast_inlined, fast_kernel, fast_lean_kernel, lowest_bit, threaded
 from beamgym.keys import uniform
 
 _SCORED_ROWS = 2600  # a larger node chooses its split on a sample, so that a fit's time follows the rows
@@ -140,7 +140,7 @@ def _best_cut(bag: _Bag, column: int, members: NDArray, size: int, mean: NDArray
         for output in range(outputs if bins else 0):
             side[output] = 0
         while bins:
-            code, bins = _lowest_bit(bins) if upwards else _TOP - _lowest_bit(bins), bins & (bins - _ONE)
+            code, bins = lowest_bit(bins) if upwards else _TOP - lowest_bit(bins), bins & (bins - _ONE)
             taken, counts[code], spread = taken + counts[code], 0, 0.0
             for output in range(outputs):
                 side[output] += sums[code, output]
@@ -150,12 +150,6 @@ def _best_cut(bag: _Bag, column: int, members: NDArray, size: int, mean: NDArray
             if leaves_enough & (spread * size > best_gain * taken * (size - taken)):
                 best_gain, best_cut = spread * size / (taken * (size - taken)), np.int64(code) - (not upwards)
     return best_gain, best_cut
-
-
-@fast_inlined
-def _lowest_bit(bits: np.uint64) -> np.uint64:
-    """The place of the lowest bit that is set, which is that bit's exponent as a float."""
-    return (np.float64(bits & ~(bits - _ONE)).view(np.uint64) >> np.uint64(52)) - np.uint64(1023)
 
 
 @fast_lean_kernel

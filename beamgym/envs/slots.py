@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import chunks, lean_kernel, threaded
+from beamgym.compiled import chunks, inlined, lean_kernel, threaded
 from beamgym.envs.games import DRAWN, Games, Step, take_key
 from beamgym.envs.rules import Rules
 from beamgym.envs.search import begin, shown
@@ -58,7 +58,6 @@ class SlotGames(Games):
         self.sweeps_db = np.zeros((count * (self.horizon + 1), self.beams), np.float32)
         self.walkers = np.zeros((len(self.sweeps_db), WALKER_SIZE))
         self._parts = chunks(count, _GAMES_A_THREAD)
-        self._floor_db = float(self.packed[0].floor_db)
         self._heard_in_slot = np.zeros((count, self.beams), np.int32)
         self._first_blocks, self._block_of_point = np.zeros(count, int), table.block_of_point
         if table.probing_codebook is not None and table.spatial is not None:
@@ -75,11 +74,12 @@ class SlotGames(Games):
             self._first_blocks[which] = self._block_of_point[corners[:, 0]]
 
     def move_on(self, which: NDArray) -> NDArray:
-        _remember(self._floor_db, which, self.state, self.history, self.context, self._heard_in_slot)
-        walk = partial(
-            _next_slot, self.world, self.horizon, self.packed, which, self.state, self.walkers, self.sweeps_db
-        )
-        threaded(lambda part: walk(part.start, part.stop), self._parts)
+        def walk(part: slice) -> None:
+            state = self.packed, which, self.state, self.history, self.context, self._heard_in_slot
+            work = np.empty(self.world.links.work_shape, np.float32)
+            _next_slot(self.world, self.horizon, *state, self.walkers, self.sweeps_db, work, part.start, part.stop)
+
+        threaded(walk, self._parts)
         if self.beams > self.layout.serving_beams and which.any():
             rows = self.state["row"][which]
             power_mw = self._covariances(self.walkers[rows]).weighted(self._probe_weights)
@@ -128,22 +128,17 @@ def _start_routes(games: NDArray, which: NDArray, episode_keys: NDArray, context
             game.slot, game.distinct, context[i, :] = -1, 0, 0
 
 
-@lean_kernel
-def _remember(
-    floor_db: float, which: NDArray, games: NDArray, history: NDArray, context: NDArray, heard_in_slot: NDArray
-) -> None:
+@inlined
+def _remember(rules: Any, game: Any, history: NDArray, context: NDArray, heard_in_slot: NDArray) -> None:
     """Put the slot's reports into the memory, and age it by one slot."""
-    beams = heard_in_slot.shape[1]
-    for i in range(len(games)):
-        if which[i]:
-            last, recency, heard = context[i, -2 * beams : -beams], context[i, -beams:], heard_in_slot[i]
-            for at in range(games[i].distinct):
-                entry = history[i, at]
-                if entry.heard:
-                    last[entry.beam], heard[entry.beam] = shown(floor_db, entry), games[i].slot
-            slot = games[i].slot + 1
-            for beam in range(beams):
-                recency[beam] = np.float32(1) / np.float32(slot - heard[beam]) if last[beam] else np.float32(0)
+    beams, slot = len(heard_in_slot), game.slot + 1
+    last, recency = context[-2 * beams : -beams], context[-beams:]
+    for at in range(game.distinct):
+        entry = history[at]
+        if entry.heard:
+            last[entry.beam], heard_in_slot[entry.beam] = shown(rules.floor_db, entry), game.slot
+    for beam in range(beams):
+        recency[beam] = np.float32(1) / np.float32(slot - heard_in_slot[beam]) if last[beam] else np.float32(0)
 
 
 @lean_kernel
@@ -153,8 +148,12 @@ def _next_slot(
     packed: NDArray,
     which: NDArray,
     games: NDArray,
+    history: NDArray,
+    context: NDArray,
+    heard_in_slot: NDArray,
     walkers: NDArray,
     sweeps_db: NDArray,
+    work: NDArray,
     start: int,
     stop: int,
 ) -> None:
@@ -163,6 +162,7 @@ def _next_slot(
         if not which[i]:
             continue
         game, first = games[i], i * ring
+        _remember(rules, game, history[i], context[i], heard_in_slot[i])
         slot = game.slot + 1
         for ahead in range(slot + horizon if slot else 0, slot + ring):
             row, before = first + ahead % ring, first + (ahead + horizon) % ring
@@ -170,10 +170,11 @@ def _next_slot(
                 walkers[row, column] = walkers[before, column]
             route = derive(world.key, game.key)
             move(world.streets, route, ahead, world.stride_m, world.blocker_correlation, walkers[row])
-            power_at(world.streets, world.links, walkers[row], sweeps_db[row])
+            power_at(world.streets, world.links, walkers[row], work, sweeps_db[row])
             to_db(sweeps_db[row])
         scored_row = first + (slot + horizon) % ring
-        scored_db, best = sweeps_db[scored_row], 0
+        best, best_db = 0, sweeps_db[scored_row, 0]
         for beam in range(rules.serving_beams):
-            best = beam if scored_db[beam] > scored_db[best] else best
-        begin(game, slot, first + slot % ring, scored_row, max(scored_db[best], rules.floor_db), best)
+            if sweeps_db[scored_row, beam] > best_db:
+                best, best_db = beam, sweeps_db[scored_row, beam]
+        begin(game, slot, first + slot % ring, scored_row, max(best_db, rules.floor_db), best)

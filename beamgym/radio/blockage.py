@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import inlined
+from beamgym.radio.decibels import f32
 from beamgym.radio.panel import wrapped
 
 BLOCKERS = 4
@@ -26,20 +27,32 @@ def edge_table(wavelength_m: float) -> NDArray:
 
 
 @inlined
-def body_gain(azimuth_rad: float, zenith_rad: float) -> float:
+def body_gain(azimuth_rad: float, zenith_rad: float) -> np.float32:
     """The share of power that passes the user's body, for arrival angles in the frame of the device."""
-    hidden = (abs(wrapped(azimuth_rad - _BODY_AZIMUTH_RAD[0])) < _BODY_AZIMUTH_RAD[1]) & (
-        abs(zenith_rad - _BODY_ZENITH_RAD[0]) < _BODY_ZENITH_RAD[1]
-    )
-    return 1 - hidden * (1 - 10 ** (-_BODY_LOSS_DB / 10))
+    aside_rad, below_rad = azimuth_rad - f32(_BODY_AZIMUTH_RAD[0]), zenith_rad - f32(_BODY_ZENITH_RAD[0])
+    hidden = _is_within(aside_rad, _BODY_AZIMUTH_RAD[1]) & (abs(below_rad) < f32(_BODY_ZENITH_RAD[1]))
+    return f32(10 ** (-_BODY_LOSS_DB / 10)) if hidden else f32(1)
+
+
+@inlined
+def is_shaded(aside_rad: float, zenith_rad: float, width_rad: float) -> bool:
+    """Whether a blocker takes any of a path's power."""
+    return _is_within(aside_rad, width_rad) & (abs(zenith_rad - f32(math.pi / 2)) < f32(_HEIGHT_RAD))
+
+
+@inlined
+def _is_within(angle_rad: float, reach_rad: float) -> bool:
+    """In single precision, of which a vector holds twice as many."""
+    turns = f32(angle_rad) * f32(0.5 / math.pi)
+    return abs(turns - np.rint(turns)) < f32(reach_rad * (0.5 / math.pi))
 
 
 @inlined
 def blocker_gain(aside_rad: float, zenith_rad: float, width_rad: float, edges: NDArray) -> float:
     """The share of power that passes a blocker on the horizon (eq. 7.6-22), for a path this far aside of its centre."""
-    aside_rad, above_rad = wrapped(aside_rad), zenith_rad - math.pi / 2
-    if abs(aside_rad) >= width_rad or abs(above_rad) >= _HEIGHT_RAD:
+    if not is_shaded(aside_rad, zenith_rad, width_rad):
         return 1.0
+    aside_rad, above_rad = wrapped(aside_rad), zenith_rad - math.pi / 2
     return (1 - _shadow(aside_rad, width_rad, edges) * _shadow(above_rad, _HEIGHT_RAD, edges)) ** 2
 
 

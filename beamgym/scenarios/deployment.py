@@ -132,7 +132,7 @@ class Deployment(Options):
         for part in chunks(points, max(_LINKS_AT_ONCE // aps, 1)):
             paths = _paths_of(site, part, slice(first_path[part.start], first_path[part.stop]))
             links = self.links(site, paths)
-            in_sight[part] = np.diff(np.r_[0, paths.line_of_sight.cumsum()][links.first_path]) > 0
+            in_sight[part] = np.diff(np.r_[0, paths.line_of_sight.cumsum()][_first_paths(paths)]) > 0
             part_db = to_db(static_power_mw(links, device_keys[part], beams))
             is_covered[part] = part_db.max(axis=1) > self.floor_dbm
             part_db = part_db[is_covered[part]]
@@ -172,9 +172,9 @@ class Deployment(Options):
         zenith_mw, azimuth_gain = self._array_gains(v, u)
         zenith_mw *= element_mw[:, None]
         phases_rad = np.float32(np.pi) * np.column_stack([v, u])
+        ends = counts.cumsum().reshape(points, aps)
         return Links(
-            first_path=_first_paths(paths),
-            ap=ap,
+            first_path=np.column_stack([ends - counts, ends[:, -1]]),
             zenith_mw=zenith_mw,
             azimuth_gain=azimuth_gain,
             element_mw=element_mw,
@@ -184,6 +184,7 @@ class Deployment(Options):
             edges=edge_table(299_792_458 / site.frequency_hz),
             directional=self.ue_antenna == "directional",
             blockage=self.blockage,
+            work_shape=(3, int(counts.sum(axis=1).max(initial=0))),
         )
 
     def _array_gains(self, v: NDArray, u: NDArray) -> tuple[NDArray, NDArray]:

@@ -190,11 +190,11 @@ def _held_apart(streets: Streets, block_of_point: NDArray, split_seed: int) -> l
 def _record(world: World, route_keys: NDArray, slots: int, beams: int) -> tuple[NDArray, NDArray]:
     walkers = np.empty((len(route_keys) * slots, WALKER_SIZE))
     power_mw = np.empty((len(walkers), beams), np.float32)
-    walker = np.zeros(WALKER_SIZE)
+    walker, work = np.zeros(WALKER_SIZE), np.empty(world.links.work_shape, np.float32)
     for row in range(len(walkers)):
         route, slot = divmod(row, slots)
         move(world.streets, route_keys[route], slot, world.stride_m, world.blocker_correlation, walker)
-        power_at(world.streets, world.links, walker, power_mw[row])
+        power_at(world.streets, world.links, walker, work, power_mw[row])
         for column in range(WALKER_SIZE):
             walkers[row, column] = walker[column]
     return walkers, power_mw

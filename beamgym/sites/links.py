@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined, kernel
+from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined, kernel, lowest_bit
+from beamgym.instructions import COLUMNS, ROWS, add_tile, prefetch
 from beamgym.keys import uniform
-from beamgym.radio.blockage import BLOCKERS, WIDTH_RANGE_RAD, blocker_gain, body_gain
+from beamgym.radio.blockage import BLOCKERS, WIDTH_RANGE_RAD, blocker_gain, body_gain, is_shaded
+from beamgym.radio.decibels import f32
 from beamgym.radio.panel import element_loss_db
 
 THERMAL_NOISE_DBM = -123.0  # in one resource element of 120 kHz
@@ -20,8 +22,7 @@ HEADING, CENTRES, WIDTHS, DEVICE_SIZE = 0, 1, 1 + BLOCKERS, 1 + 2 * BLOCKERS
 class Links(NamedTuple):
     """What the kernels need. A path's power in beam (z, a) of its AP is zenith_mw[z] · azimuth_gain[a]."""
 
-    first_path: NDArray  # (points + 1,)
-    ap: NDArray  # (paths,)
+    first_path: NDArray  # (points, aps + 1): where each link's paths start, and where the point's end
     zenith_mw: NDArray  # (paths, zenith beams)
     azimuth_gain: NDArray  # (paths, azimuth beams)
     element_mw: NDArray  # (paths,), from one element
@@ -31,6 +32,7 @@ class Links(NamedTuple):
     edges: NDArray  # of blockers, at this wavelength
     directional: bool
     blockage: bool
+    work_shape: tuple[int, int]  # of the `work` that the kernels below need: three rows for one point's paths
 
 
 @inlined
@@ -42,40 +44,76 @@ def draw_device(key: int, device: NDArray) -> None:
 
 
 @inlined
-def _device_gain(links: Links, path: int, gain: float, device: NDArray) -> float:
-    azimuth_rad, zenith_rad = links.arrival_azimuth_rad[path], links.arrival_zenith_rad[path]
-    if links.directional:
-        gain_db = DIRECTIONAL_GAIN_DBI - element_loss_db(azimuth_rad - device[HEADING], zenith_rad)
-        gain *= math.exp(np.float32(math.log(10) / 10 * gain_db))
-    if links.blockage:
-        gain *= body_gain(azimuth_rad - device[HEADING], zenith_rad)
-        for blocker in range(BLOCKERS):
-            aside_rad = azimuth_rad - device[CENTRES + blocker]
-            gain *= blocker_gain(aside_rad, zenith_rad, device[WIDTHS + blocker], links.edges)
-    return gain
+def prefetch_angles(links: Links, point: int) -> None:
+    first, last = links.first_path[point, 0], links.first_path[point, -1]
+    prefetch(links.arrival_azimuth_rad[first:last])
+    prefetch(links.arrival_zenith_rad[first:last])
 
 
 @fast_lean_kernel
-def collect_power(links: Links, point: int, weight: float, device: NDArray, power_mw: NDArray) -> None:
+def _device_gains(links: Links, point: int, weight: float, device: NDArray, work: NDArray) -> None:
+    """Put into `work[0]` `weight` times the share of each path that the device collects.
+
+    Each pass is a loop of its own, so that the first few vectorise.
+    """
+    first, last = links.first_path[point, 0], links.first_path[point, -1]
+    azimuths_rad, zeniths_rad = links.arrival_azimuth_rad[first:last], links.arrival_zenith_rad[first:last]
+    gains, heading_rad = work[0, : last - first], device[HEADING]
+    shading, shaded = work[1].view(np.uint32), work[2].view(np.uint32)
+    for i in range(len(gains)):
+        gains[i] = weight
+    for i in range(len(gains) if links.directional else 0):
+        gain_db = DIRECTIONAL_GAIN_DBI - element_loss_db(azimuths_rad[i] - heading_rad, zeniths_rad[i])
+        gains[i] *= math.exp(np.float32(math.log(10) / 10 * gain_db))
+    if not links.blockage:
+        return
+    for i in range(len(gains)):
+        azimuth_rad, zenith_rad, bits = azimuths_rad[i], zeniths_rad[i], np.uint32(0)  # a bit for each blocker
+        for blocker in range(BLOCKERS):
+            if is_shaded(azimuth_rad - f32(device[CENTRES + blocker]), zenith_rad, device[WIDTHS + blocker]):
+                bits = np.uint32(bits | 1 << blocker)
+        shading[i] = bits
+        gains[i] *= body_gain(azimuth_rad - f32(heading_rad), zenith_rad)
+    count = np.uint64(0)
+    for i in range(len(gains)):  # without a branch, which would often be guessed wrong
+        shaded[count] = i
+        count += np.uint64(shading[i] != 0)
+    for i in shaded[:count]:
+        left = np.uint64(shading[i])
+        while left:
+            which, left = np.int64(lowest_bit(left)), left & (left - np.uint64(1))
+            aside_rad = azimuths_rad[i] - device[CENTRES + which]
+            gains[i] *= blocker_gain(aside_rad, zeniths_rad[i], device[WIDTHS + which], links.edges)
+
+
+@fast_lean_kernel
+def collect_power(links: Links, point: int, weight: float, device: NDArray, work: NDArray, power_mw: NDArray) -> None:
     """Add `weight` times each beam's power at `point` to `power_mw`. RSRP is wideband, so path powers add."""
-    zenith_beams, azimuth_beams = links.zenith_mw.shape[1], links.azimuth_gain.shape[1]
-    for path in range(np.uint64(links.first_path[point]), np.uint64(links.first_path[point + 1])):
-        gain = _device_gain(links, path, weight, device)
-        for zenith in range(zenith_beams):
-            first_beam = np.uint64((links.ap[path] * zenith_beams + zenith) * azimuth_beams)
-            row_mw = np.float32(gain) * links.zenith_mw[path, zenith]
-            for azimuth in range(np.uint64(azimuth_beams)):
-                power_mw[first_beam + azimuth] += row_mw * links.azimuth_gain[path, azimuth]
+    first_path, grid = links.first_path[point], (links.zenith_mw.shape[1], links.azimuth_gain.shape[1])
+    by_ap_mw = power_mw[: (len(first_path) - 1) * grid[0] * grid[1]].reshape(len(first_path) - 1, *grid)
+    prefetch(links.zenith_mw[first_path[0] : first_path[-1]])
+    prefetch(links.azimuth_gain[first_path[0] : first_path[-1]])
+    _device_gains(links, point, weight, device, work)
+    for zenith in range(0, grid[0], ROWS):
+        for azimuth in range(0, grid[1], COLUMNS):
+            for ap in range(len(by_ap_mw)):
+                first = first_path[ap]
+                gains = work[0, first - first_path[0] : first_path[ap + 1] - first_path[0]]
+                add_tile(by_ap_mw[ap], zenith, azimuth, gains, links.zenith_mw[first:], links.azimuth_gain[first:])
 
 
 @fast_kernel
-def collect_lags(links: Links, point: int, weight: float, device: NDArray, lags: NDArray) -> None:
+def collect_lags(links: Links, point: int, weight: float, device: NDArray, work: NDArray, lags: NDArray) -> None:
     """Add `weight` times each AP's covariance at `point` to `lags`, which is one user's part of `Lags.values`."""
     rows, across = (lags.shape[1] + 1) // 2, np.ones(lags.shape[2], np.complex64)
-    for path in range(links.first_path[point], links.first_path[point + 1]):
+    first_path, own = links.first_path[point], 0
+    _device_gains(links, point, weight, device, work)
+    for path in range(first_path[0], first_path[-1]):
+        while path >= first_path[own + 1]:
+            own += 1
         for column in range(1, len(across)):
             across[column] = across[column - 1] * links.steps[path, 1]
-        down, own = np.complex64(_device_gain(links, path, weight, device) * links.element_mw[path]), links.ap[path]
+        down = np.complex64(work[0, path - first_path[0]] * links.element_mw[path])
         for row in range(rows):
             for column in range(len(across)):
                 lags[own, row, column] += down * across[column]
@@ -86,17 +124,17 @@ def collect_lags(links: Links, point: int, weight: float, device: NDArray, lags:
 
 @kernel
 def static_lags(links: Links, device_keys: NDArray, lags: NDArray) -> None:
-    device = np.empty(DEVICE_SIZE)
+    device, work = np.empty(DEVICE_SIZE), np.empty(links.work_shape, np.float32)
     for point in range(len(device_keys)):
         draw_device(device_keys[point], device)
-        collect_lags(links, point, 1.0, device, lags[point])
+        collect_lags(links, point, 1.0, device, work, lags[point])
 
 
 @kernel
 def static_power_mw(links: Links, device_keys: NDArray, beams: int) -> NDArray:
     power_mw = np.zeros((len(device_keys), beams), np.float32)
-    device = np.empty(DEVICE_SIZE)
+    device, work = np.empty(DEVICE_SIZE), np.empty(links.work_shape, np.float32)
     for point in range(len(device_keys)):
         draw_device(device_keys[point], device)
-        collect_power(links, point, 1.0, device, power_mw[point])
+        collect_power(links, point, 1.0, device, work, power_mw[point])
     return power_mw

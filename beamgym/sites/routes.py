@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 from beamgym.compiled import inlined, kernel, lean_kernel
 from beamgym.keys import derive, normal, uniform
 from beamgym.radio.blockage import BLOCKERS
-from beamgym.sites.links import CENTRES, DEVICE_SIZE, HEADING, Links, collect_lags, collect_power, draw_device
+from beamgym.sites.links import (
+    CENTRES,
+    DEVICE_SIZE,
+    HEADING,
+    Links,
+    collect_lags,
+    collect_power,
+    draw_device,
+    prefetch_angles,
+)
 
 # A walker is a device, then its place in grid steps, then the Gaussian state behind each blocker's centre.
 X, Y, LATENT, WALKER_SIZE = DEVICE_SIZE, DEVICE_SIZE + 1, DEVICE_SIZE + 2, DEVICE_SIZE + 2 + BLOCKERS
@@ -96,29 +105,32 @@ def move(streets: Streets, key: int, slot: int, stride_m: float, correlation: fl
 
 
 @lean_kernel
-def power_at(streets: Streets, links: Links, walker: NDArray, power_mw: NDArray) -> None:
+def power_at(streets: Streets, links: Links, walker: NDArray, work: NDArray, power_mw: NDArray) -> None:
     """Each beam's power at the walker, interpolated between the corners of its cell."""
+    for corner in range(4):
+        prefetch_angles(links, _corner(streets, walker, corner)[0])
     power_mw[:] = 0
     for corner in range(4):
         point, weight = _corner(streets, walker, corner)
         if weight > 0:
-            collect_power(links, point, weight, walker, power_mw)
+            collect_power(links, point, weight, walker, work, power_mw)
 
 
 @kernel
 def lags_at(streets: Streets, links: Links, walkers: NDArray, lags: NDArray) -> None:
     """Add each walker's covariances to `lags`, interpolated as in `power_at`."""
+    work = np.empty(links.work_shape, np.float32)
     for i in range(len(walkers)):
         for corner in range(4):
             point, weight = _corner(streets, walkers[i], corner)
             if weight > 0:
-                collect_lags(links, point, weight, walkers[i], lags[i])
+                collect_lags(links, point, weight, walkers[i], work, lags[i])
 
 
 @inlined
 def _corner(streets: Streets, walker: NDArray, corner: int) -> tuple[int, float]:
     """The point at one corner of the walker's cell, and its weight."""
-    x, y, right, up = int(walker[X]), int(walker[Y]), corner // 2, corner % 2
+    x, y, right, up = int(walker[X]), int(walker[Y]), corner % 2, corner // 2
     weight = abs(1 - right - (walker[X] - x)) * abs(1 - up - (walker[Y] - y))
     return np.int64(streets.point[x + right, y + up]), weight  # type: ignore[return-value]
 
