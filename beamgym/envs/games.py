@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks, keys
-from beamgym.compiled import inlined, kernel, lean_kernel
+from beamgym.compiled import THREADS, chunks, inlined, kernel, lean_kernel, threaded
 from beamgym.envs.observation import COUNTERS, METRES_PER_UNIT, ObservationLayout
 from beamgym.envs.reports import HISTORY, told_positions_m
 from beamgym.envs.rules import Rules
@@ -16,6 +16,7 @@ from beamgym.keys import EPISODE, USER, derive, uniform
 from beamgym.scenarios.table import SweepTable
 
 DRAWN = np.empty(0, np.int64)  # in place of keys or users: draw them
+_CELLS_A_THREAD = 400_000  # of observations: fewer are written sooner than a thread wakes
 OUTCOME = {"gap_db": np.float64, "served_beam": np.int64, "best_beam": np.int64}
 _outcome_of = itemgetter(*map((GAME.names or ()).index, OUTCOME))  # reading a game as one tuple is faster than by name
 
@@ -83,7 +84,9 @@ class Games:
         self.history = np.zeros((count, sum(rules.rounds)), HISTORY)
         self.context = np.zeros((count, self.features - self.beams - COUNTERS), np.float32)  # position and memory
         self.everyone, self.nobody = np.ones(count, bool), np.zeros(count, bool)
-        self._work = np.zeros((5, count))  # for `listen`, and one row for a single action
+        self._work = np.zeros((count, 5))  # four numbers a game for `listen`, and one for a single action
+        threads = min(max(count * self.features // _CELLS_A_THREAD, 1), THREADS)
+        self._parts = chunks(count, -(-count // threads))
         self._pool = table.users(rules.split)
         shares = np.empty(0) if table.weights is None else table.weights_of(self._pool).cumsum()
         shares[-1:] = 1
@@ -120,12 +123,11 @@ class Games:
                 f"actions must be integers of shape ({self.count},), not {beams.dtype} of shape {beams.shape}"
             )
         beams = np.ascontiguousarray(beams, np.int64)
+        if (bad := _first_bad(self.state, beams, idle, self.actions)) < self.count:
+            raise self.bad_action(beams[bad].item())
         results = *self._blank(), np.empty(self.count), np.empty(self.count, bool)
-        state = self.packed, self.schedule, self.state, self.history, self.context
-        ended = _play_all(*state, self.sweeps_db, self._work, beams, idle, *results)
-        if ended < 0:
-            raise self.bad_action(beams[-1 - ended].item())
-        return *results, ended
+        by_game = self.state, self.history, self.context, self._work, beams, idle, *results
+        return *results, sum(self._in_parts(_play_all, (self.packed, self.schedule, self.sweeps_db), by_game))
 
     def move_on(self, which: NDArray) -> NDArray:
         """Begin the next game of these episodes, whose last one is over. Returns which of them have ended instead."""
@@ -160,7 +162,7 @@ class Games:
     def observe(self) -> tuple[NDArray, NDArray]:
         """The observations and the masks."""
         shown = self._blank()
-        _show_all(self.packed, self.schedule, self.state, self.history, self.context, *shown)
+        self._in_parts(_show_all, (self.packed, self.schedule), (self.state, self.history, self.context, *shown))
         return shown
 
     def true_sweeps_db(self, row: str = "row") -> NDArray:
@@ -214,6 +216,11 @@ class Games:
         told_m = told_positions_m(self.packed, true_m[which], self.state["report_key"][which])
         self.context[which, :2] = told_m / METRES_PER_UNIT
 
+    def _in_parts(self, work: Any, shared: tuple[NDArray, ...], by_game: tuple[NDArray, ...]) -> list[Any]:
+        if len(self._parts) == 1:
+            return [work(*shared, *by_game)]
+        return threaded(lambda part: work(*shared, *(each[part] for each in by_game)), self._parts)
+
     def _blank(self) -> tuple[NDArray, NDArray]:
         return np.empty((self.count, self.features), np.float32), np.empty((self.count, self.actions), np.int8)
 
@@ -264,6 +271,7 @@ def _play_one(
     observation: NDArray,
     mask: NDArray,
 ) -> tuple[float, bool]:
+    work = work.reshape(5, 1)
     game, actions = games[0], work[4].view(np.int64)
     actions[0] = beam
     listen(packed[0], sweeps_db, games, history, actions, work)
@@ -273,13 +281,22 @@ def _play_one(
 
 
 @lean_kernel
+def _first_bad(games: NDArray, beams: NDArray, idle: NDArray, actions: int) -> int:
+    """The first game whose action counts and is out of range, or else the number of games."""
+    for i in range(len(games)):
+        if not (0 <= beams[i] < actions or idle[i] or games[i].phase == OVER):
+            return i
+    return len(games)
+
+
+@lean_kernel
 def _play_all(
     packed: NDArray,
     schedule: NDArray,
+    sweeps_db: NDArray,
     games: NDArray,
     history: NDArray,
     context: NDArray,
-    sweeps_db: NDArray,
     work: NDArray,
     beams: NDArray,
     idle: NDArray,
@@ -288,11 +305,8 @@ def _play_all(
     rewards: NDArray,
     over: NDArray,
 ) -> int:
-    """Returns how many games ended; or, with nothing changed, −1 − i if game i has a bad beam."""
-    for i in range(len(games)):
-        if not (0 <= beams[i] < masks.shape[1] or idle[i] or games[i].phase == OVER):
-            return -1 - i
-    rules, ended = packed[0], 0
+    """Returns how many games ended."""
+    rules, ended, work = packed[0], 0, work.reshape(5, len(games))
     listen(rules, sweeps_db, games, history, beams, work)
     for i in range(len(games)):
         game = games[i]

@@ -25,6 +25,7 @@ GAME = record(
     ("row", "i8"),  # of the true sweeps: the one that is probed,
     ("scored_row", "i8"),  # and the one that the serving beam is scored on
     ("gap_db", "f8"),  # of the beam that would serve now
+    ("probed", "i8"),  # bit b is set if a beam that is b modulo 64 is in the history, which saves most searches
     ("slot", "i4"),
     ("best_db", "f4"),
     ("best_beam", "i4"),
@@ -44,7 +45,7 @@ def begin(game: Any, slot: int, row: int, scored_row: int, best_db: float, best_
     game.report_key = derive(derive(game.key, REPORT), slot)
     game.slot, game.row, game.scored_row, game.best_db, game.best_beam = slot, row, scored_row, best_db, best_beam
     game.gap_db, game.served_beam, game.phase, game.probes, game.rounds = 0.0, NO_BEAM, PROBING, 0, 0
-    game.distinct, game.settled, game.strongest_db = 0, 0, -np.inf
+    game.distinct, game.probed, game.settled, game.strongest_db = 0, 0, 0, -np.inf
 
 
 @inlined
@@ -55,7 +56,8 @@ def listen(rules: Any, sweeps_db: NDArray, games: NDArray, history: NDArray, act
     for i in range(len(games)):  # in a pass of their own, the cache misses overlap
         levels_db[i] = sweeps_db[games[i].row, actions[i] if 0 <= actions[i] < rules.beams else 0]
     for i in range(len(games)):
-        game, at = games[i], np.uint32(0)
+        game = games[i]
+        at = np.uint32(0 if game.probed >> (actions[i] & 63) & 1 else game.distinct)
         while at < game.distinct and history[i, at].beam != actions[i]:
             at += np.uint32(1)
         repeat = history[i, at].draws if at < game.distinct else 0
@@ -97,7 +99,7 @@ def play(
 def _probe(game: Any, history: NDArray, beam: int, level_db: float) -> None:
     entry = history[np.uint32(game.at)]
     if game.at == game.distinct:
-        game.distinct += 1
+        game.distinct, game.probed = game.distinct + 1, game.probed | 1 << (beam & 63)
         entry.beam, entry.draws, entry.due, entry.heard, entry.due_db = beam, 1, 1, 0, level_db
     else:
         game.settled, game.strongest_db = 0, -np.inf

@@ -57,7 +57,7 @@ class SlotGames(Games):
         # Each game has a ring of rows, for its current slot and for those as far as the horizon.
         self.sweeps_db = np.zeros((count * (self.horizon + 1), self.beams), np.float32)
         self.walkers = np.zeros((len(self.sweeps_db), WALKER_SIZE))
-        self._parts = chunks(count, _GAMES_A_THREAD)
+        self._walking_parts = chunks(count, _GAMES_A_THREAD)
         self._heard_in_slot = np.zeros((count, self.beams), np.int32)
         self._first_blocks, self._block_of_point = np.zeros(count, int), table.block_of_point
         if table.probing_codebook is not None and table.spatial is not None:
@@ -79,7 +79,7 @@ class SlotGames(Games):
             work = np.empty(self.world.links.work_shape, np.float32)
             _next_slot(self.world, self.horizon, *state, self.walkers, self.sweeps_db, work, part.start, part.stop)
 
-        threaded(walk, self._parts)
+        threaded(walk, self._walking_parts)
         if self.beams > self.layout.serving_beams and which.any():
             rows = self.state["row"][which]
             power_mw = self._covariances(self.walkers[rows]).weighted(self._probe_weights)

@@ -1,5 +1,6 @@
 """Carries out calls in this process, in several, or on a Dask cluster."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -70,6 +71,7 @@ def one_thread(uses_torch: bool) -> Iterator[None]:
 def collect_seldom() -> None:
     """In a process of our own. Importing and compiling make many lasting objects, which each collection searches."""
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def return_memory() -> None:

@@ -46,8 +46,9 @@ def _saved(plot: style.Plot, folder: Path, number: int) -> dict[str, str]:
     while (folder / f"{stem}.png").exists():
         stem = f"{first}-{(copies := copies + 1)}"
     plot.figure.savefig(folder / f"{stem}.png")
-    plot.figure.set_layout_engine("none")  # it is laid out now, and doing so again is half the cost
-    plot.figure.savefig(folder / f"{stem}.pdf")
+    with matplotlib.rc_context({"figure.constrained_layout.use": False}):
+        plot.figure.set_layout_engine(None)  # it is laid out now, and doing so again is half the cost
+        plot.figure.savefig(folder / f"{stem}.pdf")
     png = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
     return {"caption": plot.caption, "png": png, "pdf": f"{stem}.pdf"}
 
