@@ -29,7 +29,7 @@ def smallest(values: NDArray, count: int) -> NDArray:
     """The columns of each row's `count` smallest values, in order. The last repeats if there are fewer."""
     some = np.argpartition(values, min(count, values.shape[1]) - 1, axis=1)[:, :count]
     ordered = np.take_along_axis(some, np.take_along_axis(values, some, axis=1).argsort(axis=1), axis=1)
-    return ordered[:, np.minimum(np.arange(count), ordered.shape[1] - 1)]
+    return ordered.take(np.arange(count), axis=1, mode="clip")
 
 
 def nearest(rows: NDArray, others: NDArray, count: int, own: NDArray | None = None) -> NDArray:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.agents.base import STOP, RankingAgent, at_most, last_slot_db
-from beamgym.agents.bayes import model
+from beamgym.agents.bayes import inference, model
 from beamgym.agents.bayes.columns import NO_BEAM, Columns, grouped_beams, independent_aps
 from beamgym.agents.bayes.geometry import imagined_levels
 from beamgym.agents.bayes.hearing import Hearing
@@ -126,7 +126,7 @@ class Bayes(RankingAgent):
             self._expected, self._past = None, []
         else:
             levels = self._columns.arranged(self._hearing.levels(last_db))
-            posteriors, _ = model.weigh(self._model[0], levels, self._at_start)
+            posteriors, _ = inference.weigh(self._model[0], levels, self._at_start)
             self._past = [posteriors, *self._past][: max(LOOKS_BACK)] if self.prior.trails else []
             self._expected = np.ascontiguousarray((1 - _JUMP) * (posteriors @ self._moves) + _JUMP * self._model[1])
         self._at_start: NDArray = self._beliefs(view)
@@ -137,12 +137,12 @@ class Bayes(RankingAgent):
         if made or self._at_start is not self._model[1]:
             levels, searching = self._levels(view), view.left > 0
             repeats = self._repeats.copy()
-            chosen, worth_db = model.plan(
+            chosen, worth_db = inference.plan(
                 self._model[0], levels, self._at_start, self.hypotheses, repeats, count, searching
             )
         else:
             if count not in self._first_rounds:
-                self._first_rounds[count] = model.first_round(*self._model, count)
+                self._first_rounds[count] = inference.first_round(*self._model, count)
             chosen, worth_db = (part.repeat(users, axis=0) for part in self._first_rounds[count])
         beams = self._columns.beams[chosen]
         is_made = _worth_its_price(worth_db, self._rules) if self.layout.stop else np.True_
@@ -155,7 +155,7 @@ class Bayes(RankingAgent):
     def estimate_db(self, view: View) -> NDArray:
         levels, trails = self._posterior(view)[0], self.prior.trails
         if trails:
-            now, _ = model.weigh(self._model[0], self._levels(view), self._beliefs(view))
+            now, _ = inference.weigh(self._model[0], self._levels(view), self._beliefs(view))
             levels += min(self._horizon / trails.horizon, 1) * (trails.predict(levels, [now, *self._past]) - levels)
         return levels[:, self._columns.of_beam] + self.fitted_on.floor_db
 
@@ -180,7 +180,7 @@ class Bayes(RankingAgent):
         return self.opening[made : made + count] if can_be_used else None
 
     def _posterior(self, view: View) -> tuple[NDArray, NDArray]:
-        return model.estimate(self._model[0], self._levels(view), self._beliefs(view), self.hypotheses)
+        return inference.estimate(self._model[0], self._levels(view), self._beliefs(view), self.hypotheses)
 
     def _beliefs(self, view: View) -> NDArray:
         """The weight of each component before any report, as (1, components) or (episodes, components)."""

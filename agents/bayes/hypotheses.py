@@ -14,9 +14,7 @@ from beamgym.agents.bayes.posterior import (
     Model,
     Weights,
     expect,
-    gather,
     take_in,
-    weigh,
 )
 from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
 from beamgym.radio.decibels import f32
@@ -41,10 +39,8 @@ class Guesses(NamedTuple):
 
 
 @fast_kernel
-def guess(model: Model, levels: NDArray, belief: NDArray, count: int) -> Guesses:
+def guess(model: Model, evidence: Evidence, weights: Weights, count: int) -> Guesses:
     """The posterior of one user, from about `count` components and half as many patterns for each AP."""
-    evidence = gather(model, levels)
-    weights = weigh(model, evidence, belief)
     (aps, patterns), width, most = model.pattern_odds.shape, model.beams_per_ap, _MANY_REPORTS
     for ap in range(aps):
         most = max(most, evidence.first[ap + 1] - evidence.first[ap])
@@ -180,17 +176,8 @@ def _reweigh(guesses: Guesses, odds: NDArray) -> None:
             guesses.weights[at] = max(guesses.weights[at] * scales[guesses.owners[at]], 1e-15)
 
 
-@fast_kernel
-def estimate_each(
-    model: Model, levels: NDArray, beliefs: NDArray, count: int, means: NDArray, variances: NDArray
-) -> None:
-    """Write each user's posterior moments. `beliefs` has a row for each user, or one for all."""
-    for user in range(len(levels)):
-        _moments(guess(model, levels[user], beliefs[min(user, len(beliefs) - 1)], count), means[user], variances[user])
-
-
 @fast_lean_kernel
-def _moments(guesses: Guesses, mean: NDArray, variance: NDArray) -> None:
+def write_moments(guesses: Guesses, mean: NDArray, variance: NDArray) -> None:
     width = guesses.means.shape[1]
     mean[:], variance[:] = 0, 0
     for ap in range(len(guesses.first) - 1):

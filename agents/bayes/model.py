@@ -1,17 +1,13 @@
-"""Builds the model from a prior and a few settings, and runs its kernels on batches of users."""
-
-from collections.abc import Callable
+"""Builds the model from a prior and a few settings, and tunes those."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.agents.bayes.columns import Columns
 from beamgym.agents.bayes.hearing import Hearing
-from beamgym.agents.bayes.hypotheses import estimate_each
-from beamgym.agents.bayes.planning import plan_each
-from beamgym.agents.bayes.posterior import Model, weigh_each
+from beamgym.agents.bayes.inference import first_round, plan, weigh
+from beamgym.agents.bayes.posterior import Model
 from beamgym.agents.bayes.prior import Prior
-from beamgym.compiled import chunks, threaded
 from beamgym.radio.decibels import f32
 
 # Shift, deviation of the AP's common offset, and extra deviation of each beam, in the prior's units.
@@ -29,8 +25,6 @@ CHOICES = {
 }
 _FIRST_CHOICES = {name: choices[0] for name, choices in CHOICES.items()}
 _TUNING_PROBES = 8
-_FIRST_HYPOTHESES = 2048
-_WIDER_FOR_ROUNDS, _WIDER_FOR_ESTIMATES = 2, 4  # times as many hypotheses
 
 
 def build(prior: Prior, columns: Columns, tuned: dict[str, float], hearing: Hearing) -> tuple[Model, NDArray]:
@@ -88,50 +82,3 @@ def search(
             np.put_along_axis(repeats, chosen, 1, axis=1)
             np.put_along_axis(levels, chosen, np.take_along_axis(sweeps, chosen, axis=1), axis=1)
     return levels
-
-
-def weigh(model: Model, levels: NDArray, beliefs: NDArray) -> tuple[NDArray, NDArray]:
-    """Each user's posterior over the components, and the likelihood of its reports."""
-    posteriors, totals = np.empty((len(levels), beliefs.shape[1])), np.empty(len(levels))
-    _in_parts(lambda p, own: weigh_each(model, levels[p], own, posteriors[p], totals[p]), levels, beliefs)
-    return posteriors, totals
-
-
-def estimate(model: Model, levels: NDArray, beliefs: NDArray, hypotheses: int) -> tuple[NDArray, NDArray]:
-    """The posterior mean and variance of each user's levels."""
-    hypotheses *= _WIDER_FOR_ESTIMATES
-    means, variances = np.empty((2, *levels.shape))
-    _in_parts(lambda p, own: estimate_each(model, levels[p], own, hypotheses, means[p], variances[p]), levels, beliefs)
-    return means, variances
-
-
-def plan(
-    model: Model,
-    levels: NDArray,
-    beliefs: NDArray,
-    hypotheses: int,
-    repeats: NDArray,
-    count: int,
-    searching: NDArray | None = None,
-) -> tuple[NDArray, NDArray]:
-    """Each searching user's round of `count` probes, and what each is worth in dB. `repeats` is kept up to date."""
-    chosen, worth_db = np.zeros((len(levels), count), np.int64), np.zeros((len(levels), count))
-    hypotheses *= _WIDER_FOR_ROUNDS if count > 1 else 1
-    wanted = np.ones(len(levels), bool) if searching is None else searching
-
-    def work(part: slice, beliefs: NDArray) -> None:
-        plan_each(model, levels[part], beliefs, hypotheses, wanted[part], repeats[part], chosen[part], worth_db[part])
-
-    _in_parts(work, levels, beliefs)
-    return chosen, worth_db
-
-
-def first_round(model: Model, beliefs: NDArray, count: int) -> tuple[NDArray, NDArray]:
-    """As `plan`, for one user of whom nothing is known. It is the same for all, so it looks at many hypotheses."""
-    unheard = np.zeros((1, model.shared.shape[1]), f32)
-    return plan(model, unheard, beliefs, _FIRST_HYPOTHESES, unheard.astype(np.int32), count)
-
-
-def _in_parts(work: Callable[[slice, NDArray], None], levels: NDArray, beliefs: NDArray) -> None:
-    """`beliefs` has a row for each user, or one for all."""
-    threaded(lambda part: work(part, beliefs if len(beliefs) == 1 else beliefs[part]), chunks(len(levels), 32))

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from beamgym.agents.base import leading_probes
 from beamgym.agents.bayes.columns import Columns
-from beamgym.agents.bayes.model import estimate, search
+from beamgym.agents.bayes.inference import estimate
+from beamgym.agents.bayes.model import search
 from beamgym.agents.bayes.posterior import Model
 from beamgym.agents.informative import informative_set
 from beamgym.task import Task

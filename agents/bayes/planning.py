@@ -5,38 +5,27 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.agents.bayes.hypotheses import Guesses, guess
+from beamgym.agents.bayes.hypotheses import Guesses
 from beamgym.agents.bayes.posterior import Model
 from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
 from beamgym.radio.decibels import f32
 
 
 @fast_kernel
-def plan_each(
-    model: Model,
-    levels: NDArray,
-    beliefs: NDArray,
-    hypotheses: int,
-    wanted: NDArray,
-    repeats: NDArray,
-    chosen: NDArray,
-    worth: NDArray,
+def plan_round(
+    model: Model, guesses: Guesses, levels: NDArray, repeats: NDArray, chosen: NDArray, worth: NDArray
 ) -> None:
-    """Write each wanted user's round to `chosen`, and each probe's `worth`. `repeats` counts each beam's probes."""
-    for user in range(len(levels)):
-        if not wanted[user]:
-            continue
-        guesses = guess(model, levels[user], beliefs[min(user, len(beliefs) - 1)], hypotheses)
-        strongest = f32(0)
-        for beam in model.serving:
-            strongest = max(strongest, levels[user, beam])
-        bars, gains = np.full(len(guesses.weights), strongest), np.empty(levels.shape[1], f32)
-        for pick in range(chosen.shape[1]):
-            best, worth[user, pick] = _best(model, guesses, bars, repeats[user], gains)
-            chosen[user, pick] = best
-            repeats[user, best] += 1
-            if repeats[user, best] == 1 and pick + 1 < chosen.shape[1]:
-                _raise_bars(guesses, best, bars)
+    """Write one user's round to `chosen`, and each probe's `worth`. `repeats` counts each beam's probes."""
+    strongest = f32(0)
+    for beam in model.serving:
+        strongest = max(strongest, levels[beam])
+    bars, gains = np.full(len(guesses.weights), strongest), np.empty(len(levels), f32)
+    for pick in range(len(chosen)):
+        best, worth[pick] = _best(model, guesses, bars, repeats, gains)
+        chosen[pick] = best
+        repeats[best] += 1
+        if repeats[best] == 1 and pick + 1 < len(chosen):
+            _raise_bars(guesses, best, bars)
 
 
 @fast_lean_kernel

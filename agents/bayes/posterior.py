@@ -125,16 +125,6 @@ def weigh(model: Model, evidence: Evidence, belief: NDArray) -> Weights:
     return Weights(posterior, joint, likelihood, pattern_odds, _update(posterior, in_any_world))
 
 
-@fast_kernel
-def weigh_each(model: Model, levels: NDArray, beliefs: NDArray, posteriors: NDArray, totals: NDArray) -> None:
-    """`beliefs` has a row for each user, or one for all."""
-    for user in range(len(levels)):
-        weights = weigh(model, gather(model, levels[user]), beliefs[min(user, len(beliefs) - 1)])
-        totals[user] = weights.total
-        for k in range(len(weights.components)):
-            posteriors[user, k] = weights.components[k]
-
-
 @fast_lean_kernel
 def _update(odds: NDArray, likelihood: NDArray) -> float:
     """Bayes' rule, in place. Returns the mean likelihood."""

@@ -17,6 +17,8 @@ from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
 Outcome = TypeVar("Outcome")
+# Left to itself, glibc comes to keep freed arrays of up to 32 MB.
+_RETURNING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000", "MALLOC_TRIM_THRESHOLD_": "30000000"}
 
 
 def carried_out(calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str | None) -> Iterator[Outcome]:
@@ -30,7 +32,8 @@ def carried_out(calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str 
             # With psutil, loky replaces a worker that has grown by 300 MB. That returns memory, and needs no warning.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
             threads = str(max(cpu_count() // jobs, 1))
-            limits = {name: os.environ.get(name, threads) for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")}
+            usual = {"OMP_NUM_THREADS": threads, "NUMBA_NUM_THREADS": threads, **_RETURNING_MEMORY}
+            limits = {name: os.environ.get(name, value) for name, value in usual.items()}
             executor = ProcessPoolExecutor(
                 min(jobs, len(calls)), initializer=_start_worker, initargs=(os.getpid(),), env=limits
             )

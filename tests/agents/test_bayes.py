@@ -4,7 +4,7 @@ import pytest
 from scipy import integrate, stats
 
 import beamgym
-from beamgym.agents.bayes import columns, hearing, hypotheses, model, places, planning, posterior
+from beamgym.agents.bayes import columns, hearing, hypotheses, inference, places, planning, posterior
 from beamgym.agents.bayes.agent import _worth_its_price
 from beamgym.envs.rules import Rules
 
@@ -40,7 +40,7 @@ def test_the_posterior_matches_dense_algebra(reports):
     likelihoods, means, variances = map(np.array, zip(*(conditioned(*case) for case in cases), strict=True))
     weights = likelihoods * list(cases.values())
     mean = np.average(means, axis=0, weights=weights)
-    found = model.estimate(built, levels[None], belief[None], 64)
+    found = inference.estimate(built, levels[None], belief[None], 64)
     np.testing.assert_allclose(found[0][0], mean, atol=2e-3)
     np.testing.assert_allclose(found[1][0], np.average(variances + (means - mean) ** 2, 0, weights), atol=5e-3)
 
