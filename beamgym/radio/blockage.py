@@ -29,20 +29,20 @@ def edge_table(wavelength_m: float) -> NDArray:
 @inlined
 def body_gain(azimuth_rad: float, zenith_rad: float) -> np.float32:
     """The share of power that passes the user's body, for arrival angles in the frame of the device."""
-    aside_rad, below_rad = azimuth_rad - f32(_BODY_AZIMUTH_RAD[0]), zenith_rad - f32(_BODY_ZENITH_RAD[0])
-    hidden = _is_within(aside_rad, _BODY_AZIMUTH_RAD[1]) & (abs(below_rad) < f32(_BODY_ZENITH_RAD[1]))
+    aside_rad, below_rad = azimuth_rad - f32(_BODY_AZIMUTH_RAD[0]), zenith_rad - _BODY_ZENITH_RAD[0]
+    hidden = _is_within(aside_rad, _BODY_AZIMUTH_RAD[1]) & (abs(below_rad) < _BODY_ZENITH_RAD[1])
     return f32(10 ** (-_BODY_LOSS_DB / 10)) if hidden else f32(1)
 
 
 @inlined
 def is_shaded(aside_rad: float, zenith_rad: float, width_rad: float) -> bool:
     """Whether a blocker takes any of a path's power."""
-    return _is_within(aside_rad, width_rad) & (abs(zenith_rad - f32(math.pi / 2)) < f32(_HEIGHT_RAD))
+    return _is_within(aside_rad, width_rad) & (abs(zenith_rad - math.pi / 2) < _HEIGHT_RAD)
 
 
 @inlined
 def _is_within(angle_rad: float, reach_rad: float) -> bool:
-    """In single precision, of which a vector holds twice as many."""
+    """In single precision, for speed. That would not do for zeniths, which a site's steps put right on the edges."""
     turns = f32(angle_rad) * f32(0.5 / math.pi)
     return abs(turns - np.rint(turns)) < f32(reach_rad * (0.5 / math.pi))
 
