@@ -53,10 +53,12 @@ class Network:
 def layers(sizes: Sequence[int], leak: float = 0.0) -> "torch.nn.Sequential":
     from torch import nn
 
+    from beamgym.agents.stack import Stack
+
     stack = [
         m for shape in pairwise(sizes) for m in (nn.Linear(*shape), nn.LeakyReLU(leak, True) if leak else nn.ReLU(True))
     ]
-    return nn.Sequential(*stack[:-1])
+    return Stack(*stack[:-1])
 
 
 @contextmanager

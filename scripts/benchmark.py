@@ -87,10 +87,11 @@ def stepping() -> None:
     show("render", seconds(env.render) * 1e3, "ms")
 
 
-def commands() -> None:
-    def python(*arguments: str) -> Callable[[], Any]:
-        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+def python(*arguments: str) -> Callable[[], Any]:
+    return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
+
+def commands() -> None:
     first_step = "import beamgym, gymnasium; env = gymnasium.make('beamgym/DMIMO-v0'); env.reset(); env.step(0)"
     show("import, gym.make and the first step", seconds(python("-c", first_step)), "s")
     show("beamgym --help", seconds(python("-m", "beamgym", "--help"), 5), "s")
@@ -117,6 +118,32 @@ def commands() -> None:
             seconds(python("-m", "beamgym", "export", "dmimo", "--out", f"{folder}/t.npz"), 1),
             "s",
         )
+
+
+def features() -> None:
+    """Each feature through the command, with its start and its report, at the usual size and at ten times it."""
+    episodes, survey = ("--episodes", 2000), ("--survey-size", 1100)
+    searches = {
+        "NR reports": ("dmimo --agents bayes --probes 8+4 --set reports=nr --set reported=4", *episodes),
+        "wide probes": ("dmimo --agents bayes --probes 8+4 --set probing_beams=wide", *episodes),
+        "stopping": ("dmimo --agents bayes --set stop=true --set probe_cost_db=0.1", *episodes),
+        "position": ("dmimo --agents position --probes 2+ --set position_error_m=3", *episodes),
+        "online": ("dmimo --agents bayes --online", "--episodes", 500),
+        "horizon": ("tracking --agents hold --set horizon=2 --set serve=chosen", "--episodes", 200),
+        "uma": ("uma --agents lookup", *episodes),
+        "matched": ("dmimo --agents hierarchical,compressive --probes 8+4", *episodes),
+        "lookup, knn": ("dmimo --agents lookup,knn --probes 8+4", *episodes),
+        "pooled, paired": ("dmimo --agents random,coarse-to-fine --seed 0,1,2 --baseline random", *episodes),
+        "learned-probes": ("dmimo --agents learned-probes --probes 4+2", *survey),
+    }
+
+    def evaluate(arguments: str, size_option: str, size: int) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            python("-m", "beamgym", "evaluate", *arguments.split(), size_option, str(size), "--out", folder)()
+
+    for name, (arguments, size_option, size) in searches.items():
+        evaluate(arguments, size_option, 100)  # compiles
+        show_growth(f"evaluate, {name}; {size_option[2:]}", partial(evaluate, arguments, size_option), size, 1)
 
 
 def decision_ms(agent: Any, env: Any, probe: int, episodes: int) -> float:
@@ -317,7 +344,9 @@ def write_deepmimo(folder: Path, transmitters: int, users: int, paths: int) -> N
             scipy.io.savemat(folder / f"{key}_t{transmitter:03}_tx000_r000.mat", {key: matrix.astype(np.float32)})
 
 
-SECTIONS = {section.__name__: section for section in (stepping, commands, learners, moves, forests, autograd, readers)}
+SECTIONS = {
+    section.__name__: section for section in (stepping, commands, features, learners, moves, forests, autograd, readers)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -38,6 +39,7 @@ def carried_out(calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str 
                 min(jobs, len(calls)), initializer=_start_worker, initargs=(os.getpid(),), env=limits
             )
             stack.callback(executor.shutdown, kill_workers=True)
+            calls = [partial(_then_settle, call) for call in calls]
         else:
             try:
                 from distributed import Client, KilledWorker
@@ -81,6 +83,14 @@ def return_memory() -> None:
     """glibc keeps what earlier runs freed, about 100 MB a process."""
     with suppress(AttributeError, OSError, TypeError):  # other C libraries lack this
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def _then_settle(call: Callable[[], Outcome]) -> Outcome:
+    """loky collects garbage after each call. What has lasted through one is left out of those collections."""
+    outcome = call()
+    gc.collect()
+    gc.freeze()
+    return outcome
 
 
 def _start_worker(parent: int) -> None:

@@ -26,6 +26,17 @@ def test_adam_moves_as_torchs_class_does(weight_decay):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
+@pytest.mark.parametrize("leak", [0, 0.2])
+def test_the_layers_have_the_outputs_and_gradients_of_torchs_own(leak):
+    ours = layers([5, 20, 9, 3], leak)
+    found = []
+    for network in (ours, torch.nn.Sequential(*ours)):
+        inputs = torch.linspace(-2, 2, 35).reshape(5, 7).T.requires_grad_()
+        outputs = network(inputs)
+        found.append((outputs, torch.autograd.grad(outputs.square().sum(), [inputs, *network.parameters()])))
+    torch.testing.assert_close(*found)
+
+
 def test_the_nearest_rows_are_those_of_a_kd_tree():
     points = np.random.default_rng(0).normal(size=(500, 4))
     expected = KDTree(points).query(points[200:], 6)[1]
