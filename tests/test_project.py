@@ -177,3 +177,17 @@ def test_help_shows_what_there_is():
     for option, manual in zip(("rare-beam", "spread_deg", "speed_kmh"), manuals, strict=True):
         assert [option in each for each in manuals] == [each is manual for each in manuals]
         assert all(heading in manual for heading in ("Actions:", "Observations:", "Rewards:", "noise_db"))
+
+
+def test_links_within_the_manual_lead_somewhere():
+    for page in (*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")):
+        for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+            file, _, anchor = link.partition("#")
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, link)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+                assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (
+                    page.name,
+                    link,
+                )

@@ -19,6 +19,7 @@ Lines = dict[str, tuple[Scores, dict[str, Any]]]  # each result and its look, by
 _MOST_LINES, _MOST_GROUPS, _MOST_DOTS = 12, 5, 10_000
 _QUANTILES = np.linspace(0, 1, 401)
 _LARGEST_GAP_DB = 20
+_FILLS = ("full", "left", "right", "top")
 
 
 def figures(results: Sequence[Scores], looks: style.Looks) -> Iterator[style.Plot]:
@@ -172,7 +173,8 @@ def _lines(results: Sequence[Scores], looks: style.Looks) -> Lines:
         label += f" ({result.schedule})" * (result.schedule != usual and result.agent not in REFERENCES)
         variant = earlier[style.plain_name(result)] % len(style.LINE_STYLES)
         earlier[style.plain_name(result)] += 1
-        look = {"linestyle": style.LINE_STYLES[variant], "fillstyle": ("full", "left", "right", "top")[variant]}
+        look: dict[str, Any] = {"linestyle": style.LINE_STYLES[variant], "fillstyle": _FILLS[variant]}
+        look |= {"markeredgewidth": 0.3} if variant else {}  # or the edge would hide the empty half
         lines.setdefault(label, (result, look | looks(result)))
     return lines
 
