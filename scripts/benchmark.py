@@ -20,6 +20,7 @@ import pandas as pd
 import scipy.io
 import torch
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.impute import KNNImputer
 
 import beamgym
 from beamgym import agents
@@ -235,6 +236,15 @@ def forests() -> None:
     show("mf: one user's imputation", ours_s * 1e3, "ms", "as fast as scikit-learn's predict", theirs_s / ours_s)
 
 
+def neighbours() -> None:
+    task, rng = beamgym.Task("dmimo"), np.random.default_rng(0)
+    probed = rng.random((500, 320)).argsort(axis=1) < 16
+    rows_db = np.where(probed, task.val.sweeps_db[:500], np.nan)
+    ours, theirs = (each.fit(task.train.sweeps_db) for each in (agents.NearestNeighbours(), KNNImputer(n_neighbors=20)))
+    ours_s, theirs_s = seconds(lambda: ours.transform(rows_db)), seconds(lambda: theirs.transform(rows_db), 1)
+    show("knn: 500 imputations", ours_s * 1e3, "ms", "as fast as KNNImputer", theirs_s / ours_s)
+
+
 def autograd() -> None:
     """Algorithm 1 with 16 beams and 8 rounds, against a plain torch loop."""
     channels = np.asarray(beamgym.Task("cell").train.channels)
@@ -345,7 +355,8 @@ def write_deepmimo(folder: Path, transmitters: int, users: int, paths: int) -> N
 
 
 SECTIONS = {
-    section.__name__: section for section in (stepping, commands, features, learners, moves, forests, autograd, readers)
+    section.__name__: section
+    for section in (stepping, commands, features, learners, moves, forests, neighbours, autograd, readers)
 }
 
 if __name__ == "__main__":
