@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 ROWS, COLUMNS = 4, 8
 _FLOATS_IN_A_CACHE_LINE = 16
-_MATRIX, _ROW, _INT32 = types.float32[:, ::1], types.float32[::1], ir.IntType(32)
+_INT32 = ir.IntType(32)
 
 
 def prefetch(numbers: NDArray) -> None:
@@ -27,12 +27,17 @@ def add_tile(total: NDArray, row: int, column: int, weights: NDArray, left: NDAr
     total[rows, columns] += (weights * left[: len(weights), rows].T) @ right[: len(weights), columns]
 
 
-type_callable(prefetch)(lambda _: lambda numbers: types.none)
-type_callable(add_tile)(lambda _: lambda total, row, column, weights, left, right: types.none)
+def _if_suitable(*arrays: Any) -> Any:
+    return types.none if all(array.dtype == types.float32 and array.layout == "C" for array in arrays) else None
 
 
-@lower_builtin(prefetch, _ROW)
-@lower_builtin(prefetch, _MATRIX)
+type_callable(prefetch)(lambda _: lambda numbers: _if_suitable(numbers))
+type_callable(add_tile)(
+    lambda _: lambda total, row, column, weights, left, right: _if_suitable(total, weights, left, right)
+)
+
+
+@lower_builtin(prefetch, types.Array)
 def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> None:
     numbers = context.make_array(signature.args[0])(context, builder, values[0])
     whole, for_reading_data_into_level_2 = numbers.nitems.type, map(_INT32, (0, 2, 1))
@@ -40,7 +45,7 @@ def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> None:
         _call(builder, "prefetch", ir.VoidType(), builder.gep(numbers.data, [at]), *for_reading_data_into_level_2)
 
 
-@lower_builtin(add_tile, _MATRIX, types.intp, types.intp, _ROW, _MATRIX, _MATRIX)
+@lower_builtin(add_tile, types.Array, types.intp, types.intp, types.Array, types.Array, types.Array)
 def _add_tile(context: Any, builder: Any, signature: Any, values: Any) -> None:
     arrays = (context.make_array(signature.args[at])(context, builder, values[at]) for at in (0, 3, 4, 5))
     (total, weights, left, right), (row, column) = arrays, values[1:3]

@@ -160,7 +160,7 @@ class Deployment(Options):
         points, aps = counts.shape
         ap = np.repeat(np.tile(np.arange(aps, dtype=np.int32), points), counts.ravel())
         downtilts_rad = np.zeros(aps) if site.ap_downtilts_rad is None else site.ap_downtilts_rad
-        single = partial(np.asarray, dtype=np.float32)
+        single = partial(np.ascontiguousarray, dtype=np.float32)
         x, u, v = panels.to_panel_frame(
             single(paths.departure_azimuth_rad),
             single(paths.departure_zenith_rad),

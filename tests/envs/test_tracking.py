@@ -1,4 +1,6 @@
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -113,3 +115,16 @@ def test_a_site_without_a_grid_is_refused(distort):
     site = open_site("munich")
     with pytest.raises(ValueError, match="grid"):
         gym.make(TRACKING, site=replace(site, points_m=distort(site.points_m)))
+
+
+def test_a_site_of_strided_and_read_only_arrays_plays_the_same():
+    site = runpy.run_path(str(Path(__file__).parents[1] / "kernel_tour.py"))["tiny_site"](np.random.default_rng(0))
+    views = [np.stack([column, column], axis=-1)[..., 0] for column in site.paths]
+    views[-2] = views[-2].copy()  # contiguous, so that it stays read-only
+    for view in views:
+        view.flags.writeable = False
+    sites = site, replace(site, paths=site.paths._make(views))
+    envs = [gym.make("beamgym/Tracking-v0", site=each).unwrapped for each in sites]
+    for env in envs:
+        env.reset(seed=0)
+    np.testing.assert_array_equal(*(env.true_sweep_db for env in envs))
