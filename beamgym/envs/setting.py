@@ -23,7 +23,6 @@ _KINDS = (SlotGames, Games)  # the first that plays a table does
 _NAMED_PROBES = ("wide", "random")
 _CACHED_TABLES = 4
 _tables: OrderedDict[Any, SweepTable] = OrderedDict()
-forget_tables = _tables.clear
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +144,12 @@ def _default_rules(scenario: Any) -> Rules:
     defaults = getattr(scenario, "defaults", {})
     checks.known("rule in the scenario's defaults", defaults, asdict(Rules()))
     return Rules(**defaults)
+
+
+def forget_tables(but_those_of: Any = None) -> None:
+    """Free the cached tables, except any of this scenario's class."""
+    for key in [key for key in list(_tables) if key[0] is not type(but_those_of)]:
+        _tables.pop(key, None)
 
 
 def _table(scenario: Any, options: dict[str, Any], split_seed: int) -> SweepTable:

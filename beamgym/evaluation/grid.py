@@ -167,8 +167,9 @@ def _carry_out(plan_id: str, plan: _Planned, working_folder: Path) -> tuple[str,
         os.chdir(working_folder)
     if stage.registration:
         registry.register(*stage.registration)
-    workers.return_memory()
     trial = run.trial()
+    forget_tables(but_those_of=trial.setting.scenario)
+    workers.return_memory()
     if _code_digest() != stage.contents[0]:
         raise ValueError("a worker has another beamgym, or other libraries, than this process: install the same")
     if trial.setting.table.digest != stage.contents[1] or (

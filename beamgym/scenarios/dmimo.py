@@ -10,7 +10,6 @@ from beamgym import checks, keys
 from beamgym.options import option
 from beamgym.scenarios.deployment import Deployment, street_blocks
 from beamgym.scenarios.identity import place_identities
-from beamgym.scenarios.protocol import SEARCHERS
 from beamgym.scenarios.table import SweepTable, split_blocks
 
 _RARE_SHARE = 0.05
@@ -37,7 +36,13 @@ class DMIMO(Deployment):
     )
 
     level_unit: ClassVar = "dBm"
-    lineup: ClassVar = ((("learned-probes",), (4, 2)), (SEARCHERS, (16, 16)), (("bayes",), 8))  # quick ones last
+    # In this order, one of two workers comes to need torch, and the other the kernels of bayes.
+    lineup: ClassVar = (
+        (("learned-probes",), (4, 2)),
+        (("random", "rf", "mf", "cgan", "bayes", "fixed"), (16, 16)),
+        (("bayes",), 8),
+        (("knn", "lookup", "coarse-to-fine"), (16, 16)),
+    )
 
     def table(self, split_seed: int) -> SweepTable:
         site, layout = self.placed()

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from beamgym.scenarios.table import SweepTable
 
-SEARCHERS = ("random", "rf", "mf", "cgan", "knn", "lookup", "coarse-to-fine", "bayes", "fixed")
+_SEARCHERS = ("random", "rf", "mf", "cgan", "knn", "lookup", "coarse-to-fine", "bayes", "fixed")
 
 
 class Scenario(Protocol):
@@ -48,7 +48,7 @@ class Scenario(Protocol):
 
 def lineup(scenario: Any) -> Any:
     """The scenario's standard agents, as pairs of names and probes."""
-    return getattr(scenario, "lineup", [(SEARCHERS, getattr(scenario, "defaults", {}).get("probes", (4, 4)))])
+    return getattr(scenario, "lineup", [(_SEARCHERS, getattr(scenario, "defaults", {}).get("probes", (4, 4)))])
 
 
 def option_defaults(scenario: Any) -> dict[str, Any]:
