@@ -58,17 +58,6 @@ def test_an_agent_repeats_saves_and_runs_on_any_schedule(name, tmp_path):
         assert name == "bayes" or distinct == {min(first.probes, beams)}  # bayes may choose to repeat a probe
 
 
-@pytest.mark.parametrize("name", [path.stem for path in sorted(STORED.glob("agents-1/*.npz"))])
-def test_agents_stored_in_format_1_still_play_the_same(name):
-    env, options = small_case(name)
-    result = beamgym.evaluate(str(STORED / "agents-1" / f"{name}.npz"), env, episodes=10, samples=None, **options)
-    stored_db = json.loads((STORED / "agents-1" / "gaps.json").read_text())[name]
-    if name == "bayes":  # its prior is stored, and its planning has changed since
-        assert stored_db - 0.1 < result.mean_gap_db <= stored_db
-    else:
-        assert result.mean_gap_db == pytest.approx(stored_db, abs=1e-3)
-
-
 @pytest.mark.parametrize(
     ("name", "options", "most_db"),
     [

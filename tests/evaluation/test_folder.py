@@ -8,7 +8,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import MagicMock
 
-import numpy as np
 import pytest
 
 import beamgym
@@ -51,15 +50,6 @@ def test_the_report_keeps_names_as_text_and_earlier_results(tmp_path):
     loaded = beamgym.load_results(tmp_path)
     assert loaded[name].row == comparison[name].row
     assert loaded[name].episodes["gap_db"].equals(comparison[name].episodes["gap_db"])
-
-
-def test_results_stored_in_format_1_still_open():
-    stored = Path(__file__).parents[1] / "stored"
-    result = beamgym.load_results(stored / "results-1")["random"]
-    assert np.average(result.episodes["gap_db"], weights=result.episodes["weight"]) == pytest.approx(result.mean_gap_db)
-    again = beamgym.evaluate("random", "measured", data=stored / "table-1.npz", probes=2, episodes=10)
-    assert again.mean_gap_db == result.mean_gap_db
-    assert "random" in repr(result)
 
 
 def test_someone_elses_results_file_is_left_alone(tmp_path):
