@@ -24,11 +24,11 @@ class Network:
     leak: float
 
     @classmethod
-    def of(cls, module: "torch.nn.Sequential") -> Self:
+    def of(cls, module: torch.nn.Sequential) -> Self:
         arrays = [parameter.detach().cpu().numpy().copy() for parameter in module.parameters()]
         return cls(arrays[0::2], arrays[1::2], float(getattr(module[1], "negative_slope", 0)))
 
-    def copy_to(self, module: "torch.nn.Sequential") -> None:
+    def copy_to(self, module: torch.nn.Sequential) -> None:
         arrays = (array for layer in zip(self.weights, self.biases, strict=True) for array in layer)
         for parameter, array in zip(module.parameters(), arrays, strict=True):
             parameter.data = parameter.new_tensor(array)
@@ -50,7 +50,7 @@ class Network:
         return values
 
 
-def layers(sizes: Sequence[int], leak: float = 0.0) -> "torch.nn.Sequential":
+def layers(sizes: Sequence[int], leak: float = 0.0) -> torch.nn.Sequential:
     from torch import nn
 
     from beamgym.agents.stack import Stack

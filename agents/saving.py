@@ -17,7 +17,7 @@ from beamgym import checks
 from beamgym.agents import BUILT_IN, DirectedSearch
 from beamgym.storage import FilePath, read_archive, undamaged, write_archive
 
-Tree = dict[str, Any]
+type Tree = dict[str, Any]
 
 
 def save_agent(agent: Any, path: FilePath) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -19,8 +19,6 @@ from numba.extending import is_jitted
 
 from beamgym import instructions
 
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
@@ -67,7 +65,7 @@ def record(*fields: tuple[str, str]) -> np.dtype:
     return np.dtype((np.record, np.dtype(list(fields), align=True)))
 
 
-def threaded(work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
+def threaded[Item, Output](work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
     """`work` on each item, on as many threads as numba may use (`NUMBA_NUM_THREADS`). This thread is one of them."""
     items = list(items)
     if min(THREADS, len(items)) <= 1:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FilePath = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 HEADER = "beamgym_header"
 VERSIONS = {"site": 1, "agent": 2, "table": 2, "run": 2, "results": 2, "drop": 1}
 

@@ -23,7 +23,7 @@ from beamgym.scenarios.uma import UMa
 IDEAL: dict[str, Any] = {"noise_db": 0, "step_db": 0, "samples": None, "serve": "chosen"}
 CHANGES: dict[str, Any] = {"outdoors to 80% indoors": ({"indoor": 0}, {}), "200 m to 500 m": ({}, {"isd_m": 500})}
 SMALL_SURVEY, FINE_TUNING_STEPS = 200, 100
-Rows = Iterator[tuple[str, beamgym.Result]]
+type Rows = Iterator[tuple[str, beamgym.Result]]
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Builds the model from a prior and a few settings, and tunes those."""
 
+from itertools import accumulate
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -72,7 +74,7 @@ def search(
     """Play the rounds on surveyed sweeps, starting with these columns. Returns the levels that were heard."""
     levels, repeats = np.zeros_like(sweeps), np.zeros(sweeps.shape, np.int32)
     levels[:, opening], repeats[:, opening] = sweeps[:, opening], 1
-    for count, end in zip(rounds, np.cumsum(rounds), strict=True):
+    for count, end in zip(rounds, accumulate(rounds), strict=True):
         if end > len(opening):
             count = min(count, end - len(opening))
             if repeats.any():

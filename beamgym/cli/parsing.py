@@ -134,7 +134,7 @@ def check_output(path: Path, kind: str, options: dict[str, Any] | None = None) -
     tempfile.TemporaryFile(dir=path.parent).close()
 
 
-def progress_bar() -> "Progress":
+def progress_bar() -> Progress:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 

@@ -37,7 +37,7 @@ class View(NamedTuple):
     unreported: NDArray | None = None  # probed, and left out of its round's report
     position_m: NDArray | None = None  # (..., 2): x and y, with their error
 
-    def only(self, beams: int) -> "View":
+    def only(self, beams: int) -> View:
         """The view of the first `beams` beams."""
         parts = {
             name: getattr(self, name) for name in ("reports_db", "probed", "pending", "last_db", "age", "unreported")

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,10 @@ from beamgym.describing import digest
 from beamgym.evaluation.metrics import spread, worst_group
 from beamgym.report.scores import SEEDS, Scores
 
-Kind = TypeVar("Kind", bound=Scores)
 _NOT_AVERAGED = ("options", "agent_options", "fitted_on")
 
 
-def pooled(results: Sequence[Kind]) -> list[Kind]:
+def pooled[Kind: Scores](results: Sequence[Kind]) -> list[Kind]:
     """In the order of each pool's first run."""
     pools: dict[str, list[list[Kind]]] = defaultdict(list)
     ordered: list[list[Kind]] = []
@@ -32,7 +31,7 @@ def pooled(results: Sequence[Kind]) -> list[Kind]:
     return [_pool(sorted(pool, key=lambda run: run.seeds)) if len(pool) > 1 else pool[0] for pool in ordered]
 
 
-def _with_splits_joined(results: Sequence[Kind]) -> list[Kind]:
+def _with_splits_joined[Kind: Scores](results: Sequence[Kind]) -> list[Kind]:
     """Give one title to the splits of one scenario, unless a split stands for several tables."""
     tables: dict[str, set[tuple[int, str]]] = defaultdict(set)
     for run in results:
@@ -48,7 +47,7 @@ def _with_splits_joined(results: Sequence[Kind]) -> list[Kind]:
     return [joined(run) for run in results]
 
 
-def _pool(runs: list[Kind]) -> Kind:
+def _pool[Kind: Scores](runs: list[Kind]) -> Kind:
     records = {name: np.concatenate([run.records[name] for run in runs]) for name in runs[0].records}
     records["weight"] = records["weight"] / len(runs)
     seeds = dict(zip(SEEDS, np.transpose([run.seeds[0] for run in runs]), strict=True))

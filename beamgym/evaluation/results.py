@@ -60,10 +60,10 @@ class Result(Scores):
         ('4+4', 2, ['los', 'nlos', 'rare-beam'])
     """
 
-    references: list["Result"] = field(default_factory=list)
+    references: list[Result] = field(default_factory=list)
 
     @cached_property
-    def episodes(self) -> "pd.DataFrame":
+    def episodes(self) -> pd.DataFrame:
         """A row for each episode, or each slot of one. A mean over them needs their `weight`."""
         import pandas as pd
 
@@ -114,7 +114,7 @@ class Comparison:
         return found[0]
 
     @property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """Every figure, with a row for each result."""
         from beamgym.report import tables
 
@@ -150,7 +150,7 @@ class Comparison:
         checks.known("agent", [baseline], dict.fromkeys(result.agent for result in self))
         return replace(self, baseline=baseline)
 
-    def differences(self, baseline: str) -> "pd.DataFrame":
+    def differences(self, baseline: str) -> pd.DataFrame:
         """Compare each result with a baseline's, episode by episode, with seeds pooled.
 
         Args:

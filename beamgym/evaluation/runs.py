@@ -12,7 +12,7 @@ from beamgym.evaluation.players import is_code, name_of, opened_agent
 from beamgym.evaluation.trial import Trial
 from beamgym.report.scores import REFERENCES
 
-Values = Mapping[str, Sequence[Any]]
+type Values = Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,18 +11,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import TypeVar
 
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
-Outcome = TypeVar("Outcome")
 # Left to itself, glibc comes to keep freed arrays of up to 32 MB.
 _RETURNING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000", "MALLOC_TRIM_THRESHOLD_": "30000000"}
 
 
-def carried_out(calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str | None) -> Iterator[Outcome]:
+def carried_out[Outcome](calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str | None) -> Iterator[Outcome]:
     """Each call's outcome as it finishes. Closing the iterator stops the workers."""
     if cluster is None and min(jobs, len(calls)) <= 1:
         yield from (call() for call in calls)
@@ -85,7 +83,7 @@ def return_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _then_settle(call: Callable[[], Outcome]) -> Outcome:
+def _then_settle[Outcome](call: Callable[[], Outcome]) -> Outcome:
     """loky collects garbage after each call. What has lasted through one is left out of those collections."""
     outcome = call()
     gc.collect()

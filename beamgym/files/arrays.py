@@ -1,7 +1,6 @@
 """Arrays in .npy, .npz, .mat (v5 and v7.3) and HDF5 files. A struct's fields are named as `struct/field`."""
 
 import math
-import warnings
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable
@@ -110,8 +109,7 @@ def _is_old_mat(path: Path) -> bool:
 
 
 def _load_mat(path: Path, names: list[str] | None = None) -> dict[str, Any]:
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Duplicate variable name")  # SciPy calls every object None
+    with path.open("rb") as file:
         return {name: value for name, value in loadmat(file, variable_names=names).items() if name[:2] != "__"}
 
 

@@ -24,7 +24,7 @@ def delimiter(option: str, value: Any) -> str:
 def encoding(option: str, value: Any) -> str:
     try:
         "a".encode(value)
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise ValueError(f"{option} must name an encoding, such as cp1252 or utf-16, not {value!r}") from None
     return value
 

@@ -34,7 +34,7 @@ class Sweeps(NamedTuple):
     name: str = ""
     positions_m: NDArray | None = None  # (rows, 2 or 3)
 
-    def rows(self, keep: Any) -> "Sweeps":
+    def rows(self, keep: Any) -> Sweeps:
         groups, positions_m = (None if each is None else each[keep] for each in (self.groups, self.positions_m))
         return self._replace(values=self.values[keep], groups=groups, positions_m=positions_m)
 

@@ -3,9 +3,9 @@
 import io
 import re
 from abc import ABC, abstractmethod
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import islice
@@ -34,7 +34,7 @@ _SUMMARIES = frozenset(
 )
 
 
-def open_table(source: Any, dialect: Dialect, sheet: str | None = None, transposed: bool = False) -> "Table":
+def open_table(source: Any, dialect: Dialect, sheet: str | None = None, transposed: bool = False) -> Table:
     """`transposed` makes the source's rows the table's columns."""
     table: Table
     plain = dialect._replace(header=False) if transposed else dialect
@@ -205,12 +205,7 @@ class _TextTable(Table):
             yield work(self._small)
             return
         with ThreadPoolExecutor(THREADS) as pool:
-            running: deque[Future] = deque()
-            for block in self._blocks():
-                running.append(pool.submit(work, block))
-                if len(running) > THREADS:
-                    yield running.popleft().result()
-            yield from (each.result() for each in running)
+            yield from pool.map(work, self._blocks(), buffersize=THREADS + 1)
 
     def _columns(self, block: Any, columns: Sequence[int]) -> list[pa.Array]:
         if self._small:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock
 
@@ -17,7 +17,6 @@ from beamgym.report.scores import Scores
 from beamgym.storage import check_stamp, read_archive, stamped, undamaged, write_archive, write_text
 from beamgym.version import __version__
 
-Kind = TypeVar("Kind", bound=Scores)
 _LIBRARIES = ("gymnasium", "numpy", "numba", "scikit-learn", "torch")
 _SITE = "site_map/"  # the start of those arrays' names in a run's file
 _IN_EVERY_REPORT = ("results.csv", "results.tex", "report.html")
@@ -42,7 +41,7 @@ def write_run(result: Scores, folder: Path) -> None:
     write_archive(_run_path(folder, result.run_id), "run", header, result.records | site_map)
 
 
-def read_run(folder: Path, run_id: str, kind: type[Kind]) -> Kind:
+def read_run[Kind: Scores](folder: Path, run_id: str, kind: type[Kind]) -> Kind:
     header, records = read_archive(path := _run_path(folder, run_id), "run")
     site_map = {name.removeprefix(_SITE): records.pop(name) for name in list(records) if name.startswith(_SITE)}
     with undamaged(path):

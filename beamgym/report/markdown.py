@@ -8,7 +8,7 @@ from beamgym.report.scores import REFERENCES, Scores
 from beamgym.report.tables import Rows, with_interval
 from beamgym.storage import FilePath, write_text
 
-Cases = Mapping[str, Rows]  # pooled results, by the title of their case
+type Cases = Mapping[str, Rows]  # pooled results, by the title of their case
 _MARKED = re.compile(r"(<!-- benchmark( intervals)? -->).*?(<!-- end -->)", re.DOTALL)
 
 

@@ -15,7 +15,7 @@ from beamgym.report import style
 from beamgym.report.intervals import gap_interval_db
 from beamgym.report.scores import REFERENCES, Scores
 
-Lines = dict[str, tuple[Scores, dict[str, Any]]]  # each result and its look, by its label
+type Lines = dict[str, tuple[Scores, dict[str, Any]]]  # each result and its look, by its label
 _MOST_LINES, _MOST_GROUPS, _MOST_DOTS = 12, 5, 10_000
 _QUANTILES = np.linspace(0, 1, 401)
 _LARGEST_GAP_DB = 20

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-Records = dict[str, NDArray]  # a row for each game: an episode, or a slot of one
+type Records = dict[str, NDArray]  # a row for each game: an episode, or a slot of one
 REFERENCES = ("exhaustive", "egc")
 SEEDS = ("split_seed", "seed")  # the records of a pooled result have these columns
 _NOT_IN_A_ROW = ("metrics", "records", "group_names", "site_map", "references")

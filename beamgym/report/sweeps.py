@@ -13,8 +13,8 @@ from beamgym.describing import assignments, typed
 from beamgym.report import style
 from beamgym.report.scores import REFERENCES, Scores
 
-Settings = dict[str, Any]
-Curve = list[tuple[Any, Scores]]  # an agent's results that differ in one setting alone, each with its value of that
+type Settings = dict[str, Any]
+type Curve = list[tuple[Any, Scores]]  # an agent's results that differ in one setting alone, each with its value
 _PRICES = ("probe_cost_db", "round_cost_db")
 _UNITS = {"db": "dB", "dbm": "dBm", "m": "m", "ms": "ms", "kmh": "km/h", "deg": "degrees"}
 _AFTER_EACH = "a report after each probe"

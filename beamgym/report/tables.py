@@ -10,7 +10,7 @@ import pandas as pd
 from beamgym.report import intervals
 from beamgym.report.scores import Scores
 
-Rows = Sequence[Scores]
+type Rows = Sequence[Scores]
 
 
 def headline(rows: Rows, baseline: str | None = None) -> pd.DataFrame:

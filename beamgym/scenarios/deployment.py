@@ -224,7 +224,7 @@ def open_site(
 def street_blocks(site: Site) -> NDArray:
     """The number of the square of 20 m × 20 m that each point lies in."""
     _, blocks = np.unique(site.points_m[:, :2] // _BLOCK_M, axis=0, return_inverse=True)
-    return blocks.ravel()  # NumPy 2.0.0 keeps the axis
+    return blocks
 
 
 def _first_paths(paths: Paths) -> NDArray:

@@ -33,7 +33,7 @@ class Footprint:
     def of_channels(cls, channels: NDArray) -> Self:
         return cls(np.empty(0, np.int64), np.sort(channel_hashes(channels)), True)
 
-    def joined(self, other: "Footprint | None") -> "Footprint":
+    def joined(self, other: Footprint | None) -> Footprint:
         if other is None:
             return self
         identities, contents = np.union1d(self.identities, other.identities), np.union1d(self.contents, other.contents)
@@ -43,7 +43,7 @@ class Footprint:
         for name in ("identities", "contents"):
             checks.stored_array(name, getattr(self, name), (None,), "iu")
 
-    def count(self, identities: NDArray, contents: NDArray, blocks: NDArray, own: "Footprint") -> int:
+    def count(self, identities: NDArray, contents: NDArray, blocks: NDArray, own: Footprint) -> int:
         """How many of these users are in the footprint. `own` is that of their own table's training users.
 
         Equal rows count only if they are clearly more common than among the footprint's blocks themselves.

@@ -90,7 +90,8 @@ def with_objects(path):
     savemat(path, {"rsrp": SWEEPS_DB, "valid": SWEEPS_DB > -80})
     handle = matrix(13, element(5, np.array([2, 1], "<i4").tobytes()), element(1, b""), element(6, bytes(8)))
     with open(path, "ab") as file:  # noqa: PTH123
-        file.write(2 * matrix(17, element(1, b"when"), element(1, b"MCOS"), element(1, b"datetime"), handle))
+        for name in (b"started", b"ended"):
+            file.write(matrix(17, element(1, name), element(1, b"MCOS"), element(1, b"datetime"), handle))
 
 
 def made(name, content):
