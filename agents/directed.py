@@ -1,6 +1,5 @@
 """Random search, and the D-MIMO paper's directed search around any imputer."""
 
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import checks
+from beamgym import checks, user_code
 from beamgym.agents.base import BlindFirstAgent, RankingAgent, RoundAgent, leading_probes, shuffled_beams, top_unprobed
 from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.imputers.masking import Masking
@@ -84,7 +83,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
         else:
             masking = Masking(len(self.first), self.first, task.seed)
         rows_db = masking.copies(sweeps_db, self.oversample)[0] if self.fit_on == "masked" else sweeps_db.copy()
-        wants_masking = "masking" in inspect.signature(self.imputer.fit).parameters
+        wants_masking = "masking" in user_code.parameters(self.imputer.fit)
         self.imputer.fit(rows_db, **({"masking": masking} if wants_masking else {}))
 
     def check(self, beams: int) -> None:

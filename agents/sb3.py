@@ -1,13 +1,12 @@
 """Plays a Stable-Baselines3 model as it was trained."""
 
-import inspect
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from beamgym import checks
+from beamgym import checks, user_code
 from beamgym.envs.game import Game
 from beamgym.envs.observation import PENDING, PROBES_PER_UNIT
 from beamgym.envs.setting import Setting
@@ -49,7 +48,7 @@ class SB3Agent(Options):
         super().__post_init__()
         if not is_sb3_model(self.model):
             raise ValueError(f"{type(self.model).__name__} is not a Stable-Baselines3 model")
-        self._masked = "action_masks" in inspect.signature(self.model.predict).parameters
+        self._masked = "action_masks" in user_code.parameters(self.model.predict)
         self._logits = getattr(getattr(self.model, "policy", self.model), "action_net", None)  # DQN has none
         if self.deterministic is None:
             self.deterministic = self._masked or self._logits is None

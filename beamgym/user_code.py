@@ -1,12 +1,14 @@
-"""Imports `file.py:name` and `module:name` afresh, and apart from every other such file."""
+"""Imports `file.py:name` and `module:name` afresh and apart from each other, and reads what users' code takes."""
 
 import importlib
+import inspect
 import site
 import sys
 import sysconfig
 import threading
 import types
-from collections.abc import Iterator
+from annotationlib import Format
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,6 +39,11 @@ def imported(spec: str) -> Iterator[Any]:
             ) from error
         checks.known(f"name in {where}", [attribute], [name for name in vars(module) if not name.startswith("__")])
         yield getattr(module, attribute)
+
+
+def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Those of a function or a class, whose annotations may name what is imported for type checkers alone."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
 
 
 def _run_file(path: Path) -> types.ModuleType:

@@ -111,7 +111,7 @@ class Player:
     def start_game(self, episode_keys: NDArray, slot: int) -> None:
         if hasattr(self.agent, "reset") and hasattr(self.agent, "act") and (self._one_shot or not slot):
             with blaming(self.name, "reset"):
-                told = {"game": self._game} if "game" in inspect.signature(self.agent.reset).parameters else {}
+                told = {"game": self._game} if "game" in user_code.parameters(self.agent.reset) else {}
                 self.agent.reset(keys.derive_each(keys.derive_each(episode_keys, keys.AGENT), slot), **told)
 
     def act(self, observations: NDArray, moving: NDArray) -> NDArray:

@@ -150,7 +150,7 @@ class Comparison:
         checks.known("agent", [baseline], dict.fromkeys(result.agent for result in self))
         return replace(self, baseline=baseline)
 
-    def differences(self, baseline: str) -> pd.DataFrame:
+    def differences(self, baseline: str) -> "pd.DataFrame":  # noqa: UP037  (inspect.signature would fail on it)
         """Compare each result with a baseline's, episode by episode, with seeds pooled.
 
         Args:

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import os
+import re
 import threading
 import time
 import warnings
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from pickle import PicklingError
 
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
@@ -49,6 +51,9 @@ def carried_out[Outcome](calls: Sequence[Callable[[], Outcome]], jobs: int, clus
             deaths += (KilledWorker,)
         try:
             yield from (future.result() for future in as_completed([executor.submit(call) for call in calls]))
+        except PicklingError as error:
+            cause = re.findall(r"(?m)^[\w.]+Error: .*", str(error.__cause__))[-1:] or [error]
+            raise ValueError(f"your code cannot be sent to a worker ({cause[0]}): name it as file.py:name") from error
         except deaths as error:
             if "un-serialize" in str(error):
                 cause = str(error.__cause__).strip('"\n').splitlines()[-1]

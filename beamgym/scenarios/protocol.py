@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 from typing import Any, Protocol
 
+from beamgym import user_code
 from beamgym.scenarios.table import SweepTable
 
 _SEARCHERS = ("random", "rf", "mf", "cgan", "knn", "lookup", "coarse-to-fine", "bayes", "fixed")
@@ -53,7 +54,7 @@ def lineup(scenario: Any) -> Any:
 
 def option_defaults(scenario: Any) -> dict[str, Any]:
     """The options of a scenario class, or of an object's class. One without a default has `inspect.Parameter.empty`."""
-    parameters = inspect.signature(scenario if isinstance(scenario, type) else type(scenario)).parameters.values()
+    parameters = user_code.parameters(scenario if isinstance(scenario, type) else type(scenario)).values()
     return {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
