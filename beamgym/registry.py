@@ -1,15 +1,19 @@
 """Scenarios by short name and Gymnasium id."""
 
+import multiprocessing
 import os
 import pkgutil
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
+import cloudpickle
 import gymnasium
 
 from beamgym import checks, user_code
+
+type Registration = tuple[str, Any, str]  # the arguments of `register`
 
 ENV_IDS: dict[str, str] = {}
 _SCENARIOS: dict[str, Any] = {}
@@ -24,7 +28,7 @@ def register(name: str, scenario: Any, env_id: str | None = None) -> str:
         env_id: The Gymnasium id; by default "beamgym/NAME-v0".
 
     Returns:
-        The Gymnasium id.
+        The Gymnasium id. Passing it to a child process registers the scenario there too.
 
     Example:
         >>> class Noise:
@@ -38,7 +42,7 @@ def register(name: str, scenario: Any, env_id: str | None = None) -> str:
         raise ValueError(f'a scenario\'s name must be letters, digits, "-" and "_", not {name!r}')
     if not isinstance(scenario, str):
         _check(scenario)
-    env_id = env_id or f"beamgym/{name}-v0"
+    env_id = str(env_id or f"beamgym/{name}-v0")
     if _is_built_in(name) or (env_id in gymnasium.registry and env_id != ENV_IDS.get(name)):
         raise ValueError(f"the name {name!r} or the id {env_id!r} is taken: choose another")
     gymnasium.registry.pop(ENV_IDS.get(name, ""), None)
@@ -47,12 +51,12 @@ def register(name: str, scenario: Any, env_id: str | None = None) -> str:
         env_id,
         entry_point="beamgym.envs.single:BeamEnv",
         vector_entry_point="beamgym.envs.vector:BeamVectorEnv",
-        kwargs={"scenario": name},
+        kwargs={"scenario": name if _is_built_in(name) else _PortableName(name)},
         # The environments check order and actions themselves, at a fraction of the wrappers' cost.
         order_enforce=False,
         disable_env_checker=True,
     )
-    return env_id
+    return _PortableName(env_id)
 
 
 @contextmanager
@@ -65,16 +69,54 @@ def opened_scenario(env: Any) -> Iterator[tuple[str, Any]]:
             yield env, _check(scenario)
     else:
         names = {name: name for name in ENV_IDS} | {env_id: name for name, env_id in ENV_IDS.items()}
-        checks.known("environment (nor is it file.py:name)", [env], names)
+        what = "environment (nor is it file.py:name)"
+        if _in_child_process():
+            what = "environment in this child process (pass it the id that beamgym.register returns)"
+        checks.known(what, [env], names)
         scenario = _SCENARIOS[names[env]]
         yield names[env], pkgutil.resolve_name(scenario) if isinstance(scenario, str) else scenario
 
 
-def outside_registration(name: str) -> tuple[str, Any, str] | None:
-    """What another process must pass to `register` to know this name, if it is not built in."""
-    if name not in _SCENARIOS or _is_built_in(name):
-        return None
-    return name, _SCENARIOS[name], ENV_IDS[name]
+def outside_registrations(needed: str) -> list[Registration]:
+    """The scenarios that another process lacks: the one of this name or id, and all others that can be sent."""
+    return [
+        (name, scenario, ENV_IDS[name])
+        for name, scenario in _SCENARIOS.items()
+        if not _is_built_in(name) and (needed in (name, ENV_IDS[name]) or _can_be_pickled(scenario))
+    ]
+
+
+class _PortableName(str):
+    """A scenario's name or id, which is pickled with the registrations, since a child process inherits no memory.
+
+    It is text so that a Gymnasium spec that holds it can still be written as JSON.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (str(self), cloudpickle.dumps(outside_registrations(self)))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+def _received(name: str, pickled_registrations: bytes) -> _PortableName:
+    if _in_child_process():  # in the main process, an old pickle must not undo what the user registered
+        for registration in cloudpickle.loads(pickled_registrations):
+            register(*registration)
+    return _PortableName(name)
+
+
+def _in_child_process() -> bool:
+    # `parent_process()` is still None while a child unpickles what it was started with.
+    return multiprocessing.current_process().name != "MainProcess"
+
+
+def _can_be_pickled(scenario: Any) -> bool:
+    try:
+        cloudpickle.dumps(scenario)
+    except Exception:  # a user's object may raise anything
+        return False
+    return True
 
 
 def _is_built_in(name: str) -> bool:

@@ -93,6 +93,10 @@ class Setting:
         table = _with_probes(self.table, rules.probing_beams) if "probing_beams" in options else self.table
         return replace(self, rules=rules, table=table)
 
+    def without_scenario(self) -> Self:
+        """All that is needed to play. A user's class may not pickle, and an environment must."""
+        return replace(self, scenario=None)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # nothing writes to a setting
 

@@ -35,8 +35,11 @@ class BeamEnv(gymnasium.Env):
 
     def __init__(self, scenario: Any, render_mode: str | None = None, **options: Any) -> None:
         self.render_mode = checks.one_of("render_mode", render_mode, (None, "rgb_array"))
-        self.setting = load_setting(scenario, **options)
-        self.game, self._games, self.__doc__ = Game(self.setting), self.setting.games(1), self.setting.manual
+        setting = load_setting(scenario, **options)
+        self.__doc__ = setting.manual
+        self.setting = setting.without_scenario()
+        self.game = Game(setting)
+        self._games = setting.games(1)
         self.decode = self.game.decode
         self.action_space = Discrete(self._games.actions)
         self.observation_space = self.game.observation.space(self.game.probes)

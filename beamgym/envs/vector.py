@@ -44,10 +44,12 @@ class BeamVectorEnv(VectorEnv):
         self.render_mode = checks.one_of("render_mode", render_mode, (None, "rgb_array"))
         self.num_envs = checks.integer("num_envs", num_envs)
         self._most_steps = None if max_episode_steps is None else checks.integer("max_episode_steps", max_episode_steps)
-        self.setting = load_setting(scenario, **options)
+        setting = load_setting(scenario, **options)
+        self.__doc__ = setting.manual
+        self.setting = setting.without_scenario()
         checks.table_size("a batch of observations", self.num_envs, self.setting.table.beams)
         self.game, self._games = Game(self.setting), self.setting.games(self.num_envs)
-        self.decode, self.__doc__ = self.game.decode, self.setting.manual
+        self.decode = self.game.decode
         self.single_action_space = Discrete(self._games.actions)
         self.single_observation_space = self.game.observation.space(self.game.probes)
         self.action_space = batch_space(self.single_action_space, self.num_envs)

@@ -39,7 +39,7 @@ class _Stage(NamedTuple):
     title: str
     references: list[str]
     contents: tuple[str, ...]  # digests of beamgym, of the test's table and of the fit's
-    registration: Any
+    registrations: list[registry.Registration]
     has_users_metrics: bool
 
 
@@ -139,8 +139,8 @@ def _stage(trial: Trial) -> _Stage:
     contents = (_code_digest(), setting.table.digest, trial.fit_setting.table.digest)
     metrics = getattr(setting.scenario, "metrics", None)
     has_users_metrics = metrics is not None and not metrics.__module__.startswith("beamgym.")
-    registration = registry.outside_registration(setting.name)
-    return _Stage(trial.title, trial.reference_names(), contents, registration, has_users_metrics)
+    registrations = registry.outside_registrations(setting.name)
+    return _Stage(trial.title, trial.reference_names(), contents, registrations, has_users_metrics)
 
 
 def _agent_contents(agent: Any) -> str:
@@ -165,8 +165,8 @@ def _carry_out(plan_id: str, plan: _Planned, working_folder: Path) -> tuple[str,
     run, stage, agent_contents = plan
     with suppress(OSError):  # so that relative paths mean the same on a worker that shares the disk
         os.chdir(working_folder)
-    if stage.registration:
-        registry.register(*stage.registration)
+    for registration in stage.registrations:
+        registry.register(*registration)
     trial = run.trial()
     forget_tables(but_those_of=trial.setting.scenario)
     workers.return_memory()
