@@ -35,19 +35,20 @@ def features_of(levels: NDArray, aps: int, rng: np.random.Generator) -> NDArray:
 def cluster(
     latent: NDArray, features: NDArray, count: int, aps: int, unit_db: float, rng: np.random.Generator
 ) -> Clusters:
-    from sklearn.cluster import KMeans, kmeans_plusplus
+    from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
 
     count = min(count, len(np.unique(features[:, 0].round(3))))
     with threadpool_limits(1):  # threads would add up in a different order each time
-        start = kmeans_plusplus(features, count, random_state=int(rng.integers(2**31)), n_local_trials=2)[0]
+        start = features[spread_rows(features, count, rng)]
         centres = KMeans(count, init=start, max_iter=10).fit(features).cluster_centers_
     occupied, labels, sizes = np.unique(nearest(features, centres, 1)[:, 0], return_inverse=True, return_counts=True)
     centres = centres[occupied]
     to_sweeps = (row for part in chunks(len(centres), ROWS_AT_ONCE) for row in distances(centres[part], features))
+    shuffled = rng.permutation(len(labels))  # once, so that later draws do not depend on the clusters' sizes
     fits = []
     for label, away in enumerate(to_sweeps):
-        members = rng.permutation(np.flatnonzero(labels == label))
+        members = shuffled[labels[shuffled] == label]
         away[members] = np.inf
         members = members[:_MAX_MEMBERS]
         neighbours = smallest(away[None], _NEIGHBOURS)[0]
@@ -59,6 +60,24 @@ def cluster(
     return Clusters(
         np.array(components), sizes / len(labels), labels, nearest(features, centres, 4), np.vstack(residuals)
     )
+
+
+def spread_rows(features: NDArray, count: int, rng: np.random.Generator) -> NDArray:
+    """The start of k-means++: each row is drawn in proportion to its squared distance from those drawn before.
+
+    The rows race, each with a random time of its own. scikit-learn searches a running sum instead. There a change in
+    rounding picks another row, and so changes all later ones: one seed would give another agent in each release.
+    """
+    features = features.astype(float)
+    norms = np.square(features).sum(axis=1)
+    squared_distances = np.full(len(features), np.inf)
+    rows = [int(rng.integers(len(features)))]
+    while len(rows) < count:
+        from_last = norms - 2 * (features @ features[rows[-1]]) + norms[rows[-1]]
+        squared_distances = np.minimum(squared_distances, from_last)
+        speeds = squared_distances / rng.standard_exponential(len(features))
+        rows.append(int(speeds.argmax()))
+    return np.array(rows)
 
 
 def _component(sweeps: NDArray, weights: NDArray, aps: int, unit_db: float) -> tuple[NDArray, NDArray]:

@@ -4,7 +4,7 @@ import pytest
 from scipy import integrate, stats
 
 import beamgym
-from beamgym.agents.bayes import columns, hearing, hypotheses, inference, places, planning, posterior
+from beamgym.agents.bayes import clusters, columns, hearing, hypotheses, inference, places, planning, posterior
 from beamgym.agents.bayes.agent import _worth_its_price
 from beamgym.envs.rules import Rules
 
@@ -43,6 +43,31 @@ def test_the_posterior_matches_dense_algebra(reports):
     found = inference.estimate(built, levels[None], belief[None], 64)
     np.testing.assert_allclose(found[0][0], mean, atol=2e-3)
     np.testing.assert_allclose(found[1][0], np.average(variances + (means - mean) ** 2, 0, weights), atol=5e-3)
+
+
+def test_clusters_start_from_rows_drawn_by_their_squared_distance():
+    features = np.array([[0.0, 0], [1, 0], [0, 2], [3, 1]])
+    squared_distances = np.square(features[:, None] - features).sum(axis=2)
+    expected = squared_distances / squared_distances.sum(axis=1, keepdims=True) / 4
+    rng = np.random.default_rng(0)
+    drawn = np.zeros((4, 4))
+    for _ in range(20_000):
+        first, second = clusters.spread_rows(features, 2, rng)
+        drawn[first, second] += 1
+    np.testing.assert_allclose(drawn / drawn.sum(), expected, atol=0.008)
+    assert sorted(clusters.spread_rows(features, 4, rng)) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_does_not_change_the_clusters(seed):
+    rng = np.random.default_rng(seed)
+    sweeps_db = rng.normal(0, 10, (8000, 8)).astype(np.float32)
+    rounded_db = sweeps_db.round(3)
+    exact, rounded = (
+        clusters.cluster(sweeps_db, features, 1000, 1, 1.0, np.random.default_rng(seed))
+        for features in (sweeps_db, rounded_db)
+    )
+    assert (exact.labels == rounded.labels).mean() > 0.95
 
 
 def test_thinning_keeps_the_means_of_the_weights():
@@ -229,8 +254,9 @@ def test_it_predicts_ahead_better_than_it_holds(tmp_path):
     agent = beamgym.fit("bayes", "tracking", survey_size=8000, **game)
     beamgym.save_agent(agent, tmp_path / "a.npz")
     agent.prior.trails = None
+    # Predicting gains 0.2 dB here, and that gain varies by 1.8 dB between routes, so it takes many to show.
     ahead, held = (
-        beamgym.evaluate(each, "tracking", episodes=30, split="val", **game)
+        beamgym.evaluate(each, "tracking", episodes=1000, split="val", **game)
         for each in (str(tmp_path / "a.npz"), agent)
     )
     assert ahead.mean_gap_db < held.mean_gap_db
