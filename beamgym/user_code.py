@@ -10,6 +10,8 @@ import types
 from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +49,10 @@ def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 
 
 def _run_file(path: Path) -> types.ModuleType:
-    module = sys.modules["beamgym_user_file"] = types.ModuleType("beamgym_user_file")
+    loader = SourceFileLoader("beamgym_user_file", str(path))  # tracebacks ask a module's loader for its source
+    module = sys.modules[loader.name] = module_from_spec(ModuleSpec(loader.name, loader))
     module.__file__ = str(path)
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))  # the loader itself might run stale bytecode
     return module
 
 

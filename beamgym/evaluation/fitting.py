@@ -203,7 +203,7 @@ def _filled_in(agent: Any, *methods: str) -> set[str]:
     return {
         store.argval
         for value, store in zip(steps, steps[2:], strict=False)  # the step between them loads `self`
-        if store.opname == "STORE_ATTR" and (value.opname, value.argval) != ("LOAD_CONST", None)
+        if store.opname == "STORE_ATTR" and value.argrepr != "None"
     }
 
 
