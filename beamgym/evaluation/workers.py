@@ -52,8 +52,9 @@ def carried_out[Outcome](calls: Sequence[Callable[[], Outcome]], jobs: int, clus
         try:
             yield from (future.result() for future in as_completed([executor.submit(call) for call in calls]))
         except PicklingError as error:
-            cause = re.findall(r"(?m)^[\w.]+Error: .*", str(error.__cause__))[-1:] or [error]
-            raise ValueError(f"your code cannot be sent to a worker ({cause[0]}): name it as file.py:name") from error
+            causes = re.findall(r"(?m)^[\w.]+Error: .*", str(error.__cause__))  # the cause comes as a traceback's text
+            cause = causes[-1] if causes else str(error)
+            raise ValueError(f"your code cannot be sent to a worker ({cause}): name it as file.py:name") from error
         except deaths as error:
             if "un-serialize" in str(error):
                 cause = str(error.__cause__).strip('"\n').splitlines()[-1]
