@@ -1,6 +1,6 @@
 """The examples learn, and the reproductions report what the library measures."""
 
-import runpy
+import importlib.util
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,11 @@ SMALL_SITE = {"episodes": 1000, "probes": 4, "beam_grid": (1, 2)}
 
 
 def script(name):
-    return runpy.run_path(str(SCRIPTS / f"{name}.py"))
+    # Not runpy: its modules have no loader, and Python 3.15 warns of that when torch looks at the stack.
+    spec = importlib.util.spec_from_file_location("script", SCRIPTS / f"{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return vars(module)
 
 
 def test_the_examples_are_short():
