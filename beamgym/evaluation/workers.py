@@ -1,6 +1,5 @@
 """Carries out calls in this process, in several, or on a Dask cluster."""
 
-import atexit
 import ctypes
 import gc
 import os
@@ -11,7 +10,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pickle import PicklingError
 
 from joblib import cpu_count
@@ -39,7 +37,6 @@ def carried_out[Outcome](calls: Sequence[Callable[[], Outcome]], jobs: int, clus
                 min(jobs, len(calls)), initializer=_start_worker, initargs=(os.getpid(),), env=limits
             )
             stack.callback(executor.shutdown, kill_workers=True)
-            calls = [partial(_then_settle, call) for call in calls]
         else:
             try:
                 from distributed import Client, KilledWorker
@@ -80,21 +77,12 @@ def one_thread(uses_torch: bool) -> Iterator[None]:
 def collect_seldom() -> None:
     """In a process of our own. Importing and compiling make many lasting objects, which each collection searches."""
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
 
 
 def return_memory() -> None:
     """glibc keeps what earlier runs freed, about 100 MB a process."""
     with suppress(AttributeError, OSError, TypeError):  # other C libraries lack this
         ctypes.CDLL(None).malloc_trim(0)
-
-
-def _then_settle[Outcome](call: Callable[[], Outcome]) -> Outcome:
-    """loky collects garbage after each call. What has lasted through one is left out of those collections."""
-    outcome = call()
-    gc.collect()
-    gc.freeze()
-    return outcome
 
 
 def _start_worker(parent: int) -> None:

@@ -144,6 +144,15 @@ def test_a_terminal_that_lacks_some_letters_gets_the_list():
     assert (listed.returncode, b"munich" in listed.stdout) == (0, True)
 
 
+def test_the_command_lets_python_clean_up_when_it_ends():
+    """Otherwise Triton, which torch's optimisers import, prints a list of leaks."""
+    Path("a.py").write_text("import torch\ntorch.optim.Adam([torch.zeros(1)])\ndef act(obs): return 0\n")
+    command = [sys.executable, "-m", "beamgym", "evaluate", "cell", "--agents", "a.py:act", "--episodes", "5"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "leaked" not in done.stderr
+
+
 def test_list_and_help(capsys):
     assert (run("list"), run("")) == (0, 0)
     text = capsys.readouterr().out
