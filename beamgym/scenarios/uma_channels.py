@@ -14,7 +14,9 @@ from torch import Tensor
 
 from beamgym.radio.panel import element_gain_db, to_panel_frame
 
-with torch.random.fork_rng(devices=[]):  # importing Sionna reseeds torch
+_GPUS = range(torch.cuda.device_count())
+
+with torch.random.fork_rng(_GPUS):  # Sionna reseeds torch on every device, when it is imported or given a seed
     try:
         from sionna.phy import config
         from sionna.phy.channel import subcarrier_frequencies, tr38901
@@ -73,7 +75,7 @@ def draw_sites(indoor: float, isd_m: float) -> tuple[tr38901.UMaScenario, Tensor
 
 def draw_links(seed: int, indoor: float, isd_m: float) -> Links:
     """Drop a batch of users, and attach each to the sector whose single element it hears best on average."""
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(_GPUS):
         config.seed = seed
         sites, sector_yaws_rad = draw_sites(indoor, isd_m)
         draw_parameters, draw_rays = tr38901.LSPGenerator(sites), tr38901.RaysGenerator(sites)

@@ -111,13 +111,17 @@ def test_users_keep_their_identity_under_other_beams_and_noise_but_not_in_anothe
         beamgym.evaluate("fixed", "uma", users=USERS, fit_options={"split_seed": 1, "ue_beams": "random"})
 
 
+def generator_states():
+    return [state.tolist() for state in (torch.get_rng_state(), *torch.cuda.get_rng_state_all())]
+
+
 def test_a_damaged_or_deleted_cache_is_made_again_alike_and_torchs_generator_is_left_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("BEAMGYM_CACHE", str(tmp_path / "new"))
-    state, digest = torch.get_rng_state(), UMa(users=20).table(0).digest
+    states, digest = generator_states(), UMa(users=20).table(0).digest
     (path,) = tmp_path.glob("new/*.npz")
     path.write_bytes(path.read_bytes()[:2000])
     assert UMa(users=20).table(0).digest == digest
-    assert torch.equal(torch.get_rng_state(), state)
+    assert generator_states() == states
     monkeypatch.setenv("BEAMGYM_CACHE", str(path))
     with pytest.raises(ValueError, match="set BEAMGYM_CACHE"):
         gym.make("beamgym/UMa-v0", users=21)
