@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym.compiled import kernel
-from beamgym.envs.game import Game
-from beamgym.envs.observation import ObservationLayout, View
+from beamgym.games.observation import ObservationLayout, View
+from beamgym.games.spec import Game
 from beamgym.keys import derive_each, uniform
 from beamgym.options import Options
 from beamgym.task import FitRecord, Task

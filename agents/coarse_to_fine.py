@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.agents.base import BlindFirstAgent, heard_db, leading_probes, top_unprobed
-from beamgym.envs.observation import View
+from beamgym.games.observation import View
 from beamgym.options import option
 from beamgym.task import Task
 

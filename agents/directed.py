@@ -11,7 +11,7 @@ from beamgym import checks, user_code
 from beamgym.agents.base import BlindFirstAgent, RankingAgent, RoundAgent, leading_probes, shuffled_beams, top_unprobed
 from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.imputers.masking import Masking
-from beamgym.envs.observation import View
+from beamgym.games.observation import View
 from beamgym.options import option
 from beamgym.task import Task
 

@@ -11,7 +11,7 @@ from beamgym.agents.base import RankingAgent, at_most, heard_db, last_slot_db, l
 from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.informative import informative_set
 from beamgym.agents.networks import Network, layers, seeded_torch
-from beamgym.envs.observation import View
+from beamgym.games.observation import View
 from beamgym.options import option
 from beamgym.task import Survey, Task
 

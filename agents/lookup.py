@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.agents.base import RankingAgent, at_most
 from beamgym.compiled import fast_kernel
-from beamgym.envs.observation import View
+from beamgym.games.observation import View
 from beamgym.task import Task
 
 _MAX_CELLS = 20_000_000

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.agents.base import RankingAgent, at_most, heard_db
 from beamgym.agents.coverage import greedy_cover
-from beamgym.envs.observation import View
+from beamgym.games.observation import View
 from beamgym.task import Task
 
 _MAX_CELLS = 20_000_000

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks, user_code
-from beamgym.envs.game import Game
-from beamgym.envs.observation import PENDING, PROBES_PER_UNIT
-from beamgym.envs.setting import Setting
+from beamgym.games.observation import PENDING, PROBES_PER_UNIT
+from beamgym.games.setting import Setting
+from beamgym.games.spec import Game
 from beamgym.options import Options, option
 from beamgym.task import FitRecord, Task
 

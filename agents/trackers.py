@@ -12,7 +12,7 @@ from beamgym import checks
 from beamgym.agents.base import RoundAgent, heard_db, mean_score_db, top_unprobed
 from beamgym.agents.coarse_to_fine import spread_to_neighbours
 from beamgym.agents.coverage import greedy_cover
-from beamgym.envs.observation import View
+from beamgym.games.observation import View
 from beamgym.task import Task
 
 _TUNING_ROUTES = 64

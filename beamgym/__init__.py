@@ -27,7 +27,6 @@ from beamgym.version import __version__ as __version__
 
 if _TYPE_CHECKING:
     from beamgym.agents.saving import load_agent, save_agent
-    from beamgym.envs.game import Game
     from beamgym.envs.sb3 import make_sb3_env
     from beamgym.envs.single import FullInfo
     from beamgym.evaluation.api import check_agent, compare, evaluate
@@ -37,14 +36,15 @@ if _TYPE_CHECKING:
     from beamgym.evaluation.players import AgentError
     from beamgym.evaluation.results import Comparison, Result, load_results
     from beamgym.evaluation.runs import grid
+    from beamgym.games.spec import Game
     from beamgym.scenarios.protocol import Scenario
-    from beamgym.scenarios.table import SweepTable
+    from beamgym.tables.table import SweepTable
     from beamgym.task import Agent, Task
 
 _HOMES = {
     "agents.saving": ("load_agent", "save_agent"),
     "envs.sb3": ("make_sb3_env",),
-    "envs.game": ("Game",),
+    "games.spec": ("Game",),
     "envs.single": ("FullInfo",),
     "evaluation.api": ("check_agent", "compare", "evaluate"),
     "evaluation.benchmark": ("benchmark",),
@@ -54,7 +54,7 @@ _HOMES = {
     "evaluation.results": ("Comparison", "Result", "load_results"),
     "evaluation.runs": ("grid",),
     "scenarios.protocol": ("Scenario",),
-    "scenarios.table": ("SweepTable",),
+    "tables.table": ("SweepTable",),
     "task": ("Agent", "Task"),
 }
 __all__ = [

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 
 from beamgym import checks, keys
 from beamgym.describing import digest
-from beamgym.envs.game import Game
-from beamgym.envs.observation import ObservationLayout
-from beamgym.envs.reports import sweep_reports_db, told_positions_m
-from beamgym.envs.rules import Rules
-from beamgym.envs.setting import load_setting
 from beamgym.envs.single import BeamEnv
 from beamgym.envs.vector import BeamVectorEnv
+from beamgym.games.observation import ObservationLayout
+from beamgym.games.receiver import sweep_reports_db, told_positions_m
+from beamgym.games.rules import Rules
+from beamgym.games.setting import load_setting
+from beamgym.games.spec import Game
 from beamgym.radio import ula
 from beamgym.radio.covariances import Covariances, Factors
-from beamgym.scenarios.identity import Footprint
-from beamgym.scenarios.table import SPLITS
+from beamgym.tables.identity import Footprint
+from beamgym.tables.table import SPLITS
 from beamgym.version import __version__
 
 
@@ -98,6 +98,11 @@ class FitRecord:
         return replace(layout, memory=self.features > layout.features)
 
     @property
+    def rules(self) -> Rules:
+        """Those of the fit."""
+        return Rules(**{each.name: self.options[each.name] for each in fields(Rules) if each.name in self.options})
+
+    @property
     def rounds(self) -> tuple[int, ...]:
         return Rules(self.options.get("probes", 1)).rounds
 
@@ -143,6 +148,11 @@ class Task(Game):
         self._setting = replace(setting, scenario=None, scenario_options=described, table=visible)
         self._footprint = table.footprint
         self._sources: set[str] = set()  # shared with the tasks that `with_probes` makes
+
+    @property
+    def game(self) -> Game:
+        """The game that the agent is to play."""
+        return self
 
     @cached_property
     def train(self) -> Survey:

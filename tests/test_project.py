@@ -24,7 +24,20 @@ import beamgym
 from beamgym import compiled
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["radio", "files", "sites", "scenarios", "envs", "task", "agents", "report", "evaluation", "cli"]
+LAYERS = [
+    "radio",
+    "files",
+    "sites",
+    "tables",
+    "scenarios",
+    "games",
+    "envs",
+    "task",
+    "agents",
+    "report",
+    "evaluation",
+    "cli",
+]
 SOURCES = {
     path: ("beamgym", *path.relative_to(ROOT).with_suffix("").parts[folder == "beamgym" :])
     for folder in ("beamgym", "agents")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import beamgym
-from beamgym.envs.setting import load_setting
+from beamgym.games.setting import load_setting
 
 
 def test_a_survey_is_noisy_and_holds_only_its_own_users():

@@ -18,9 +18,9 @@ from beamgym.agents.bayes.opening import best_opening
 from beamgym.agents.bayes.places import placed, places_of
 from beamgym.agents.bayes.posterior import Model
 from beamgym.agents.bayes.prior import Prior, imagined_prior, learn_prior
-from beamgym.envs.game import Game
-from beamgym.envs.observation import View
-from beamgym.envs.rules import Rules
+from beamgym.games.observation import View
+from beamgym.games.rules import Rules
+from beamgym.games.spec import Game
 from beamgym.options import option
 from beamgym.task import Task
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.envs.game import Game
+from beamgym.games.spec import Game
 
 NO_BEAM = -1
 _ALIKE = 0.3  # a correlation

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.envs.game import Game
+from beamgym.games.spec import Game
 from beamgym.radio import panel as panels
 from beamgym.radio.decibels import to_db
 

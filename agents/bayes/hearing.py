@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.envs.observation import View
-from beamgym.envs.reports import NR_RANGE_DB, NR_STEP_DB
-from beamgym.envs.rules import Rules
+from beamgym.games.observation import View
+from beamgym.games.receiver import NR_RANGE_DB, NR_STEP_DB
+from beamgym.games.rules import Rules
 
 _NOISE_MARGIN = 2  # in deviations of a report's error
 

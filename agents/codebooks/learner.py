@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.agents.base import RoundAgent
-from beamgym.envs.observation import View
+from beamgym.games.observation import View
 from beamgym.options import option
 from beamgym.radio import ula
-from beamgym.scenarios.identity import Footprint
+from beamgym.tables.identity import Footprint
 from beamgym.task import FitRecord, Task
 
 

@@ -11,8 +11,8 @@ from beamgym import checks
 from beamgym.agents.base import BuiltIn, mean_score_db
 from beamgym.agents.networks import Network, seeded_torch
 from beamgym.agents.ppo.features import Features
-from beamgym.envs.game import Game
-from beamgym.envs.observation import ObservationLayout
+from beamgym.games.observation import ObservationLayout
+from beamgym.games.spec import Game
 from beamgym.options import option
 from beamgym.task import Task
 

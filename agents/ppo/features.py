@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.agents.base import leading_probes
-from beamgym.envs.game import Game
-from beamgym.envs.observation import AT_FLOOR, DB_PER_UNIT, METRES_PER_UNIT, PROBES_PER_UNIT, ObservationLayout
+from beamgym.games.observation import AT_FLOOR, DB_PER_UNIT, METRES_PER_UNIT, PROBES_PER_UNIT, ObservationLayout
+from beamgym.games.spec import Game
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ from torch import Tensor
 from beamgym.agents.adam import Adam
 from beamgym.agents.networks import Network, layers
 from beamgym.agents.ppo.features import Features
-from beamgym.envs.game import Game
+from beamgym.games.spec import Game
 
 ENVS = 512
 _HORIZON, _BATCH = 16, 1024

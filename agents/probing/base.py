@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.agents.base import RankingAgent, leading_probes, top_unprobed
-from beamgym.envs.observation import View
+from beamgym.games.observation import View
 from beamgym.radio.probes import checked_beams
 from beamgym.task import Task
 

@@ -11,7 +11,7 @@ from beamgym import checks
 from beamgym.agents.networks import Network, seeded_torch
 from beamgym.agents.probing.base import ProbingAgent
 from beamgym.agents.probing.features import feature_count, features
-from beamgym.envs.observation import View
+from beamgym.games.observation import View
 from beamgym.options import option
 from beamgym.task import Task
 

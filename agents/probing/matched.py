@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from beamgym import checks
 from beamgym.agents.base import top_unprobed
 from beamgym.agents.probing.base import ProbingAgent
-from beamgym.envs.game import Game
-from beamgym.envs.observation import View
+from beamgym.games.observation import View
+from beamgym.games.spec import Game
 from beamgym.radio import probes, ula
 from beamgym.radio.panel import steering
 from beamgym.task import Task

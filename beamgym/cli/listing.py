@@ -17,8 +17,8 @@ def list_all(envs: tuple[str, ...]) -> None:
     """
     from beamgym import agents
     from beamgym.describing import assignments
-    from beamgym.envs.rules import Rules
-    from beamgym.envs.setting import default_options
+    from beamgym.games.rules import Rules
+    from beamgym.games.setting import default_options
     from beamgym.registry import ENV_IDS, opened_scenario
     from beamgym.sites.site import bundled_sites, read_site
 

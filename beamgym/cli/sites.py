@@ -67,8 +67,8 @@ def export(env: str, out: Path, assignments: tuple[str, ...]) -> None:
 
     `beamgym evaluate measured --set data=FILE` reads it back.
     """
-    from beamgym.envs.setting import load_setting
-    from beamgym.scenarios.export import write_export
+    from beamgym.games.setting import load_setting
+    from beamgym.tables.export import write_export
 
     options = parsing.single_options(assignments, None)[0]
     parsing.check_output(out, "table", options)

@@ -40,8 +40,8 @@ def train(
     """
     from beamgym import agents
     from beamgym.agents.saving import save_agent
-    from beamgym.envs.setting import load_setting
     from beamgym.evaluation.fitting import fit
+    from beamgym.games.setting import load_setting
 
     options, agent_options = parsing.single_options(assignments, name, probes)
     agent = agents.make(name, **agent_options, **{o: v for o, v in (("device", device), ("log_dir", tensorboard)) if v})

@@ -1,1 +1,1 @@
-"""The rules of the game, and their Gymnasium and Stable-Baselines3 faces."""
+"""The Gymnasium and Stable-Baselines3 faces of a game, and its pictures."""

@@ -9,10 +9,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from beamgym.envs.games import Games
+from beamgym.games.search.simulator import Simulator
 from beamgym.radio import panel, ula
-from beamgym.scenarios.table import SweepTable
 from beamgym.sites.site import Site
+from beamgym.tables.table import SweepTable
 
 _PROBED, _SERVED, _BEST, _USER = "#e69f00", "#d11141", "#00b4d8", "#111111"
 _RAY_M = 28.0
@@ -20,7 +20,7 @@ _LOBE_V = -0.2
 _MAX_DRAWN = 3000
 
 
-def render(games: Games, i: int) -> NDArray:
+def render(games: Simulator, i: int) -> NDArray:
     """Game `i` as (height, width, 3) bytes: the street or the beam patterns, beside every beam's true level."""
     table, game = games.table, games.state[i]
     probed = games.history["beam"][i, : game["distinct"]].astype(int)

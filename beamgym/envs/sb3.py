@@ -8,8 +8,8 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
-from beamgym.envs.games import OUTCOME
 from beamgym.envs.vector import BeamVectorEnv
+from beamgym.games.search.simulator import OUTCOME
 
 
 def make_sb3_env(env: Any, num_envs: int = 1, seed: int | None = None, **options: Any) -> VecEnv:

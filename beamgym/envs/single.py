@@ -11,9 +11,9 @@ from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.envs.game import Game
-from beamgym.envs.search import NO_BEAM
-from beamgym.envs.setting import load_setting
+from beamgym.games.search.moves import NO_BEAM
+from beamgym.games.setting import load_setting
+from beamgym.games.spec import Game
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
 

@@ -10,9 +10,9 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.envs.game import Game
-from beamgym.envs.setting import load_setting
 from beamgym.envs.single import METADATA
+from beamgym.games.setting import load_setting
+from beamgym.games.spec import Game
 
 
 class BeamVectorEnv(VectorEnv):

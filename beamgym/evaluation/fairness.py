@@ -6,11 +6,11 @@ from typing import Any
 
 from beamgym.agents.base import BuiltIn
 from beamgym.describing import assignments, describe, printable
-from beamgym.envs.game import Game
-from beamgym.envs.setting import Setting, default_options, load_setting
 from beamgym.evaluation.players import AgentError, blaming
+from beamgym.games.setting import Setting, default_options, load_setting
+from beamgym.games.spec import Game
 from beamgym.registry import ENV_IDS, opened_scenario
-from beamgym.scenarios.identity import Footprint
+from beamgym.tables.identity import Footprint
 from beamgym.task import FitRecord, probes_id
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from beamgym.describing import digest
 from beamgym.evaluation.players import AgentError, blaming, name_of, opened_agent
-from beamgym.scenarios.table import SweepTable
+from beamgym.tables.table import SweepTable
 from beamgym.task import FitRecord, Task
 
 _MARK = "_fitted_by_evaluation"

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 from beamgym import agents, checks, registry
 from beamgym.describing import assignments, describe, digest
-from beamgym.envs.rules import checked_probes
-from beamgym.envs.setting import forget_tables
 from beamgym.evaluation import workers
 from beamgym.evaluation.fitting import unshared
 from beamgym.evaluation.players import AgentError, is_code, is_saved, name_of
 from beamgym.evaluation.results import Comparison, Result
 from beamgym.evaluation.runs import Run, check_before_running
 from beamgym.evaluation.trial import Trial
+from beamgym.games.rules import checked_probes
+from beamgym.games.setting import forget_tables
 from beamgym.report import folder as stored
 from beamgym.storage import FilePath
 

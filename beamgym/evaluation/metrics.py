@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.envs.rules import Rules
-from beamgym.envs.search import NO_BEAM
+from beamgym.games.rules import Rules
+from beamgym.games.search.moves import NO_BEAM
 from beamgym.report.intervals import interval
 from beamgym.report.scores import Records
 

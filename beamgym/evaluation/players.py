@@ -18,8 +18,8 @@ from beamgym import agents, checks, keys, user_code
 from beamgym.agents.saving import load_agent
 from beamgym.agents.sb3 import SB3Agent, is_sb3_model
 from beamgym.describing import printable
-from beamgym.envs.game import Game
-from beamgym.envs.setting import Setting
+from beamgym.games.setting import Setting
+from beamgym.games.spec import Game
 
 _AGENT_FILES = (".npz", ".mat", ".zip")
 

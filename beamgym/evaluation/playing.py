@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from beamgym import checks, keys
 from beamgym.compiled import chunks
-from beamgym.envs.games import Games
-from beamgym.envs.reports import sweep_reports_db
-from beamgym.envs.search import NAMING, NO_BEAM, OVER, PROBING
-from beamgym.envs.setting import Setting
 from beamgym.evaluation.players import Player
+from beamgym.games.receiver import sweep_reports_db
+from beamgym.games.search.moves import NAMING, NO_BEAM, OVER, PROBING
+from beamgym.games.search.simulator import Simulator
+from beamgym.games.setting import Setting
 from beamgym.radio import ula
 from beamgym.report.scores import Records
 
@@ -40,7 +40,7 @@ def draw_episodes(setting: Setting, count: int | None, seed: int, online: bool =
     return Episodes(keys.key_sequence(seed, keys.EPISODE, count), *drawn)
 
 
-def each_game(setting: Setting, episodes: Episodes, batch: int | None = None) -> Iterator[tuple[Games, int, slice]]:
+def each_game(setting: Setting, episodes: Episodes, batch: int | None = None) -> Iterator[tuple[Simulator, int, slice]]:
     """Batches at the start of each game, with its number in the episode, and the episodes that they are."""
     batch = batch or _BATCH_CELLS // max(
         setting.table.beams * (setting.games(1).horizon + 1), sum(setting.rules.rounds)
@@ -53,7 +53,7 @@ def each_game(setting: Setting, episodes: Episodes, batch: int | None = None) ->
             games.move_on(games.everyone)
 
 
-def each_move(games: Games, slot: int, player: Player) -> Iterator[tuple[NDArray | None, NDArray]]:
+def each_move(games: Simulator, slot: int, player: Player) -> Iterator[tuple[NDArray | None, NDArray]]:
     """Play a batch's current game. Yields the first observations, and then each move with those that follow it."""
     player.start_game(games.state["key"].copy(), slot)
     observations, phases = games.observe()[0], games.state["phase"]
@@ -70,7 +70,7 @@ def each_move(games: Games, slot: int, player: Player) -> Iterator[tuple[NDArray
 def play(setting: Setting, player: Player, episodes: Episodes, online: bool = False) -> Records:
     budget, predicts_after = sum(setting.rules.rounds), player.predicts_after
 
-    def one_game(games: Games, slot: int) -> Records:
+    def one_game(games: Simulator, slot: int) -> Records:
         record: Records = {}
         probed = np.full((games.count, budget), NO_BEAM, np.int16)
         for moves, (move, observations) in enumerate(each_move(games, slot, player)):
@@ -91,7 +91,7 @@ def play(setting: Setting, player: Player, episodes: Episodes, online: bool = Fa
 def sweep_exhaustively(setting: Setting, episodes: Episodes) -> Records:
     """Serve the strongest report of a full sweep, with the errors that any agent would meet."""
 
-    def one_game(games: Games, slot: int) -> Records:
+    def one_game(games: Simulator, slot: int) -> Records:
         whose = (games.state[name].copy() for name in ("row", "key", "report_key"))
         reports_db = sweep_reports_db(games.packed, games.sweeps_db, *whose)[:, : setting.table.serving_beams]
         return _served(games, reports_db.argmax(axis=1)) | _spent(games, reports_db.shape[1], 1)
@@ -102,7 +102,7 @@ def sweep_exhaustively(setting: Setting, episodes: Episodes) -> Records:
 def combine_with_equal_gain(setting: Setting, episodes: Episodes) -> Records:
     table = setting.table
 
-    def one_game(games: Games, slot: int) -> Records:
+    def one_game(games: Simulator, slot: int) -> Records:
         assert table.channels is not None
         gain = np.maximum(ula.equal_gain_bound(table.channels[games.state["row"]]), 10 ** (table.floor_db / 10))
         return _served(games, np.full(games.count, NO_BEAM)) | _spent(games, 0, 0) | {"served_db": 10 * np.log10(gain)}
@@ -110,7 +110,7 @@ def combine_with_equal_gain(setting: Setting, episodes: Episodes) -> Records:
     return _record(setting, episodes, one_game)
 
 
-def _predicted(games: Games, player: Player, observations: NDArray) -> Records:
+def _predicted(games: Simulator, player: Player, observations: NDArray) -> Records:
     """How the agent's ranking stands against the truth, and what would serve without it. Ranks start from 1."""
     scores = player.ranking(observations)
     order = np.argsort(-scores, axis=1, kind="stable")
@@ -129,14 +129,14 @@ def _predicted(games: Games, player: Player, observations: NDArray) -> Records:
     return record
 
 
-def _spent(games: Games, probes: NDArray | int, rounds: NDArray | int) -> Records:
+def _spent(games: Simulator, probes: NDArray | int, rounds: NDArray | int) -> Records:
     return {
         "probes_made": np.full(games.count, probes, np.int32),
         "rounds_made": np.full(games.count, rounds, np.int32),
     }
 
 
-def _served(games: Games, beams: NDArray) -> Records:
+def _served(games: Simulator, beams: NDArray) -> Records:
     table, served = games.table, beams != NO_BEAM
     level_db = np.where(served, games.sweeps_db[games.state["scored_row"], beams], -np.inf)
     return {
@@ -147,7 +147,7 @@ def _served(games: Games, beams: NDArray) -> Records:
 
 
 def _record(
-    setting: Setting, episodes: Episodes, one_game: Callable[[Games, int], Records], batch: int | None = None
+    setting: Setting, episodes: Episodes, one_game: Callable[[Simulator, int], Records], batch: int | None = None
 ) -> Records:
     rows = [
         one_game(games, slot) | _circumstances(games, part, episodes)
@@ -161,7 +161,7 @@ def _record(
     return records
 
 
-def _circumstances(games: Games, part: slice, episodes: Episodes) -> Records:
+def _circumstances(games: Simulator, part: slice, episodes: Episodes) -> Records:
     columns, groups = games.circumstances()
     record = {
         "episode": np.arange(part.start, part.stop),

@@ -10,11 +10,11 @@ import numpy as np
 
 from beamgym import checks
 from beamgym.describing import describe, digest, printable
-from beamgym.envs.setting import Setting, load_setting
 from beamgym.evaluation import fairness, fitting, playing
 from beamgym.evaluation.metrics import learning_curve, summarise
 from beamgym.evaluation.players import Player, blaming, opened_agent
 from beamgym.evaluation.results import Result
+from beamgym.games.setting import Setting, load_setting
 from beamgym.report.scores import Records
 from beamgym.task import Task
 

@@ -12,7 +12,7 @@ from beamgym.files import option_checks
 from beamgym.options import Options, option
 from beamgym.radio import ula
 from beamgym.radio.layout import BeamLayout
-from beamgym.scenarios.table import SweepTable, contiguous_blocks, split_blocks, sweeps_through
+from beamgym.tables.table import SweepTable, contiguous_blocks, split_blocks, sweeps_through
 
 _FLOOR_DB = -40.0  # a rate of 0.0001 bit/s/Hz
 _HELD_OUT_PER_REGION = 3000

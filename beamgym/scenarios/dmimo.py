@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from beamgym import checks, keys
 from beamgym.options import option
 from beamgym.scenarios.deployment import Deployment, street_blocks
-from beamgym.scenarios.identity import place_identities
-from beamgym.scenarios.table import SweepTable, split_blocks
+from beamgym.tables.identity import place_identities
+from beamgym.tables.table import SweepTable, split_blocks
 
 _RARE_SHARE = 0.05
 

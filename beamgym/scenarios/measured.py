@@ -24,8 +24,8 @@ from beamgym.files.sweeps import Sweeps, read_sweeps
 from beamgym.options import option
 from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.cell import ImbalancedCell
-from beamgym.scenarios.export import is_export, read_export
-from beamgym.scenarios.table import SPLIT_SHARES, SPLITS, SweepTable, contiguous_blocks, fill_unheard, split_blocks
+from beamgym.tables.export import is_export, read_export
+from beamgym.tables.table import SPLIT_SHARES, SPLITS, SweepTable, contiguous_blocks, fill_unheard, split_blocks
 
 _NOTED_FILES = 12
 _OF_DATA_ALONE = dict.fromkeys(("array", "columns", "group", "positions"))

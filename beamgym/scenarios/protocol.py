@@ -5,7 +5,7 @@ import inspect
 from typing import Any, Protocol
 
 from beamgym import user_code
-from beamgym.scenarios.table import SweepTable
+from beamgym.tables.table import SweepTable
 
 _SEARCHERS = ("random", "rf", "mf", "cgan", "knn", "lookup", "coarse-to-fine", "bayes", "fixed")
 

@@ -15,10 +15,10 @@ from beamgym.radio.blockage import CORRELATION_DISTANCE_M
 from beamgym.radio.covariances import Deferred, Lags
 from beamgym.radio.decibels import to_db
 from beamgym.scenarios.deployment import Deployment, street_blocks
-from beamgym.scenarios.identity import NOBODY, Footprint, place_identities
-from beamgym.scenarios.table import SPLITS, SweepTable, split_blocks
 from beamgym.sites.links import Links, static_power_mw
 from beamgym.sites.routes import WALKER_SIZE, Streets, X, Y, find_streets, lags_at, move, power_at
+from beamgym.tables.identity import NOBODY, Footprint, place_identities
+from beamgym.tables.table import SPLITS, SweepTable, split_blocks
 
 _BLOCKER_SPEED_KMH = 3.0
 _OUTAGE_DB = 10.0

@@ -6,7 +6,7 @@ from scipy import integrate, stats
 import beamgym
 from beamgym.agents.bayes import clusters, columns, hearing, hypotheses, inference, places, planning, posterior
 from beamgym.agents.bayes.agent import _worth_its_price
-from beamgym.envs.rules import Rules
+from beamgym.games.rules import Rules
 
 
 @pytest.mark.parametrize("reports", [3, 11])  # past 8, they weigh only the hypotheses

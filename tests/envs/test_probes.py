@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import beamgym
-from beamgym.envs.setting import load_setting
+from beamgym.games.setting import load_setting
 from beamgym.radio import panel
 from beamgym.radio.covariances import Factors, Lags
 from beamgym.radio.probes import random_probes
@@ -112,7 +112,7 @@ def test_bad_probes_are_refused_from_options_and_from_agents(probes, message):
 
 
 def test_probes_come_from_a_file_and_go_into_an_export(tmp_path):
-    from beamgym.scenarios.export import write_export
+    from beamgym.tables.export import write_export
 
     np.save(tmp_path / "probes.npy", some_probes(1, 64))
     table = load_setting("cell", probing_beams=tmp_path / "probes.npy").table

@@ -230,9 +230,9 @@ if "fork" in multiprocessing.get_all_start_methods():
 @pytest.mark.parametrize("env_id", ["beamgym/DMIMO-v0", "beamgym/Tracking-v0"])
 def test_a_batch_that_is_shared_among_threads_plays_the_same(monkeypatch, env_id):
     whole = gym.make_vec(env_id, 11, probes=[2, 1])
-    monkeypatch.setattr("beamgym.envs.games._CELLS_A_THREAD", 1)
-    monkeypatch.setattr("beamgym.envs.games.THREADS", 3)
-    monkeypatch.setattr("beamgym.envs.slots._GAMES_A_THREAD", 2)
+    monkeypatch.setattr("beamgym.games.search.simulator._CELLS_A_THREAD", 1)
+    monkeypatch.setattr("beamgym.games.search.simulator.THREADS", 3)
+    monkeypatch.setattr("beamgym.games.search.tracking._GAMES_A_THREAD", 2)
     parted = gym.make_vec(env_id, 11, probes=[2, 1])
     np.testing.assert_equal(whole.reset(seed=0), parted.reset(seed=0))
     for actions in np.random.default_rng(0).integers(5, size=(9, 11)) * 64:

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from beamgym.envs.setting import load_setting
+from beamgym.games.setting import load_setting
 from beamgym.scenarios.deployment import open_site
 from beamgym.sites.links import CENTRES, HEADING
 from beamgym.sites.routes import LATENT

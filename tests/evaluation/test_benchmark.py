@@ -7,8 +7,8 @@ import pytest
 import beamgym
 from beamgym import agents
 from beamgym.cli.main import main
-from beamgym.envs.setting import default_options
 from beamgym.evaluation import benchmark
+from beamgym.games.setting import default_options
 from beamgym.registry import opened_scenario
 from beamgym.report import page
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import beamgym
-from beamgym.envs.setting import load_setting
 from beamgym.evaluation import playing
+from beamgym.games.setting import load_setting
 from beamgym.radio import ula
 from beamgym.scenarios.tracking import Tracking
 

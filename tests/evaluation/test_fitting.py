@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import beamgym
-from beamgym.envs.setting import load_setting
+from beamgym.games.setting import load_setting
 from beamgym.radio import ula
-from beamgym.scenarios.export import write_export
+from beamgym.tables.export import write_export
 
 SMALL = {"beam_grid": (1, 2), "episodes": 10}
 

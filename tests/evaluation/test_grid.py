@@ -11,8 +11,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import beamgym
-from beamgym.envs.setting import forget_tables
 from beamgym.evaluation.grid import Progress
+from beamgym.games.setting import forget_tables
 
 POLICY = """
 import json, pathlib

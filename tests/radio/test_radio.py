@@ -4,7 +4,7 @@ import pytest
 from beamgym import compiled, keys
 from beamgym.instructions import COLUMNS, ROWS, add_tile
 from beamgym.radio import blockage, panel, ula
-from beamgym.scenarios.table import to_db
+from beamgym.tables.table import to_db
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from scipy.io import savemat
 
 import beamgym
-from beamgym.envs.setting import load_setting
+from beamgym.games.setting import load_setting
 from beamgym.radio import ula
 
 CHANNELS = ula.cluster_channels(np.linspace(0.5, 2.5, 120), 8, 3, 0.1, np.random.default_rng(0))

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 import beamgym
-from beamgym.envs.setting import load_setting
-from beamgym.scenarios.export import write_export
+from beamgym.games.setting import load_setting
+from beamgym.tables.export import write_export
 
 SWEEPS_DB = np.random.default_rng(0).normal(-80, 6, (80, 12)).round(2)
 FRAME = pd.DataFrame(SWEEPS_DB).add_prefix("beam_")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from beamgym.envs.setting import load_setting
+from beamgym.games.setting import load_setting
 from beamgym.scenarios.deployment import open_site
 from beamgym.sites.site import Site, bundled_sites, paths_from_padded, read_site
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from beamgym.cli.main import main
-from beamgym.envs.setting import load_setting
+from beamgym.games.setting import load_setting
 from beamgym.sites import tracing
 from beamgym.sites.site import read_site
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import beamgym
-from beamgym.envs.setting import load_setting
+from beamgym.games.setting import load_setting
 from beamgym.scenarios import uma_channels
 from beamgym.scenarios.uma import UMa
 from beamgym.scenarios.uma_drop import Drop

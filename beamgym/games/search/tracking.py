@@ -7,21 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import chunks, inlined, lean_kernel, threaded
-from beamgym.envs.games import DRAWN, Games, Step, take_key
-from beamgym.envs.rules import Rules
-from beamgym.envs.search import begin, shown
+from beamgym.games.rules import Rules
+from beamgym.games.search.moves import begin, shown
+from beamgym.games.search.simulator import DRAWN, Simulator, Step, take_key
 from beamgym.keys import derive
 from beamgym.radio.covariances import lag_weights
 from beamgym.radio.decibels import to_db
-from beamgym.scenarios.table import SPLITS
 from beamgym.scenarios.tracking import RouteTable, World
 from beamgym.sites.routes import WALKER_SIZE, move, power_at
+from beamgym.tables.table import SPLITS
 
 ACQUISITION_SLOTS = 10
 _GAMES_A_THREAD = 128
 
 
-class SlotGames(Games):
+class TrackingSimulator(Simulator):
     """Keep a moving user on the best beam. Each slot is one search, in which only that slot's reports can serve.
 
     Actions:
@@ -96,7 +96,7 @@ class SlotGames(Games):
         return Step(*self.observe(), step.rewards, self.nobody.copy(), truncated, step.scored, step.outcome)
 
     def step_one(self, beam: int) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
-        observation, reward, over, truncated, info = Games.step_one(self, beam)
+        observation, reward, over, truncated, info = Simulator.step_one(self, beam)
         if over:
             truncated = self.move_on(self.everyone).item()
             observations, masks = self.observe()

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import inlined, record
-from beamgym.envs.observation import AT_FLOOR, COUNTERS, DB_PER_UNIT, PENDING, PROBES_PER_UNIT, UNREPORTED
-from beamgym.envs.reports import NOBODY, NR, draw_of, limit, measure, put_in_steps
+from beamgym.games.observation import AT_FLOOR, COUNTERS, DB_PER_UNIT, PENDING, PROBES_PER_UNIT, UNREPORTED
+from beamgym.games.receiver import NOBODY, NR, draw_of, limit, measure, put_in_steps
 from beamgym.keys import REPORT, derive
 
 STRONGEST, CHOSEN = range(2)

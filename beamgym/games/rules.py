@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.compiled import record
 from beamgym.options import Options, option
-from beamgym.scenarios.table import SPLITS, SweepTable
+from beamgym.tables.table import SPLITS, SweepTable
 
 MAX_PROBES = 65_535  # a history counts in 16 bits
 _SSB_SAMPLES = 127  # the resource elements of a synchronisation signal

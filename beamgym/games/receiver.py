@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import inlined, kernel, lean_kernel, record
-from beamgym.envs.observation import MAX_SPAN_DB
+from beamgym.games.observation import MAX_SPAN_DB
 from beamgym.keys import normal, rough_normals
 from beamgym.radio.decibels import amplitude, decibels, f32
 

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from beamgym import checks, keys
 from beamgym.compiled import THREADS, chunks, inlined, kernel, lean_kernel, threaded
-from beamgym.envs.observation import COUNTERS, METRES_PER_UNIT, ObservationLayout
-from beamgym.envs.reports import HISTORY, told_positions_m
-from beamgym.envs.rules import Rules
-from beamgym.envs.search import GAME, OVER, begin, listen, play, show
+from beamgym.games.observation import COUNTERS, METRES_PER_UNIT, ObservationLayout
+from beamgym.games.receiver import HISTORY, told_positions_m
+from beamgym.games.rules import Rules
+from beamgym.games.search.moves import GAME, OVER, begin, listen, play, show
 from beamgym.keys import EPISODE, USER, derive, uniform
-from beamgym.scenarios.table import SweepTable
+from beamgym.tables.table import SweepTable
 
 DRAWN = np.empty(0, np.int64)  # in place of keys or users: draw them
 _CELLS_A_THREAD = 400_000  # of observations: fewer are written sooner than a thread wakes
@@ -33,7 +33,7 @@ class Step(NamedTuple):
     outcome: dict[str, NDArray]
 
 
-class Games:
+class Simulator:
     """Probe a few beams, and end up on the best one.
 
     Actions:

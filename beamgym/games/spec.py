@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from beamgym.envs.observation import View
-from beamgym.envs.reports import round_reports_db
-from beamgym.envs.setting import Setting
+from beamgym.games.observation import View
+from beamgym.games.receiver import round_reports_db
+from beamgym.games.setting import Setting
 
 
 class Game:

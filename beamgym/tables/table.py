@@ -17,8 +17,8 @@ from beamgym.radio.covariances import Covariances, Deferred, Factors, in_parts
 from beamgym.radio.decibels import to_db
 from beamgym.radio.layout import BeamLayout
 from beamgym.radio.probes import checked_beams, random_probes, wide_probes
-from beamgym.scenarios.identity import Footprint, channel_hashes, row_hashes
 from beamgym.sites.site import Site
+from beamgym.tables.identity import Footprint, channel_hashes, row_hashes
 
 SPLITS = ("train", "val", "test")
 SPLIT_SHARES = (0.7, 0.1, 0.2)

@@ -8,8 +8,8 @@ import numpy as np
 from beamgym.files.arrays import has_array
 from beamgym.files.sources import reading
 from beamgym.radio.layout import BeamLayout
-from beamgym.scenarios.table import PER_USER, SPLITS, SweepTable
 from beamgym.storage import HEADER, FilePath, read_archive, undamaged, write_archive
+from beamgym.tables.table import PER_USER, SPLITS, SweepTable
 
 _ARRAYS = (*PER_USER, "codebook", "probing_codebook")
 

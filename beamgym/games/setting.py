@@ -11,15 +11,15 @@ from threadpoolctl import threadpool_limits
 
 from beamgym import checks
 from beamgym.describing import assignments, describe, printable
-from beamgym.envs.games import Games
-from beamgym.envs.observation import MAX_POSITION_M, MAX_SPAN_DB
-from beamgym.envs.rules import Rules
-from beamgym.envs.slots import SlotGames
+from beamgym.games.observation import MAX_POSITION_M, MAX_SPAN_DB
+from beamgym.games.rules import Rules
+from beamgym.games.search.simulator import Simulator
+from beamgym.games.search.tracking import TrackingSimulator
 from beamgym.registry import ENV_IDS, opened_scenario
 from beamgym.scenarios.protocol import option_defaults, with_options
-from beamgym.scenarios.table import SweepTable
+from beamgym.tables.table import SweepTable
 
-_KINDS = (SlotGames, Games)  # the first that plays a table does
+_KINDS = (TrackingSimulator, Simulator)  # the first that plays a table does
 _NAMED_PROBES = ("wide", "random")
 _CACHED_TABLES = 4
 _tables: OrderedDict[Any, SweepTable] = OrderedDict()
@@ -61,7 +61,7 @@ class Setting:
         return ENV_IDS.get(self.name, self.name)
 
     @property
-    def kind(self) -> type[Games]:
+    def kind(self) -> type[Simulator]:
         return next(kind for kind in _KINDS if isinstance(self.table, kind.plays))
 
     @cached_property
@@ -81,7 +81,7 @@ class Setting:
         parts = (self.scenario.__doc__ if self.scenario else None, self.kind.__doc__, Rules.__doc__)
         return "\n\n".join(inspect.cleandoc(part) for part in parts if part)
 
-    def games(self, count: int) -> Games:
+    def games(self, count: int) -> Simulator:
         return self.kind(self.table, self.rules, count)
 
     def changed(self, **options: Any) -> Self:

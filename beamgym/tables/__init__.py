@@ -1,0 +1,1 @@
+"""Each user's true level on each beam, the splits, and who the users are."""
