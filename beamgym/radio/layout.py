@@ -12,6 +12,7 @@ class BeamLayout(NamedTuple):
     shape: tuple[int, ...]
     azimuth_deg: NDArray | None = None  # (beams,) from its array's boresight, where known
     zenith_deg: NDArray | None = None
+    ids: tuple[str, ...] | None = None  # of the serving beams, as a header or a log gives them
 
     @property
     def ap(self) -> NDArray:
