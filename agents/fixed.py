@@ -42,6 +42,7 @@ class FixedSet(RankingAgent):
     """
 
     uses_probe_only = True
+    ranks_by_level = True
     steps: int = option(3000, "The network's training steps.", checks.integer)
     device: str = option("cpu", "The torch device to train on.")
     first: Sequence[int] | None = option(None, "Your own Set B, which is probed first.", checks.integers, 0)
@@ -52,7 +53,6 @@ class FixedSet(RankingAgent):
     classifier: Network = field(init=False, repr=False)
     spread_db: float = field(init=False, repr=False)
     centre_db: float = field(init=False, repr=False)
-    ranks_by_level: bool = field(init=False, repr=False, default=False)  # the network has one more output for it
     slots: int = field(init=False, repr=False, default=1)  # whose reports the network reads
 
     @property
@@ -61,7 +61,7 @@ class FixedSet(RankingAgent):
 
     def check(self, beams: int) -> None:
         inputs = 2 * self.slots * len(checks.stored_array("set_b", self.set_b, (None,), "i", beams))
-        self.classifier.check(inputs, self.layout.serving_beams + self.ranks_by_level)
+        self.classifier.check(inputs, self.layout.serving_beams + 1)
         checks.number("spread_db", self.spread_db, 1e-6)
 
     @property
@@ -118,8 +118,10 @@ class FixedSet(RankingAgent):
         size = task.probes if task.horizon else leading_probes(task.rounds)  # a probe now cannot confirm one for later
         size, serving = min(size, task.beams), task.serving_beams
         if self._fine_tunes:
-            if not self.ranks_by_level or (self.read_beams, self.layout.serving_beams) != (task.beams, serving):
-                raise ValueError("warm_start needs a fit on as many beams, by version 0.2 or later: fit a new agent")
+            if (self.read_beams, self.layout.serving_beams) != (task.beams, serving):
+                raise ValueError("warm_start needs a fit on as many beams: fit a new agent")
+            if self.fitted_on.users is None:
+                raise ValueError("warm_start needs a fit that recorded its users: fit a new agent")
             task.carry_on(self.fitted_on)
             return [self.set_b]
         if self.first is not None:
@@ -148,7 +150,7 @@ class FixedSet(RankingAgent):
 
         rng = np.random.default_rng(task.seed)
         measured_db = task.train.sweeps_db[:, set_b]
-        self.set_b, self.ranks_by_level = set_b, True
+        self.set_b = set_b
         if not self._fine_tunes:
             self.centre_db, self.spread_db = float(measured_db.mean()), max(float(measured_db.std()), 1e-3)
         below_best = (serving_db - serving_db.max(axis=1, keepdims=True)) / self.spread_db
@@ -215,8 +217,6 @@ class FixedSet(RankingAgent):
     def _predict(self, reports_db: NDArray) -> NDArray:
         """From (users, slots, Set B), a score for each serving beam. The highest is its beam's predicted level."""
         outputs = self.classifier(self._features(reports_db))
-        if not self.ranks_by_level:
-            return outputs
         logits, lead = outputs[:, :-1], outputs[:, -1:]
         in_spreads = lead + _LABEL_SOFTNESS * (logits - logits.max(axis=1, keepdims=True))
         return reports_db[:, 0].max(axis=1, keepdims=True) + self.spread_db * in_spreads

@@ -5,7 +5,6 @@ a file lacks takes its default, so adding one with a default needs no migration.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
@@ -15,9 +14,8 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.agents import BUILT_IN, DirectedSearch
+from beamgym.agents.migrations import migrate
 from beamgym.storage import FilePath, read_archive, undamaged, write_archive
-
-type Tree = dict[str, Any]
 
 
 def save_agent(agent: Any, path: FilePath) -> None:
@@ -60,22 +58,10 @@ def load_agent(path: FilePath) -> Any:
         )
     header, arrays = read_archive(path, "agent")
     with undamaged(path):
-        for migrate in _MIGRATIONS[header["version"] - 1 :]:
-            migrate(header["agent"])
+        migrate(header["agent"], arrays, header["version"])
         agent = _rebuild(header["agent"], arrays)
         agent.check(agent.read_beams if hasattr(agent, "fitted_on") else agent.beams)
     return agent
-
-
-def _type_the_fit_record(agent: Tree) -> None:
-    """Version 1 had the record as plain JSON, and no receiver noise."""
-    if record := agent["fields"].get("fitted_on"):
-        values = record["json"] | {"options": {"json": record["json"]["options"] | {"samples": None}}}
-        agent["fields"]["fitted_on"] = {"class": "FitRecord", "fields": values}
-
-
-# Each changes the tree of one version of the format into that of the next, starting from version 1.
-_MIGRATIONS: tuple[Callable[[Tree], None], ...] = (_type_the_fit_record,)
 
 
 def _stored_classes(hint: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 type FilePath = str | os.PathLike[str]
 HEADER = "beamgym_header"
-VERSIONS = {"site": 1, "agent": 2, "table": 2, "run": 2, "results": 2, "drop": 1}
+VERSIONS = {"site": 1, "agent": 3, "table": 2, "run": 2, "results": 2, "drop": 1}
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The adaptive agent."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +27,7 @@ from beamgym.task import Task
 _TUNING_USERS, _TRIAL_USERS = 400, 1000
 _OVERSTATED_DB = 0.4  # heavy tails overstate small gains: of a worth w, about w²/(w + this) comes true
 _JUMP = 0.003  # tracking: the chance that a slot has nothing to do with the last
-_WITHOUT_SURVEY = {"offset": 0.15, "extra": 0.1, "foreign": 0.999}
+_WITHOUT_SURVEY = {"offset": 0.15, "extra": 0.1, "coarse": 0.15, "changed": 0.25, "foreign": 0.999}
 _USERS_TO_TRUST, _LEAST_FOREIGN = 50, 0.05  # online: after this many, the next is as likely like them as not
 
 
@@ -48,8 +48,8 @@ class Bayes(RankingAgent):
     prior: Prior = field(init=False, repr=False)
     tuned: dict[str, float] = field(init=False, repr=False)
     aps: int = field(init=False, repr=False)  # the groups of columns
-    columns: NDArray | None = field(init=False, repr=False, default=None)  # the beam in each; by default in order
-    silence_db: float | None = field(init=False, repr=False, default=None)  # the survey's; by default the floor
+    columns: NDArray = field(init=False, repr=False)  # the beam in each
+    silence_db: float = field(init=False, repr=False)  # the survey's
     opening: NDArray | None = field(init=False, repr=False, default=None)  # beams that are probed for what they tell
 
     @property
@@ -89,13 +89,11 @@ class Bayes(RankingAgent):
         places = None if view.position_m is None else places_of(view.position_m, self._rules.position_error_m or 0)
         self.prior.remember(means, np.sqrt(variances), places)
         foreign = max(_USERS_TO_TRUST / (_USERS_TO_TRUST + self.prior.remembered), _LEAST_FOREIGN)
-        self.tuned = self.tuned | {"foreign": min(self.tuned.get("foreign", _LEAST_FOREIGN), foreign)}
+        self.tuned = self.tuned | {"foreign": min(self.tuned["foreign"], foreign)}
         self._forget()
 
     def check(self, beams: int) -> None:
-        columns = (
-            np.arange(beams) if self.columns is None else checks.stored_array("columns", self.columns, (None,), "i")
-        )
+        columns = checks.stored_array("columns", self.columns, (None,), "i")
         if not np.array_equal(np.sort(columns[columns != NO_BEAM]), np.arange(beams)):
             raise ValueError("its columns are not its beams")
         if self.aps < 1 or len(columns) % self.aps:
@@ -103,7 +101,6 @@ class Bayes(RankingAgent):
         self.prior.check(self.aps, len(columns))
         if self.opening is not None:
             checks.stored_array("opening", self.opening, (None,), "i", beams)
-        checks.number("silence_db", self.silence_db or 0)
         for name, value in self.tuned.items():
             checks.number(name, value, 1e-6, 1 - 1e-6)
 
@@ -113,8 +110,7 @@ class Bayes(RankingAgent):
         for told in ("_rules", "_horizon", "_hearing"):
             vars(self).pop(told, None)
         if game:
-            surveyed_db = game.floor_db if self.silence_db is None else self.silence_db
-            drowning_db = game.silence_db if game.silence_db > surveyed_db else None
+            drowning_db = game.silence_db if game.silence_db > self.silence_db else None
             self._rules, self._horizon = game.rules, game.horizon
             self._hearing = Hearing.of(game.rules, game.floor_db, drowning_db)
         if self._hearing != before:
@@ -127,7 +123,7 @@ class Bayes(RankingAgent):
         else:
             levels = self._columns.arranged(self._hearing.levels(last_db))
             posteriors, _ = inference.weigh(self._model[0], levels, self._at_start)
-            self._past = [posteriors, *self._past][: max(LOOKS_BACK)] if self.prior.trails else []
+            self._past = [posteriors, *self._past][: max(LOOKS_BACK)] if self.prior.forecaster else []
             self._expected = np.ascontiguousarray((1 - _JUMP) * (posteriors @ self._moves) + _JUMP * self._model[1])
         self._at_start: NDArray = self._beliefs(view)
 
@@ -153,10 +149,12 @@ class Bayes(RankingAgent):
         return np.where(is_made, beams, STOP)
 
     def estimate_db(self, view: View) -> NDArray:
-        levels, trails = self._posterior(view)[0], self.prior.trails
-        if trails:
+        levels, forecaster = self._posterior(view)[0], self.prior.forecaster
+        if forecaster:
             now, _ = inference.weigh(self._model[0], self._levels(view), self._beliefs(view))
-            levels += min(self._horizon / trails.horizon, 1) * (trails.predict(levels, [now, *self._past]) - levels)
+            levels += min(self._horizon / forecaster.horizon, 1) * (
+                forecaster.predict(levels, [now, *self._past]) - levels
+            )
         return levels[:, self._columns.of_beam] + self.fitted_on.floor_db
 
     def posterior(self, obs: NDArray) -> tuple[NDArray, NDArray]:
@@ -199,8 +197,7 @@ class Bayes(RankingAgent):
     @cached_property
     def _rules(self) -> Rules:
         """Those of the fit, until it is told a game. So it is with the next two."""
-        options = self.fitted_on.options
-        return Rules(**{each.name: options[each.name] for each in fields(Rules) if each.name in options})
+        return self.fitted_on.rules
 
     @cached_property
     def _horizon(self) -> int:
@@ -226,8 +223,7 @@ class Bayes(RankingAgent):
 
     @cached_property
     def _columns(self) -> Columns:
-        beams = np.arange(self.read_beams) if self.columns is None else self.columns
-        return Columns.of(self.aps, beams, self.layout.serving_beams)
+        return Columns.of(self.aps, self.columns, self.layout.serving_beams)
 
     @cached_property
     def _model(self) -> tuple[Model, NDArray]:

@@ -31,16 +31,14 @@ _TUNING_PROBES = 8
 
 def build(prior: Prior, columns: Columns, tuned: dict[str, float], hearing: Hearing) -> tuple[Model, NDArray]:
     """The model, and the prior weight of each component as (1, components)."""
-    tuned = _FIRST_CHOICES | tuned
     states = np.array([(0, tuned["offset"], tuned["extra"]), _CHANGED, _BLOCKED, _UNKNOWN]) * prior.unit_db
     states[:, 1:] **= 2
     states[1:3, 1:] += states[0, 1:]
-    patterns, pattern_odds = prior.patterns_of_each_ap
     changed, foreign = tuned["changed"], tuned["foreign"]
     model = Model(
         prior.mixture,
-        patterns,
-        np.broadcast_to(pattern_odds, (columns.groups, len(patterns.components))).copy(),
+        prior.pattern_mixture,
+        prior.pattern_odds,
         prior.shared,
         states.astype(f32),
         _STATE_ODDS,

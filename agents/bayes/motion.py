@@ -29,7 +29,7 @@ def learn_moves(before: NDArray, after: NDArray, size: int) -> list[NDArray]:
 
 
 @dataclass(eq=False)
-class Trails:
+class Forecaster:
     """The surveyed slots whose route went on for the horizon."""
 
     horizon: int
@@ -74,10 +74,10 @@ class Trails:
         )
 
 
-def learn_trails(levels: NDArray, belongs: NDArray, routes: NDArray, horizon: int) -> Trails | None:
+def learn_forecaster(levels: NDArray, belongs: NDArray, routes: NDArray, horizon: int) -> Forecaster | None:
     """None if no route lasts for the horizon."""
     rows = np.flatnonzero(routes[horizon:] == routes[:-horizon])
     first = np.searchsorted(routes[rows], routes[rows])
     earlier = np.maximum(np.arange(len(rows)) - np.array(LOOKS_BACK)[:, None], first)
     onward = levels[rows + horizon] - np.float32(_PERSISTENCE) * levels[rows]
-    return Trails(horizon, belongs[rows], earlier, onward) if rows.size else None
+    return Forecaster(horizon, belongs[rows], earlier, onward) if rows.size else None

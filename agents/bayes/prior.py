@@ -10,7 +10,7 @@ from beamgym import checks
 from beamgym.agents.base import at_most
 from beamgym.agents.bayes.clusters import RANK, SHARED_RANK, cluster, features_of, shared_axes
 from beamgym.agents.bayes.columns import Columns
-from beamgym.agents.bayes.motion import Trails, learn_moves, learn_trails
+from beamgym.agents.bayes.motion import Forecaster, learn_forecaster, learn_moves
 from beamgym.agents.bayes.places import learn_places, site_variance_m2
 from beamgym.agents.bayes.posterior import MEAN, SPREAD, Mixture
 from beamgym.task import Task
@@ -38,10 +38,10 @@ class Prior:
     is_coarse: NDArray
     unit_db: float  # the spread of the levels that are heard: all else is scaled to it
     moves: list[NDArray]  # tracking: from, to and probability of moving between components in one slot
-    patterns: NDArray | None = None  # as `components`, for the beams of any one AP
-    pattern_odds: NDArray | None = None  # (aps, patterns)
+    patterns: NDArray  # as `components`, for the beams of any one AP
+    pattern_odds: NDArray  # (aps, patterns)
     places: NDArray | None = None  # (components, 3), if positions tell anything
-    trails: Trails | None = None  # tracking under a horizon
+    forecaster: Forecaster | None = None  # tracking under a horizon
     remembered: int = 0  # users met online; the last components are the latest of them
 
     @cached_property
@@ -49,13 +49,9 @@ class Prior:
         return Mixture.of(self.components)
 
     @cached_property
-    def patterns_of_each_ap(self) -> tuple[Mixture, NDArray]:
-        """The patterns over all beams, and their odds. The coarse components do if there are none."""
-        if self.patterns is None or self.pattern_odds is None:
-            patterns, odds = self.components[self.is_coarse], self.shares[self.is_coarse]
-        else:
-            patterns, odds = np.tile(self.patterns, len(self.pattern_odds)), self.pattern_odds
-        return Mixture.of(patterns), odds
+    def pattern_mixture(self) -> Mixture:
+        """The patterns, repeated over the beams of every AP."""
+        return Mixture.of(np.tile(self.patterns, len(self.pattern_odds)))
 
     def remember(self, means: NDArray, spreads: NDArray, places: NDArray | None) -> None:
         """Make each of these users a component, in place of the oldest of those met online."""
@@ -85,14 +81,12 @@ class Prior:
             raise ValueError("the shares of its components are not positive")
         if checks.integer("remembered", self.remembered, 0) or not is_surveyed:
             checks.integer("the number of components", size, _MEMORY)
-        if self.patterns is not None or not is_surveyed:
-            count = len(checks.stored_array("patterns", self.patterns, (None, 2 + RANK, beams // aps)))
-            if checks.stored_array("pattern_odds", self.pattern_odds, (aps, count)).min() <= 0:
-                raise ValueError("the odds of its patterns are not positive")
+        count = len(checks.stored_array("patterns", self.patterns, (None, 2 + RANK, beams // aps)))
+        checks.stored_array("pattern_odds", self.pattern_odds, (aps, count))
         if self.places is not None and checks.stored_array("places", self.places, (size, 3))[:, 2].min() < 0:
             raise ValueError("a place has a negative variance")
-        if self.trails:
-            self.trails.check(size, beams)
+        if self.forecaster:
+            self.forecaster.check(size, beams)
         if self.moves:
             source, target, probability = self.moves
             checks.stored_array("the probability of a move", probability, (None,), "f", 2)
@@ -117,14 +111,14 @@ def learn_prior(task: Task, columns: Columns, rng: np.random.Generator) -> Prior
     # In order of best beam, a systematic sample of the components is a stratified one.
     order = components[:, MEAN].argmax(axis=1).argsort(kind="stable")
     shared = shared_axes(np.vstack([fine.residuals, coarse.residuals]), aps, rng)
-    prior = Prior(
-        components[order], shared, np.r_[fine.shares, coarse.shares][order], order >= len(fine.shares), unit_db, []
-    )
-    prior.patterns, prior.pattern_odds, _ = _patterns(latent, aps, unit_db, rng)
+    shares = np.r_[fine.shares, coarse.shares][order]
+    is_coarse = order >= len(fine.shares)
+    patterns, pattern_odds, _ = _patterns(latent, aps, unit_db, rng)
+    prior = Prior(components[order], shared, shares, is_coarse, unit_db, [], patterns, pattern_odds)
     belongs = order.argsort()[np.column_stack([fine.nearest, coarse.nearest[:, 0] + len(fine.shares)])]
     if routes is not None and (steps := np.flatnonzero(routes[1:] == routes[:-1])).size:
         prior.moves = learn_moves(belongs[steps], belongs[steps + 1], len(order))
-        prior.trails = learn_trails(levels, belongs, routes, task.horizon) if task.horizon else None
+        prior.forecaster = learn_forecaster(levels, belongs, routes, task.horizon) if task.horizon else None
     if positions_m is not None and site_m2:
         places = [learn_places(positions_m, each.labels, error_m) for each in (fine, coarse)]
         prior.places = np.vstack(places)[order]

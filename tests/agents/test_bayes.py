@@ -253,7 +253,7 @@ def test_it_predicts_ahead_better_than_it_holds(tmp_path):
     game = {"beam_grid": (1, 4), "horizon": 4, "serve": "chosen", "slots": 20, "blockage": False}
     agent = beamgym.fit("bayes", "tracking", survey_size=8000, **game)
     beamgym.save_agent(agent, tmp_path / "a.npz")
-    agent.prior.trails = None
+    agent.prior.forecaster = None
     # Predicting gains 0.2 dB here, and that gain varies by 1.8 dB between routes, so it takes many to show.
     ahead, held = (
         beamgym.evaluate(each, "tracking", episodes=1000, split="val", **game)
