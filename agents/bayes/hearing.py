@@ -18,6 +18,7 @@ class Hearing(NamedTuple):
     fresh_var: float  # of the error that a repeat draws afresh,
     lasting_var: float  # and of the rest
     reported: int | None
+    is_nr: bool
 
     @classmethod
     def of(cls, rules: Rules, floor_db: float, drowning_db: float | None = None) -> Self:
@@ -26,7 +27,8 @@ class Hearing(NamedTuple):
         quiet_db = max(rules.step_db / 2, 1e-3)
         if drowning_db is not None:
             quiet_db += drowning_db - floor_db + _NOISE_MARGIN * rules.noise_db
-        return cls(floor_db, quiet_db, rules.noise_db**2, rules.bias_db**2 + step_db**2 / 12, rules.reported)
+        lasting_var = rules.bias_db**2 + step_db**2 / 12
+        return cls(floor_db, quiet_db, rules.noise_db**2, lasting_var, rules.reported, rules.reports == "nr")
 
     def levels(self, reports_db: NDArray) -> NDArray:
         """Reports over the floor, with 0 for none and −x for "at most x"."""
@@ -36,6 +38,12 @@ class Hearing(NamedTuple):
     def levels_in(self, view: View, rounds: list[NDArray]) -> NDArray:
         """As `levels`, with a bound on each unreported beam. `rounds` has the (episodes, probes) of each so far."""
         levels = self.levels(view.reports_db)
+        for beams in (each for each in rounds if self.is_nr and len(each) == len(levels)):
+            heard_db = np.take_along_axis(view.reports_db, beams, axis=1)
+            under_db = np.fmax.reduce(heard_db, axis=1, keepdims=True) - heard_db
+            is_bound = under_db > NR_RANGE_DB - NR_STEP_DB / 2  # NR's last code says only "at most this"
+            heard = np.take_along_axis(levels, beams, axis=1)
+            np.put_along_axis(levels, beams, np.where(is_bound, -abs(heard), heard), axis=1)
         if view.unreported is None or not view.unreported.any():
             return levels
         bounds_db = np.fmax.reduce(view.reports_db, axis=1, keepdims=True).repeat(levels.shape[1], axis=1)

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from beamgym import checks, keys
 from beamgym.compiled import chunks
 from beamgym.evaluation.players import Player
-from beamgym.games.receiver import sweep_reports_db
-from beamgym.games.search.moves import NAMING, NO_BEAM, OVER, PROBING
+from beamgym.games.search.moves import NAMING, NO_BEAM, OVER, PROBING, swept_beams
 from beamgym.games.search.simulator import Simulator
 from beamgym.games.setting import Setting
 from beamgym.radio import ula
@@ -93,8 +92,8 @@ def sweep_exhaustively(setting: Setting, episodes: Episodes) -> Records:
 
     def one_game(games: Simulator, slot: int) -> Records:
         whose = (games.state[name].copy() for name in ("row", "key", "report_key"))
-        reports_db = sweep_reports_db(games.packed, games.sweeps_db, *whose)[:, : setting.table.serving_beams]
-        return _served(games, reports_db.argmax(axis=1)) | _spent(games, reports_db.shape[1], 1)
+        beams = swept_beams(games.packed, games.sweeps_db, *whose)
+        return _served(games, beams) | _spent(games, setting.table.serving_beams, 1)
 
     return _record(setting, episodes, one_game)
 

@@ -13,7 +13,9 @@ from beamgym.radio.decibels import amplitude, decibels, f32
 
 FULL, NR = range(2)
 NOBODY = -1
-NR_STEP_DB, NR_RANGE_DB = 2.0, 30.0  # of the differences; TS 38.214 §5.2.1.4.2
+# NR's reports: TS 38.214 §5.2.1.4.3, and TS 38.133 tables 10.1.6.1-1 and -2.
+NR_STEP_DB = 2.0  # of a difference to the strongest level
+NR_RANGE_DB = 30.0  # the last code means this far under the strongest, or further
 # Each kind of error has draws of its own, apart from the beam (bits 0 to 31) and the repeat (32 to 49).
 _NEXT_DRAW = 1 << 50
 _POSITION, _BIAS, _RECEIVER = (kind * _NEXT_DRAW for kind in range(1, 4))
@@ -89,23 +91,39 @@ def _in_range(level_db: float, floor_db: float) -> np.float32:
 @inlined
 def limit(rules: Any, entries: NDArray) -> int:
     """Drop what the round's report has no room for, and put the rest into NR's steps. Returns the strongest entry."""
-    first = last = _next_strongest(entries, np.inf, NOBODY)
+    first = _next_strongest(entries, np.inf, NOBODY)
     if first == NOBODY:
         return first
-    for _ in range(min(rules.reported, len(entries)) - 1):
+    if rules.reported:
+        _keep_strongest(entries, first, rules.reported)
+    if rules.reports == NR:
+        _put_in_nr_steps(rules, entries, entries[first].due_db)
+    return first
+
+
+@inlined
+def _keep_strongest(entries: NDArray, first: int, count: int) -> None:
+    last = first
+    for _ in range(count - 1):
         following = _next_strongest(entries, entries[last].due_db, last)
-        last = last if following == NOBODY else following
-    last_db, first_db = entries[last].due_db, np.rint(entries[first].due_db)
+        if following == NOBODY:
+            return
+        last = following
+    last_db = entries[last].due_db
+    for at in range(len(entries)):
+        if _is_after(entries[at].due_db, at, last_db, last):
+            entries[at].due = 0
+
+
+@inlined
+def _put_in_nr_steps(rules: Any, entries: NDArray, strongest_db: float) -> None:
+    """Both kinds of step truncate. A difference is to the strongest level as measured, and not as reported."""
+    top_db = min(np.floor(strongest_db), rules.nr_ceiling_db)
     for at in range(len(entries)):
         entry = entries[at]
-        if rules.reported and _is_after(entry.due_db, at, last_db, last):
-            entry.due = 0
-        if rules.reports == NR and entry.due:
-            under_db = 0.0 if at == first else NR_STEP_DB * np.rint(max(first_db - entry.due_db, 0) / NR_STEP_DB)
-            entry.due_db = _in_range(first_db - under_db, rules.floor_db)
-            if under_db > NR_RANGE_DB:
-                entry.due = 0
-    return first
+        if entry.due:
+            under_db = min(np.float64(strongest_db) - entry.due_db, NR_RANGE_DB)
+            entry.due_db = _in_range(top_db - NR_STEP_DB * np.floor(under_db / NR_STEP_DB), rules.floor_db)
 
 
 @inlined

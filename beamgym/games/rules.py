@@ -13,6 +13,7 @@ from beamgym.tables.table import SPLITS, SweepTable
 
 MAX_PROBES = 65_535  # a history counts in 16 bits
 _SSB_SAMPLES = 127  # the resource elements of a synchronisation signal
+_NR_CEILING_DBM = -44.0  # the strongest level that NR can report; on any other scale it has no meaning
 
 
 def checked_probes(name: str, probes: Any) -> int | tuple[int, ...]:
@@ -63,7 +64,7 @@ class Rules(Options):
     reports: str = option(
         "full",
         'A round reports each beam in "full", or as "nr" does: the strongest in steps of 1 dB, and the others as '
-        "differences to it in steps of 2 dB, as far as 30 dB.",
+        "differences to it in steps of 2 dB, the last of which means 30 dB or more. Levels in dBm stop at −44.",
         checks.one_of,
         ("full", "nr"),
     )
@@ -123,6 +124,7 @@ class Rules(Options):
             "serving_beams": table.serving_beams,
             "pays_each_round": pays_each_round,
             "floor_db": float(np.float32(table.floor_db)),
+            "nr_ceiling_db": _NR_CEILING_DBM if table.level_unit == "dBm" else np.inf,
             "samples": self.samples_on(table) or 0,
             "noise_power_db": float(table.noise_power_db or 0),
         }

@@ -166,6 +166,7 @@ def _table(scenario: Any, options: dict[str, Any], split_seed: int) -> SweepTabl
                 f"table() must return a SweepTable, not {type(table).__name__}: use SweepTable.from_sweeps"
             )
         table.check()
+        table = replace(table, level_unit=getattr(scenario, "level_unit", table.level_unit))
     if key:
         _tables[key] = table
         _tables.move_to_end(key)

@@ -87,7 +87,7 @@ class Game:
         Example:
             >>> game = beamgym.Task("dmimo", probes=[3], noise_db=0, samples=None, reports="nr")
             >>> game.hear([[-70.2, -75.5, -110]], np.random.default_rng(0))
-            array([[-70., -76.,  nan]], dtype=float32)
+            array([[ -71.,  -75., -101.]], dtype=float32)
         """
         levels_db = np.asarray(true_db, float)
         if levels_db.ndim != 2 or not levels_db.shape[1]:

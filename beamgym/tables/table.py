@@ -58,6 +58,7 @@ class SweepTable:
         reference_db, reference_beam: (users,), the best of the default codebook, if this is another.
         site: The map, if there is one.
         notes: What was read, for the user to check.
+        level_unit: That of the scenario, if it states one. NR's reports have a ceiling only in "dBm".
 
     Example:
         >>> table = beamgym.SweepTable.from_sweeps(np.tile([-80, -70, -90], (40, 1)))
@@ -84,6 +85,7 @@ class SweepTable:
     reference_beam: NDArray | None = None
     site: Site | None = None
     notes: tuple[str, ...] = ()
+    level_unit: str = "dB"
 
     @classmethod
     def from_sweeps(

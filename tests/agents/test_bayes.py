@@ -153,6 +153,14 @@ def test_an_unreported_beam_is_bounded_by_its_own_round(rules, bounds_db):
     assert levels[0].tolist() == [43, 38, first, 33, 23, second, -0.5, 0, 0, 0]
 
 
+def test_the_last_code_of_nr_is_a_bound():
+    game = beamgym.Task("dmimo", beam_grid=(1, 1))
+    reports_db = np.array([[-60, -88, -90, -90, *[np.nan] * 6]], np.float32)
+    view = game.decode(np.zeros((1, 13)))._replace(reports_db=reports_db)
+    levels = hearing.Hearing.of(Rules(reports="nr"), -113).levels_in(view, [np.array([[0, 1, 2]]), np.array([[3]])])
+    assert levels[0, :4].tolist() == [53, 25, -23, 23]
+
+
 def test_a_noise_that_the_survey_lacked_is_not_taken_for_signal():
     agent, noisy = beamgym.fit("bayes", "cell", survey_size=500, samples=None), {"snr_db": 0, "split": "val"}
     env = gym.make("beamgym/ImbalancedCell-v0", **noisy)

@@ -19,6 +19,20 @@ class Levels:
         return beamgym.SweepTable.from_sweeps(sweeps_db, floor_db=-150, noise_power_db=self.noise_power_db)
 
 
+class LevelsInDbm(Levels):
+    level_unit = "dBm"
+
+
+class Sweep:
+    """Probes each beam once, in order."""
+
+    def reset(self, keys, game):
+        self.decode = game.decode
+
+    def act(self, obs):
+        return self.decode(obs).probed.argmin(axis=1)
+
+
 def reports_db(levels_db, beams, **options):
     envs = beamgym.Task(Levels, levels_db=levels_db, **{"probes": len(beams)} | options).make_env(num_envs=COPIES)
     envs.reset(seed=0)
@@ -74,8 +88,8 @@ def test_the_bias_stays_for_a_whole_route():
 @pytest.mark.parametrize(
     ("options", "expected_db"),
     [
-        ({"reports": "nr"}, [47, 51, 51, np.nan, 21, 39]),
-        ({"reports": "nr", "reported": 3}, [47, 51, 51, np.nan, np.nan, np.nan]),
+        ({"reports": "nr"}, [46, 50, 50, 20, 22, 40]),
+        ({"reports": "nr", "reported": 3}, [46, 50, 50, np.nan, np.nan, np.nan]),
         ({"reported": 2, "step_db": 1}, [np.nan, 50, 51, np.nan, np.nan, np.nan]),
     ],
 )
@@ -92,6 +106,62 @@ def test_limited_reports(options, expected_db):
     assert view.probed[:6].all()
     assert not view.pending.any()
     assert info["served_beam"] == 2
+
+
+def nr_round(scenario, levels_db, beams=None, probes=None):
+    """The reports of these levels, and the beam that serves."""
+    beams = beams or range(len(levels_db))
+    task = beamgym.Task(
+        scenario, levels_db=levels_db, probes=probes or [len(beams)], reports="nr", noise_db=0, samples=None
+    )
+    env = task.make_env()
+    env.reset(seed=0)
+    obs, *_, info = [env.step(beam) for beam in beams][-1]
+    heard_db = env.decode(obs).reports_db[: len(levels_db)].tolist()
+    if probes is None:
+        assert task.hear([levels_db], np.random.default_rng(0))[0].tolist() == heard_db
+    return heard_db, info["served_beam"]
+
+
+def test_nr_truncates_the_strongest_level_and_the_differences_to_it():
+    under_db = np.array([1.875, 0, 2, 3.875, 4, 29.875, 30, 31, 60])
+    heard_db, served = nr_round(LevelsInDbm, list(-70.25 - under_db))
+    assert heard_db == [-71, -71, -73, -73, -75, -99, -101, -101, -101]
+    assert served == 1
+
+
+def test_nr_has_a_ceiling_only_on_levels_in_dbm():
+    assert nr_round(LevelsInDbm, [-31, -30, -35, -50]) == ([-44, -44, -48, -64], 1)
+    assert nr_round(Levels, [-31, -30, -35, -50]) == ([-30, -30, -34, -50], 1)
+    task = beamgym.Task("dmimo", probes=1, reports="nr")
+    assert task.hear([[-20]], np.random.default_rng(0)) == -44
+
+
+def test_under_nr_a_tie_leaves_the_serving_beam_in_place():
+    levels_db = [-71, -70, -69.5, -90]
+    assert nr_round(Levels, levels_db, [0, 1, 2], probes=[2, 1])[1] == 1
+    assert nr_round(Levels, levels_db, [0, 1, 3, 3], probes=[3, 1])[1] == 1
+
+
+def test_a_survey_has_full_reports_under_nr():
+    task = beamgym.Task(LevelsInDbm, levels_db=[-30.25, -80.75], reports="nr", noise_db=0, samples=None)
+    assert task.train.sweeps_db[0].tolist() == [-30, -81, 20]
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {},
+        {"reported": 2, "step_db": 3},
+        {"reports": "nr"},
+        {"reports": "nr", "noise_db": 0, "samples": None},
+        {"reports": "nr", "reported": 4, "bias_db": 1, "floor_db": -70},
+        {"reports": "nr", "probing_beams": "wide"},
+    ],
+)
+def test_the_exhaustive_row_is_what_a_sweep_of_every_beam_gets(rules):
+    result = beamgym.evaluate(Sweep, "dmimo", beam_grid=(1, 4), probes=[40], episodes=300, **rules)
+    np.testing.assert_array_equal(result.records["served_beam"], result.references[0].records["served_beam"])
 
 
 def test_each_round_has_a_report_of_its_own_and_a_beam_keeps_its_last():

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import inlined, record
+from beamgym.compiled import inlined, kernel, record
 from beamgym.games.observation import AT_FLOOR, COUNTERS, DB_PER_UNIT, PENDING, PROBES_PER_UNIT, UNREPORTED
-from beamgym.games.receiver import NOBODY, NR, draw_of, limit, measure, put_in_steps
+from beamgym.games.receiver import HISTORY, NOBODY, NR, draw_of, limit, measure, put_in_steps
 from beamgym.keys import REPORT, derive
 
 STRONGEST, CHOSEN = range(2)
@@ -110,8 +110,13 @@ def _probe(game: Any, history: NDArray, beam: int, level_db: float) -> None:
 
 @inlined
 def _report(rules: Any, game: Any, history: NDArray) -> int:
-    """Take in what the round reports. Returns the serving beam with the strongest report so far."""
-    strongest, leader = game.served_beam, NOBODY
+    """Take in what the round reports. Returns the serving beam with the strongest report so far.
+
+    Of equal reports, that of the beam probed first wins. NR also says which beam of a round is the strongest, so there
+    the beam that serves already comes first, and then the round's strongest.
+    """
+    strongest = game.served_beam
+    leader = NOBODY
     if rules.reported or rules.reports == NR:
         leader = limit(rules, history[: game.distinct])
     for at in range(np.uint32(game.settled), np.uint32(game.distinct)):
@@ -122,12 +127,42 @@ def _report(rules: Any, game: Any, history: NDArray) -> int:
         elif entry.due:
             entry.mean_db = entry.due_db
         entry.heard, entry.due = entry.heard + entry.due, 0
-        wins_tie = rules.reports == NR and at == leader  # NR says which is strongest, even of equal steps
-        leads = entry.mean_db > game.strongest_db or (wins_tie and entry.mean_db == game.strongest_db)
+        leads = entry.mean_db > game.strongest_db
+        if rules.reports == NR and entry.mean_db == game.strongest_db:
+            leads = entry.beam == game.served_beam or (at == leader and strongest != game.served_beam)
         if leads and entry.heard and entry.beam < rules.serving_beams:
             strongest, game.strongest_db = np.int32(entry.beam), entry.mean_db
     game.settled = game.distinct
     return strongest
+
+
+@kernel
+def swept_beams(
+    packed: NDArray, sweeps_db: NDArray, rows: NDArray, episode_keys: NDArray, report_keys: NDArray
+) -> NDArray:
+    """The beam that serves each of these games if it probes every serving beam, in order and in one round."""
+    rules = packed[0]
+    beams = np.arange(rules.serving_beams)  # these are also the draws of their first probes
+    levels_db = np.empty(len(beams))
+    keys = np.empty((2, len(beams)), np.int64)
+    history = np.zeros(len(beams), HISTORY)
+    games = np.zeros(len(rows), GAME)
+    served = np.empty(len(rows), np.int64)
+    for i in range(len(rows)):
+        for beam in beams:
+            levels_db[beam] = sweeps_db[rows[i], beam]
+            keys[0, beam] = episode_keys[i]
+            keys[1, beam] = report_keys[i]
+        measure(rules, levels_db, keys[0], keys[1], beams)
+        if rules.reports != NR:
+            put_in_steps(rules, levels_db)
+        game = games[i]
+        begin(game, 0, rows[i], rows[i], 0.0, NO_BEAM)
+        for beam in beams:
+            game.at = beam
+            _probe(game, history, beam, levels_db[beam])
+        served[i] = _report(rules, game, history)
+    return served
 
 
 @inlined
