@@ -17,8 +17,6 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
-from beamgym import instructions
-
 THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
@@ -48,6 +46,11 @@ def lean_kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 def fast_lean_kernel(function: Callable[..., Any]) -> Any:
     return fast_kernel(function, _nrt=False)
+
+
+def fused_kernel(function: Callable[..., Any]) -> Any:
+    """A lean kernel whose sums keep their order, and whose multiplications may be fused with them."""
+    return lean_kernel(function, fastmath={"contract"})
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -102,10 +105,8 @@ def chunks(count: int, size: int) -> list[slice]:
 
 def _stamp(value: Any, home: str) -> str:
     """What a kernel of the module `home` would freeze of this global."""
-    function = value.py_func if is_jitted(value) else value
-    is_compiled = is_jitted(value) or getattr(value, "__module__", None) == instructions.__name__
-    if is_compiled and value.__module__ != home:
-        return _file_stamp(function.__code__.co_filename) + function.__qualname__
+    if is_jitted(value) and value.__module__ != home:
+        return _file_stamp(value.py_func.__code__.co_filename) + value.py_func.__qualname__
     if isinstance(value, np.ndarray):
         return f"{zlib.crc32(value.tobytes()):x}"
     if isinstance(value, tuple):

@@ -184,7 +184,7 @@ class Deployment(Options):
             edges=edge_table(299_792_458 / site.frequency_hz),
             directional=self.ue_antenna == "directional",
             blockage=self.blockage,
-            work_shape=(3, int(counts.sum(axis=1).max(initial=0))),
+            work_shape=(3, max(int(counts.sum(axis=1).max(initial=0)), len(self.serving))),
         )
 
     def _array_gains(self, v: NDArray, u: NDArray) -> tuple[NDArray, NDArray]:

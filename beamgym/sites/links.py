@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined, kernel, lowest_bit
-from beamgym.instructions import COLUMNS, ROWS, add_tile, prefetch
+from beamgym.compiled import fast_kernel, fast_lean_kernel, fused_kernel, inlined, kernel, lowest_bit
 from beamgym.keys import uniform
 from beamgym.radio.blockage import BLOCKERS, WIDTH_RANGE_RAD, blocker_gain, body_gain, is_shaded
 from beamgym.radio.decibels import f32
@@ -32,7 +31,7 @@ class Links(NamedTuple):
     edges: NDArray  # of blockers, at this wavelength
     directional: bool
     blockage: bool
-    work_shape: tuple[int, int]  # of the `work` that the kernels below need: three rows for one point's paths
+    work_shape: tuple[int, int]  # of the kernels' `work`: three rows of a point's paths or an AP's beams
 
 
 @inlined
@@ -41,13 +40,6 @@ def draw_device(key: int, device: NDArray) -> None:
         device[column] = 2 * math.pi * uniform(key, column)
     for column in range(WIDTHS, DEVICE_SIZE):
         device[column] = WIDTH_RANGE_RAD[0] + (WIDTH_RANGE_RAD[1] - WIDTH_RANGE_RAD[0]) * uniform(key, column)
-
-
-@inlined
-def prefetch_angles(links: Links, point: int) -> None:
-    first, last = links.first_path[point, 0], links.first_path[point, -1]
-    prefetch(links.arrival_azimuth_rad[first:last])
-    prefetch(links.arrival_zenith_rad[first:last])
 
 
 @fast_lean_kernel
@@ -86,20 +78,27 @@ def _device_gains(links: Links, point: int, weight: float, device: NDArray, work
             gains[i] *= blocker_gain(aside_rad, zeniths_rad[i], device[WIDTHS + which], links.edges)
 
 
-@fast_lean_kernel
+@fused_kernel
 def collect_power(links: Links, point: int, weight: float, device: NDArray, work: NDArray, power_mw: NDArray) -> None:
     """Add `weight` times each beam's power at `point` to `power_mw`. RSRP is wideband, so path powers add."""
-    first_path, grid = links.first_path[point], (links.zenith_mw.shape[1], links.azimuth_gain.shape[1])
-    by_ap_mw = power_mw[: (len(first_path) - 1) * grid[0] * grid[1]].reshape(len(first_path) - 1, *grid)
-    prefetch(links.zenith_mw[first_path[0] : first_path[-1]])
-    prefetch(links.azimuth_gain[first_path[0] : first_path[-1]])
     _device_gains(links, point, weight, device, work)
-    for zenith in range(0, grid[0], ROWS):
-        for azimuth in range(0, grid[1], COLUMNS):
-            for ap in range(len(by_ap_mw)):
-                first = first_path[ap]
-                gains = work[0, first - first_path[0] : first_path[ap + 1] - first_path[0]]
-                add_tile(by_ap_mw[ap], zenith, azimuth, gains, links.zenith_mw[first:], links.azimuth_gain[first:])
+    first_path = links.first_path[point]
+    rows = links.zenith_mw.shape[1]
+    columns = links.azimuth_gain.shape[1]
+    beams = rows * columns
+    link_mw = work[1, :beams]
+    grid_mw = link_mw.reshape(rows, columns)
+    for ap in range(len(first_path) - 1):
+        link_mw[:] = 0
+        for path in range(np.uint64(first_path[ap]), np.uint64(first_path[ap + 1])):
+            gain = work[0, path - np.uint64(first_path[0])]
+            for row in range(rows):
+                row_mw = links.zenith_mw[path, row]
+                for column in range(columns):
+                    grid_mw[row, column] += links.azimuth_gain[path, column] * gain * row_mw
+        ap_mw = power_mw[ap * beams :]
+        for beam in range(beams):
+            ap_mw[beam] += link_mw[beam]
 
 
 @fast_kernel

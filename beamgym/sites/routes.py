@@ -17,7 +17,6 @@ from beamgym.sites.links import (
     collect_lags,
     collect_power,
     draw_device,
-    prefetch_angles,
 )
 
 # A walker is a device, then its place in grid steps, then the Gaussian state behind each blocker's centre.
@@ -107,8 +106,6 @@ def move(streets: Streets, key: int, slot: int, stride_m: float, correlation: fl
 @lean_kernel
 def power_at(streets: Streets, links: Links, walker: NDArray, work: NDArray, power_mw: NDArray) -> None:
     """Each beam's power at the walker, interpolated between the corners of its cell."""
-    for corner in range(4):
-        prefetch_angles(links, _corner(streets, walker, corner)[0])
     power_mw[:] = 0
     for corner in range(4):
         point, weight = _corner(streets, walker, corner)

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from beamgym import compiled, keys
-from beamgym.instructions import COLUMNS, ROWS, add_tile
+from beamgym import keys
 from beamgym.radio import blockage, panel, ula
 from beamgym.tables.table import to_db
 
@@ -84,22 +83,3 @@ def test_keyed_draws_are_normal_and_seeds_share_nothing():
 
     assert stats.kstest([keys.normal(3, i) for i in range(20_000)], "norm").pvalue > 0.01
     assert not set(keys.key_sequence(0, keys.EPISODE, 50_000)) & set(keys.key_sequence(1, keys.EPISODE, 50_000))
-
-
-@pytest.mark.parametrize("grid", [(4, 8), (1, 1), (3, 5), (9, 19)])
-@pytest.mark.parametrize("paths", [0, 1, 12])
-def test_tiles_add_up_to_the_matrix_product_and_stay_inside_it(grid, paths):
-    @compiled.kernel
-    def add_all(total, weights, left, right):
-        for row in range(0, total.shape[0], ROWS):
-            for column in range(0, total.shape[1], COLUMNS):
-                add_tile(total, row, column, weights, left, right)
-
-    rng = np.random.default_rng(0)
-    weights, left, right = (rng.random(shape, np.float32) for shape in (paths, (20, grid[0]), (20, grid[1])))
-    expected = 1 + np.einsum("i,ir,ic->rc", weights, left[:paths], right[:paths])
-    for add in (add_all, add_all.py_func):
-        totals = np.ones((6, *grid), np.float32)
-        add(totals[1], weights, left, right)
-        np.testing.assert_allclose(totals[1], expected, rtol=1e-5)
-        assert (np.delete(totals, 1, axis=0) == 1).all()
