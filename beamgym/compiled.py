@@ -6,6 +6,7 @@ by their own names (`from keys import USER`, not `keys.USER`), so that its cache
 
 import functools
 import os
+import threading
 import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_POOL_NAME = "beamgym-kernels"
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -69,34 +71,18 @@ def record(*fields: tuple[str, str]) -> np.dtype:
 
 
 def threaded[Item, Output](work: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
-    """`work` on each item, on as many threads as numba may use (`NUMBA_NUM_THREADS`). This thread is one of them."""
+    """`work` on each item, on as many threads as numba may use (`NUMBA_NUM_THREADS`)."""
     items = list(items)
-    if min(THREADS, len(items)) <= 1:
+    is_nested = threading.current_thread().name.startswith(_POOL_NAME)  # waiting for its own pool would hang it
+    if is_nested or min(THREADS, len(items)) <= 1:
         return [work(item) for item in items]
-    outputs: list[Any] = [None] * len(items)
-    waiting = enumerate(items)
-
-    def take_turns() -> None:
-        try:
-            for index, item in waiting:
-                outputs[index] = work(item)
-        finally:
-            items.clear()  # after an error, the other threads stop too
-
-    helpers = [_pool(os.getpid()).submit(take_turns) for _ in range(min(THREADS, len(items)) - 1)]
-    try:
-        take_turns()
-    finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    return outputs
+    return list(_pool(os.getpid()).map(work, items))
 
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """A forked child has none of its parent's threads, so each process has its own."""
-    return ThreadPoolExecutor(THREADS - 1)
+    return ThreadPoolExecutor(THREADS, _POOL_NAME)
 
 
 def chunks(count: int, size: int) -> list[slice]:
