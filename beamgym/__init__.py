@@ -19,79 +19,10 @@ Example:
     0.95
 """
 
-from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import lazy_loader
 
-from beamgym.registry import ENV_IDS, register
-from beamgym.version import __version__ as __version__
+from beamgym import registry  # noqa: F401  (it registers the environments)
 
-if _TYPE_CHECKING:
-    from beamgym.agents.saving import load_agent, save_agent
-    from beamgym.envs.sb3 import make_sb3_env
-    from beamgym.envs.single import FullInfo
-    from beamgym.evaluation.api import check_agent, compare, evaluate
-    from beamgym.evaluation.benchmark import benchmark
-    from beamgym.evaluation.fitting import fit
-    from beamgym.evaluation.grid import run_grid
-    from beamgym.evaluation.players import AgentError
-    from beamgym.evaluation.results import Comparison, Result, load_results
-    from beamgym.evaluation.runs import grid
-    from beamgym.games.spec import Game
-    from beamgym.scenarios.protocol import Scenario
-    from beamgym.tables.table import SweepTable
-    from beamgym.task import Agent, Task
-
-_HOMES = {
-    "agents.saving": ("load_agent", "save_agent"),
-    "envs.sb3": ("make_sb3_env",),
-    "games.spec": ("Game",),
-    "envs.single": ("FullInfo",),
-    "evaluation.api": ("check_agent", "compare", "evaluate"),
-    "evaluation.benchmark": ("benchmark",),
-    "evaluation.fitting": ("fit",),
-    "evaluation.grid": ("run_grid",),
-    "evaluation.players": ("AgentError",),
-    "evaluation.results": ("Comparison", "Result", "load_results"),
-    "evaluation.runs": ("grid",),
-    "scenarios.protocol": ("Scenario",),
-    "tables.table": ("SweepTable",),
-    "task": ("Agent", "Task"),
-}
-__all__ = [
-    "ENV_IDS",
-    "Agent",
-    "AgentError",
-    "Comparison",
-    "FullInfo",
-    "Game",
-    "Result",
-    "Scenario",
-    "SweepTable",
-    "Task",
-    "benchmark",
-    "check_agent",
-    "compare",
-    "evaluate",
-    "fit",
-    "grid",
-    "load_agent",
-    "load_results",
-    "make_sb3_env",
-    "register",
-    "run_grid",
-    "save_agent",
-]
-
-
-def __getattr__(name: str) -> object:
-    """Import on first use, so that `import beamgym` stays light."""
-    if name == "agents":
-        return _import_module("beamgym.agents")
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(_import_module(f"beamgym.{module}"), name)
-    raise AttributeError(f"module 'beamgym' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "agents", "__version__"]
+# The names are in __init__.pyi, and each is imported on first use, so that `import beamgym` stays light.
+__getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [name for name in _names if name not in ("agents", "__version__")]
