@@ -3,7 +3,7 @@
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable
-from dataclasses import Field, field, fields
+from dataclasses import Field, field, fields, is_dataclass
 from typing import Any
 
 
@@ -19,8 +19,9 @@ class Options:
     """
 
     def __init_subclass__(cls) -> None:
+        inherited = {each.name: each for each in fields(cls)} if is_dataclass(cls) else {}
         own = {name: value for name, value in vars(cls).items() if isinstance(value, Field)}
-        if arguments := _arguments((getattr(cls, "__dataclass_fields__", {}) | own).items()):
+        if arguments := _arguments((inherited | own).items()):
             text, heading, example = inspect.cleandoc(cls.__doc__ or "").partition("\n\nExample:")
             cls.__doc__ = f"{text}\n\nArgs:\n{arguments}{heading}{example}"
 
