@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from beamgym.games.search.simulator import Simulator
 from beamgym.radio import panel, ula
+from beamgym.sites.drawing import draw_site
 from beamgym.sites.site import Site
 from beamgym.tables.table import SweepTable
 
@@ -54,19 +55,10 @@ def render(games: Simulator, i: int) -> NDArray:
     return np.asarray(canvas.buffer_rgba())[..., :3].copy()
 
 
-def draw_site(axes: Any, site: Site) -> None:
-    """The streets, and each AP with its number and the way it faces."""
-    if site.street.size:
-        stride = max(site.street.shape) // 500 + 1
-        axes.imshow(
-            site.street[::stride, ::stride],
-            origin="lower",
-            extent=tuple(site.street_extent_m),
-            cmap="gray",
-            vmin=-2.5,
-            vmax=1,
-        )
-    else:
+def _draw_map(axes: Axes, site: Site) -> None:
+    """The site, and each AP's number and the way it faces."""
+    draw_site(axes, site.sketch())
+    if not site.street.size:
         axes.scatter(*site.points_m[:: len(site.points_m) // 20_000 + 1, :2].T, s=1, color="0.85", linewidths=0)
     x_m, y_m = site.ap_positions_m[:, :2].T
     axes.quiver(x_m, y_m, np.cos(site.ap_azimuths_rad), np.sin(site.ap_azimuths_rad), scale=22, width=0.006, zorder=4)
@@ -84,7 +76,6 @@ def draw_site(axes: Any, site: Site) -> None:
         axes.text(
             0.99, 0.01, "© OpenStreetMap contributors", transform=axes.transAxes, ha="right", fontsize=6, zorder=6
         )
-    axes.set_aspect("equal")
 
 
 def site_figure(table: SweepTable) -> Figure:
@@ -92,7 +83,7 @@ def site_figure(table: SweepTable) -> Figure:
     assert table.site is not None and table.positions_m is not None
     figure = Figure(figsize=(8, 7), layout="constrained")
     axes: Any = figure.subplots()
-    draw_site(axes, table.site)
+    _draw_map(axes, table.site)
     dots = axes.scatter(
         *table.positions_m[:, :2].T, c=table.best_db, s=min(80_000 / len(table.best_db), 60), marker="s", linewidths=0
     )
@@ -136,7 +127,7 @@ def _draw_levels(
 def _draw_street(
     axes: Axes, table: SweepTable, site: Site, position_m: NDArray, probed: NDArray, served: list[int]
 ) -> None:
-    draw_site(axes, site)
+    _draw_map(axes, site)
     axes.autoscale(False)
     assert table.layout.azimuth_deg is not None
     if table.probing_codebook is not None and table.spatial and len(probed) and probed[-1] >= table.serving_beams:

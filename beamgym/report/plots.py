@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import ListedColormap, PowerNorm
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from beamgym.report import style
 from beamgym.report.intervals import gap_interval_db
 from beamgym.report.scores import REFERENCES, Scores
+from beamgym.sites.drawing import draw_site
 
 type Lines = dict[str, tuple[Scores, dict[str, Any]]]  # each result and its look, by its label
 _MOST_LINES, _MOST_GROUPS, _MOST_DOTS = 12, 5, 10_000
@@ -125,7 +126,8 @@ def loss_maps(results: dict[str, Scores]) -> Figure:
         order = gaps_db.argsort()  # the losses lie on top
         size = 5 / columns
         dots = axes.scatter(*positions_m[order].T, size, gaps_db[order], linewidths=0, rasterized=True, **colours)
-        _draw_site(axes, result.site_map)
+        if result.site_map:
+            draw_site(axes, result.site_map)
         axes.set(aspect="equal", xticks=[], yticks=[], title=style.shortened(label, 60 // columns))
     _draw_scale(panels[0])
     ticks = [0, 1, 3, 10, _LARGEST_GAP_DB]
@@ -198,16 +200,6 @@ def _cdfs(lines: Lines, column: str) -> tuple[Figure, Any]:
 
 def _quantiles(result: Scores, column: str) -> NDArray:
     return np.quantile(result.records[column], _QUANTILES, weights=result.records["weight"], method="inverted_cdf")
-
-
-def _draw_site(axes: Any, site_map: dict[str, NDArray]) -> None:
-    if not site_map:
-        return
-    axes.plot(*site_map["ap_positions_m"][:, :2].T, "^", color="#d11141", markeredgecolor="w", markeredgewidth=0.4)
-    if site_map["street"].size:
-        buildings_grey = ListedColormap(["0.8", "w"])
-        place = {"origin": "lower", "extent": tuple(site_map["street_extent_m"]), "interpolation": "nearest"}
-        axes.imshow(site_map["street"], cmap=buildings_grey, vmin=0, vmax=1, zorder=0, **place)
 
 
 def _draw_scale(axes: Any) -> None:
