@@ -28,7 +28,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     # goes into that name.
     imported = [_stamp(value, function.__module__) for value in function.__globals__.values()]
     function.__qualname__ += f"_{zlib.crc32(''.join(imported).encode()):x}"
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options |= {"nogil": True, "error_model": "numpy"}
     compiled = numba.njit(function, **options)
     if is_jitted(compiled):  # not under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):  # no folder is writable: compile in each process
@@ -42,7 +42,10 @@ def fast_kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def lean_kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """A kernel that makes no arrays, and so can skip the atomic reference counts on those that it passes around."""
+    """A kernel that makes no arrays, and so can skip the atomic reference counts on those that it passes around.
+
+    `_nrt` is private to numba. It stays because a vector environment's step takes over twice as long without it.
+    """
     return kernel(function, _nrt=False, **options)
 
 

@@ -19,7 +19,7 @@ class Options:
     """
 
     def __init_subclass__(cls) -> None:
-        inherited = {each.name: each for each in fields(cls)} if is_dataclass(cls) else {}
+        inherited: dict[str, Field] = {each.name: each for each in fields(cls)} if is_dataclass(cls) else {}
         own = {name: value for name, value in vars(cls).items() if isinstance(value, Field)}
         if arguments := _arguments((inherited | own).items()):
             text, heading, example = inspect.cleandoc(cls.__doc__ or "").partition("\n\nExample:")

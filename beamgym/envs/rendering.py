@@ -59,7 +59,8 @@ def _draw_map(axes: Axes, site: Site) -> None:
     """The site, and each AP's number and the way it faces."""
     draw_site(axes, site.sketch())
     if not site.street.size:
-        axes.scatter(*site.points_m[:: len(site.points_m) // 20_000 + 1, :2].T, s=1, color="0.85", linewidths=0)
+        some_m = site.points_m[:: len(site.points_m) // 20_000 + 1]
+        axes.scatter(some_m[:, 0], some_m[:, 1], s=1, color="0.85", linewidths=0)
     x_m, y_m = site.ap_positions_m[:, :2].T
     axes.quiver(x_m, y_m, np.cos(site.ap_azimuths_rad), np.sin(site.ap_azimuths_rad), scale=22, width=0.006, zorder=4)
     for ap, place in enumerate(zip(x_m, y_m, strict=True)):
