@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import chunks
+from beamgym.compiled import chunks, threaded
 
 ROWS_AT_ONCE = 128
 
@@ -26,10 +26,16 @@ def distances(rows: NDArray, others: NDArray) -> NDArray:
 
 
 def smallest(values: NDArray, count: int) -> NDArray:
-    """The columns of each row's `count` smallest values, in order. The last repeats if there are fewer."""
-    some = np.argpartition(values, min(count, values.shape[1]) - 1, axis=1)[:, :count]
-    ordered = np.take_along_axis(some, np.take_along_axis(values, some, axis=1).argsort(axis=1), axis=1)
-    return ordered.take(np.arange(count), axis=1, mode="clip")
+    """The columns of each row's `count` smallest values, in order. The last repeats if there are fewer.
+
+    Of equal values the first is taken. `argpartition` would take another on each kind of processor.
+    """
+    last = min(count, values.shape[1]) - 1
+    bounds = np.partition(values, last, axis=1)[:, last]
+    rows, columns = np.nonzero(values <= bounds[:, None])
+    ordered = columns[np.lexsort((values[rows, columns], rows))]
+    starts = np.searchsorted(rows, np.arange(len(values)))
+    return ordered[starts[:, None] + np.minimum(np.arange(count), last)]
 
 
 def nearest(rows: NDArray, others: NDArray, count: int, own: NDArray | None = None) -> NDArray:
@@ -41,3 +47,25 @@ def nearest(rows: NDArray, others: NDArray, count: int, own: NDArray | None = No
             to_others[np.arange(len(to_others)), own[part]] = np.inf
         found.append(smallest(to_others, count))
     return np.vstack(found)
+
+
+def nearest_on_reports(reports_db: NDArray, sweeps_db: NDArray, count: int) -> NDArray:
+    """For each row r of reports, the `count` sweeps s with the least Σ (s − r)² over the beams that are not NaN.
+
+    That sum is Σ s² − 2 Σ r·s, and a term that all sweeps share. The product is sparse, so it skips the unprobed
+    beams, and its rounding does not depend on the other rows.
+    """
+    from scipy.sparse import csr_array
+
+    shuffled = np.random.default_rng(0).permutation(len(sweeps_db))  # or ties would favour one corner of the map
+    used = ~np.isnan(reports_db).all(axis=0)
+    centres_db = sweeps_db[0, used].round()  # small terms keep their precision, and whole decibels stay exact
+    columns_db = (sweeps_db[:, used][shuffled] - centres_db).T
+    centred_db = reports_db[:, used] - centres_db
+    terms = np.ascontiguousarray(np.vstack([columns_db**2, columns_db]))
+    weights = np.hstack([~np.isnan(centred_db), -2 * np.nan_to_num(centred_db)])
+
+    def find(part: slice) -> NDArray:
+        return smallest(csr_array(weights[part]) @ terms, count)
+
+    return shuffled[np.vstack(threaded(find, chunks(len(reports_db), ROWS_AT_ONCE)))]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.agents.base import RankingAgent, at_most
+from beamgym.agents.linear import nearest_on_reports
 from beamgym.compiled import fast_kernel
 from beamgym.games.observation import View
 from beamgym.task import Task
@@ -75,17 +76,12 @@ class Lookup(RankingAgent):
 
     def _lookalikes(self, reports_db: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
         """For each user, the surveyed users who heard most alike, and their weights."""
-        columns = np.flatnonzero(~np.isnan(reports_db).all(axis=0))
-        by_beam_db, count = self.sweeps_db.T[columns], min(_LOOKALIKES, len(self.sweeps_db))
-
-        def find(own_db: NDArray) -> tuple[NDArray, NDArray]:
-            heard = ~np.isnan(own_db)
-            distances = np.square(by_beam_db[heard] - own_db[heard, None].astype(np.float32)).sum(axis=0)
-            rows = distances.argpartition(count - 1)[:count]
-            weights = np.exp(np.maximum((distances.min() - distances[rows]).astype(float) / self.tolerance_db**2, -50))
-            return rows, weights / weights.sum()
-
-        return map(find, reports_db[:, columns])
+        nearest = nearest_on_reports(reports_db, self.sweeps_db, min(_LOOKALIKES, len(self.sweeps_db)))
+        for rows, own_db in zip(nearest, reports_db, strict=True):
+            heard = np.flatnonzero(~np.isnan(own_db))
+            distances = np.square(self.sweeps_db[rows[:, None], heard] - own_db[heard]).sum(axis=1, dtype=float)
+            weights = np.exp(np.maximum((distances.min() - distances) / self.tolerance_db**2, -50))
+            yield rows, weights / weights.sum()
 
 
 @fast_kernel

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from beamgym import checks
 from beamgym.agents.base import at_most
 from beamgym.agents.imputers.masking import as_rows, require_fitted
-from beamgym.compiled import chunks, threaded
+from beamgym.agents.linear import nearest_on_reports
 from beamgym.options import Options, option
 
 _MAX_ROWS = 30_000  # each decision scans them all
-_BATCH = 64
 
 
 @dataclass(eq=False)
@@ -74,28 +73,8 @@ class NearestNeighbours(Options):
                 KNNImputer(n_neighbors=self.neighbours, keep_empty_features=True).fit(self.rows_db).transform(rows_db)
             )
         probed = ~np.isnan(rows_db)
-        means_db = _neighbours_means_db(self.rows_db, rows_db, min(self.neighbours, len(self.rows_db)))
+        nearest = nearest_on_reports(rows_db, self.rows_db, min(self.neighbours, len(self.rows_db)))
+        means_db = np.array([self.rows_db[rows].mean(axis=0) for rows in nearest])
         if (blind := ~probed.any(axis=1)).any():
             means_db[blind] = self.rows_db.mean(axis=0, dtype=float)
         return np.where(probed, rows_db, means_db)
-
-
-def _neighbours_means_db(sweeps_db: NDArray, rows_db: NDArray, count: int) -> NDArray:
-    """For each row r, the mean of the `count` sweeps s with the least Σ (s − r)² over the probed beams.
-
-    That sum is Σ s² − 2 Σ r·s, and a term that all sweeps share. The product is sparse, so it skips the unprobed
-    beams, and its rounding does not depend on the other rows.
-    """
-    from scipy.sparse import csr_array
-
-    used = ~np.isnan(rows_db).all(axis=0)
-    centres_db = sweeps_db[0, used].round()  # small terms keep their precision, and whole decibels stay exact
-    columns_db, reports_db = (sweeps_db[:, used] - centres_db).T, rows_db[:, used] - centres_db
-    terms = np.ascontiguousarray(np.vstack([columns_db**2, columns_db]))
-    weights = np.hstack([~np.isnan(reports_db), -2 * np.nan_to_num(reports_db)])
-
-    def means_db(part: slice) -> NDArray:
-        distances = csr_array(weights[part]) @ terms
-        return np.array([sweeps_db[row.argpartition(count - 1)[:count]].mean(axis=0) for row in distances])
-
-    return np.vstack(threaded(means_db, chunks(len(rows_db), _BATCH)))

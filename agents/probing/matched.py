@@ -18,6 +18,9 @@ from beamgym.task import Task
 _OFFSETS = np.array([-1 / 3, 0, 1 / 3])  # of the paths tried around each serving beam, in beamwidths
 _MISFIT, _SHARPNESS = 0.02, 4  # a path's odds fall as (what it leaves unexplained + the first) ** −(the second)
 _CAUTION = 0.01  # against explaining a strong report by a null, in the gains of one element
+_COSINE_STEPS = 2**14  # a power of two, so that no cosine of a grid lies halfway between two steps
+_EDGE_LOSS = 0.1  # of the odds of a path along a panel, whose elements are strongest at boresight
+_TIE_BREAK = 0.003  # the largest share of its score that a beam gives up
 
 
 @dataclass(eq=False)
@@ -36,10 +39,13 @@ class MatchedSearch(ProbingAgent):
     def learn(self, task: Task) -> None:
         self.probing_codebook, self.serving = self.design(task, self.first_probes(task)), np.asarray(task.codebook)
         v, u = probes.cosines_of(self.serving, task.panel)
-        around_u = (u[:, None] + _OFFSETS * 2 / max(task.panel[1], len(np.unique(u.round(4))))).ravel()
+        around_u = (u[:, None] + _OFFSETS * 2 / max(task.panel[1], len(np.unique(np.rint(u * _COSINE_STEPS))))).ravel()
         self.paths = steering(np.repeat(v, len(_OFFSETS)), around_u, task.panel) * self.serving.shape[1] ** 0.5
         # Users stand on the ground, so most are seen near the horizon.
-        self.prior = np.repeat(1 / (abs(v) + 0.1), len(_OFFSETS)).astype(np.float32)
+        odds = 1 / (abs(v) + 0.1)
+        if task.game.panel[0] > 1:  # a line of elements is taken to have no pattern
+            odds *= 1 - _EDGE_LOSS * u**2
+        self.prior = np.repeat(odds, len(_OFFSETS)).astype(np.float32)
         self.silence_db = task.silence_db
         vars(self).pop("_amplitudes", None)
 
@@ -69,7 +75,7 @@ class MatchedSearch(ProbingAgent):
         return np.column_stack(chosen)
 
     def _served(self, odds: NDArray) -> NDArray:
-        return (odds.reshape(-1, len(self.paths)) @ self._shares.T).reshape(len(odds), -1)
+        return _untied((odds.reshape(-1, len(self.paths)) @ self._shares.T).reshape(len(odds), -1))
 
     @property
     def _shares(self) -> NDArray:
@@ -171,4 +177,12 @@ class Hierarchical(MatchedSearch):
             return super().plan(view, count)
         likeliest = self.scores(view).argmax(axis=1) * len(_OFFSETS) + len(_OFFSETS) // 2
         gains = self._amplitudes[1][self.wide :, likeliest].T
-        return first_middle + top_unprobed(gains, view.probed[:, first_middle:], count)
+        return first_middle + top_unprobed(_untied(gains), view.probed[:, first_middle:], count)
+
+
+def _untied(scores: NDArray) -> NDArray:
+    """(episodes, beams) scores, with each beam's lowered a little more than the one before it.
+
+    Symmetry gives many beams the same score. Rounding would choose among them, and it differs between processors.
+    """
+    return scores * np.linspace(1, 1 - _TIE_BREAK, scores.shape[1], dtype=np.float32)
