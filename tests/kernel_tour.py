@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +11,7 @@ import beamgym
 from beamgym import agents
 from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.imputers.masking import Masking
+from beamgym.agents.informative import informative_set
 from beamgym.radio import ula
 from beamgym.scenarios import tracking
 from beamgym.sites.site import Site, paths_from_padded
@@ -23,44 +25,70 @@ def tiny_site(rng):
 
 
 def tour():
-    rng, found = np.random.default_rng(0), {}
-    options = {
-        "site": tiny_site(rng),
-        "beam_grid": (2, 2),
-        "blockage": True,
-        "ue_antenna": "directional",
-        "step_db": 0.5,
-    }
-    usual, tracking._SURVEY_ROUTES = tracking._SURVEY_ROUTES, (3, 1, 1)
+    rng = np.random.default_rng(0)
+    usual = tracking._SURVEY_ROUTES
+    tracking._SURVEY_ROUTES = (3, 1, 1)
     try:
-        for name in ("dmimo", "tracking"):
-            env = gym.make(beamgym.ENV_IDS[name], probes=[2, 2], serve="chosen", **options)
-            env.reset(seed=0)
-            found[f"{name} steps"] = [env.step(beam)[0] for beam in (1, 1, 5, 2, 3)]
-        found["filter"] = beamgym.evaluate(
-            "bayes", "tracking", episodes=1, slots=3, probes=[1, 2], serve="chosen", **options
-        ).records["gap_db"]
+        return on_a_site(rng) | on_sweeps(rng) | on_channels(rng)
     finally:
         tracking._SURVEY_ROUTES = usual
 
-    sweeps_db = rng.normal(-80, 8, (30, 5)).astype(np.float32)
-    found["rf"] = agents.RandomForest(2, 2).fit(sweeps_db, Masking(2)).transform(Masking(2).copies(sweeps_db, 1)[0])
-    measured = gym.make("beamgym/Measured-v0", data=np.where(sweeps_db < -90, -np.inf, sweeps_db))
-    found["measured"] = measured.setting.table.sweeps_db
-    found["lookup"] = beamgym.evaluate("lookup", "measured", data=sweeps_db, probes=[2, 2], episodes=3).records[
-        "probes"
-    ]
-    found["cover"] = greedy_cover(sweeps_db, 3)
-    channels = ula.cluster_channels(rng.uniform(0, 3, 20), 4, 2, 0.1, rng)
-    for optimiser in ("sgd", "adam"):
-        found[optimiser] = (
-            agents.ImbalancedLearning(4, rounds=1, epochs=1, subsets=2, optimiser=optimiser)
-            .fit_channels(channels)
-            .codebook
-        )
+
+def on_a_site(rng):
+    site = {"site": tiny_site(rng), "beam_grid": (2, 2), "blockage": True, "ue_antenna": "directional"}
+    plain = {"serve": "chosen", "step_db": 0.5}
+    moves = {"reports": "nr", "reported": 2, "samples": 2, "bias_db": 1, "position_error_m": 3, "probing_beams": "wide"}
+    found = {}
+    for name in ("dmimo", "tracking"):
+        env = gym.make(beamgym.ENV_IDS[name], probes=[2, 2], **site, **plain)
+        env.reset(seed=0)
+        found[f"{name} steps"] = [env.step(beam)[0] for beam in (1, 1, 5, 2, 3)]
+        env = gym.make(beamgym.ENV_IDS[name], probes=[4, 2], stop=True, **site, **moves)
+        env.reset(seed=0)
+        found[f"{name} moves"] = [env.step(action)[0] for action in (1, 9, 5, 2, 1, 10)]
+    found["heard"] = env.game.hear(rng.normal(-80, 8, (2, 6)), np.random.default_rng(0))
+    result = beamgym.evaluate("bayes", "tracking", episodes=1, slots=3, probes=[1, 2], **site, **plain)
+    found["filter"] = result.records["gap_db"]
+    result = beamgym.evaluate("bayes", "dmimo", episodes=4, probes=[3, 2], reported=1, **site)
+    found["unreported"] = result.records["gap_db"]
     return found
+
+
+def on_sweeps(rng):
+    sweeps_db = rng.normal(-80, 8, (30, 5)).astype(np.float32)
+    forest = agents.RandomForest(2, 2).fit(sweeps_db, Masking(2))
+    measured = gym.make("beamgym/Measured-v0", data=np.where(sweeps_db < -90, -np.inf, sweeps_db))
+    measured.reset(seed=0)
+    lookup = beamgym.evaluate("lookup", "measured", data=sweeps_db, probes=[2, 2], episodes=3)
+    return {
+        "rf": forest.transform(Masking(2).copies(sweeps_db, 1)[0]),
+        "measured": measured.true_sweep_db,
+        "lookup": lookup.records["probes"],
+        "cover": greedy_cover(sweeps_db, 3),
+        "informative": informative_set(sweeps_db, 2, 5),
+    }
+
+
+def on_channels(rng):
+    channels = ula.cluster_channels(rng.uniform(0, 3, 20), 4, 2, 0.1, rng)
+    found = {}
+    for optimiser in ("sgd", "adam"):
+        learner = agents.ImbalancedLearning(4, rounds=1, epochs=1, subsets=2, optimiser=optimiser)
+        found[optimiser] = learner.fit_channels(channels).codebook
+    return found
+
+
+def note_call(code, offset):
+    called.append(f"{Path(code.co_filename).resolve()}:{code.co_name}")
+    return sys.monitoring.DISABLE  # once is enough
 
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "overflow", module="beamgym.keys")  # the hash wraps around on purpose
-    np.savez(sys.argv[1], **tour())
+    called = []
+    sys.monitoring.use_tool_id(sys.monitoring.PROFILER_ID, "kernel tour")
+    sys.monitoring.register_callback(sys.monitoring.PROFILER_ID, sys.monitoring.events.PY_START, note_call)
+    sys.monitoring.set_events(sys.monitoring.PROFILER_ID, sys.monitoring.events.PY_START)
+    found = tour()
+    sys.monitoring.set_events(sys.monitoring.PROFILER_ID, 0)
+    np.savez(sys.argv[1], called=called, **found)

@@ -1,5 +1,6 @@
 """The layout of the package, and the code in its docs and scripts."""
 
+import annotationlib
 import ast
 import doctest
 import graphlib
@@ -24,6 +25,7 @@ import beamgym
 from beamgym import compiled
 
 ROOT = Path(__file__).parents[1]
+TOUR = ROOT / "tests" / "kernel_tour.py"
 LAYERS = [
     "radio",
     "files",
@@ -129,15 +131,36 @@ def test_kernels_work_where_no_cache_can_be_written(monkeypatch):
     assert compiled.kernel(lambda x: x + 1)(1) == 2
 
 
-def test_kernels_give_the_same_results_when_interpreted(tmp_path):
+@pytest.fixture(scope="module")
+def interpreted_tour(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tour") / "plain.npz"
+    subprocess.run([sys.executable, TOUR, path], check=True, env={**os.environ, "NUMBA_DISABLE_JIT": "1"})
+    with np.load(path) as plain:
+        return dict(plain)
+
+
+@pytest.mark.xdist_group("tour")
+def test_kernels_give_the_same_results_when_interpreted(interpreted_tour):
     """Compiled code does not check its indices. Python does."""
-    program = str(ROOT / "tests" / "kernel_tour.py")
-    subprocess.run(
-        [sys.executable, program, tmp_path / "plain.npz"], check=True, env={**os.environ, "NUMBA_DISABLE_JIT": "1"}
-    )
-    with np.load(tmp_path / "plain.npz") as plain:
-        for name, values in runpy.run_path(program)["tour"]().items():
-            np.testing.assert_allclose(values, plain[name], atol=0.02, err_msg=name)
+    for name, values in runpy.run_path(str(TOUR))["tour"]().items():
+        np.testing.assert_allclose(values, interpreted_tour[name], atol=0.02, err_msg=name)
+
+
+@pytest.mark.xdist_group("tour")
+def test_the_tour_runs_every_kernel(interpreted_tour):
+    kernels = set()
+    for path in SOURCES:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.FunctionDef) and any(map(compiles, node.decorator_list)):
+                kernels.add(f"{path.resolve()}:{node.name}")
+    assert kernels
+    missed = kernels - set(interpreted_tour["called"])
+    assert not missed, f"add to {TOUR.name} something that runs {sorted(missed)}"
+
+
+def compiles(decorator):
+    name = ast.unparse(decorator).partition("(")[0].rpartition(".")[2]
+    return name.endswith("jit") or inspect.isfunction(vars(compiled).get(name))
 
 
 @pytest.mark.parametrize(
@@ -165,7 +188,10 @@ def test_a_public_name_explains_its_arguments_and_has_an_example(name):
     value = public_objects()[name]
     text = inspect.getdoc(value)
     assert ">>>" in text
-    if inspect.isfunction(value):
+    if (
+        inspect.isfunction(value)
+        and annotationlib.get_annotations(value, format=annotationlib.Format.STRING)["return"] != "None"
+    ):
         assert "Returns:" in text
     if name not in ("Agent", "AgentError", "Scenario", "Game"):
         assert [each for each in inspect.signature(value).parameters if not re.search(rf"\b{each}\b", text)] == []
