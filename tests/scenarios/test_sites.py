@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from scipy.io import savemat
@@ -34,6 +35,30 @@ def test_a_beam_that_points_along_a_path_has_the_full_gain():
     element_db = 8 - 12 * (azimuth_deg**2 + (zenith_deg - 90) ** 2) / 65**2
     assert table.best_beam[0] == 13
     assert table.best_db[0] == pytest.approx(1 - 100 + 10 * np.log10(32) + element_db, abs=1e-3)
+
+
+@pytest.mark.parametrize("grid", [(4, 8), (1, 1), (3, 5), (9, 19)])
+def test_a_level_is_the_sum_over_the_links_paths(grid):
+    rng = np.random.default_rng(0)
+    gain_db = np.where(np.arange(12) < np.array([[12], [0], [1]]), rng.uniform(-110, -90, (3, 12)), -np.inf)
+    azimuth_rad = rng.uniform(-1, 1, (3, 12))
+    zenith_rad = rng.uniform(1.6, 2, (3, 12))
+    zeros = np.zeros((3, 12))
+    columns = [gain_db, zeros, azimuth_rad, zenith_rad, zeros, zeros, zeros]
+    paths = paths_from_padded([np.tile(column, (20, 1, 1)) for column in columns])
+    site = replace(
+        one_path_site(0, 90, points=20), paths=paths, ap_positions_m=np.zeros((3, 3)), ap_azimuths_rad=np.zeros(3)
+    )
+    env = gym.make("beamgym/DMIMO-v0", site=site, beam_grid=grid, power_dbm=0, floor_db=-250)
+    env.reset(seed=0)
+
+    row, column = np.indices((4, 8)).reshape(2, -1)
+    v = np.cos(zenith_rad)[..., None]
+    u = (np.sin(zenith_rad) * np.sin(azimuth_rad))[..., None]
+    array_gain = abs(np.exp(1j * np.pi * (row * v + column * u)) @ env.game.codebook.conj().T) ** 2
+    element_db = 8 - 12 * (azimuth_rad**2 + (zenith_rad - np.pi / 2) ** 2) / np.radians(65) ** 2
+    expected_mw = np.einsum("ap,apb->ab", 10 ** ((gain_db + element_db) / 10), array_gain)
+    np.testing.assert_allclose(10 ** (env.true_sweep_db / 10), expected_mw.ravel(), rtol=1e-3, atol=1e-13)
 
 
 def test_the_device_adds_its_own_gains_and_losses():
