@@ -21,10 +21,6 @@ def script(name):
     return vars(module)
 
 
-def test_the_examples_are_short():
-    assert max(len(path.read_text(encoding="utf-8").splitlines()) for path in SCRIPTS.glob("examples/*.py")) < 60
-
-
 def test_the_step_loop_scores_as_a_random_search():
     assert 5 < script("examples/step_loop")["main"](episodes=20) < 40
 

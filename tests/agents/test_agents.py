@@ -183,11 +183,6 @@ def test_an_untrained_agent_plays_the_game_at_hand_whatever_it_was_fitted_for(pr
             np.testing.assert_array_equal(found, expected.records["probes"])
 
 
-def test_ppo_copes_with_constant_sweeps():
-    agent = agents.PPO(steps=1, width=8)
-    assert beamgym.evaluate(agent, "measured", data=np.full((50, 4), -70.0), probes=2, episodes=5).mean_gap_db == 0
-
-
 @pytest.mark.parametrize("name", [path.stem for path in sorted(STORED.glob("agents-1/*.npz"))])
 def test_a_damaged_array_is_refused_on_loading(name, tmp_path):
     with np.load(STORED / "agents-1" / f"{name}.npz") as file:

@@ -32,7 +32,10 @@ def test_ppo_trains_on_constant_sweeps(floor_db):
     options = {"data": np.full((100, 6), -70.0), "probes": 2, "floor_db": floor_db}
     agent = beamgym.fit(agents.PPO(steps=20_000, width=8), "measured", **options)
     assert all(np.isfinite(weight).all() for weight in agent.policy.weights)
-    assert beamgym.evaluate(agent, "measured", episodes=20, **options).mean_gap_db == 0
+    # On constant sweeps any agent has no gap, so it is tested on others.
+    rising = options | {"data": np.tile(np.arange(-70.0, -64), (100, 1))}
+    result = beamgym.evaluate(agent, "measured", episodes=20, **rising)
+    assert all(first != second for first, second in result.episodes.probes)
 
 
 def test_it_learns_to_stop_sooner_at_a_higher_price():

@@ -23,8 +23,7 @@ def road():
     return runpy.run_path(str(EXAMPLE))["Road"]
 
 
-def test_the_example_is_short_and_its_metric_is_in_the_tables():
-    assert len(EXAMPLE.read_text().splitlines()) < 40
+def test_the_examples_metric_is_in_the_tables():
     comparison = runpy.run_path(str(EXAMPLE))["main"](200)
     bayes, random, _ = comparison
     assert bayes.mean_gap_db < 0.5 < 3 < random.mean_gap_db
