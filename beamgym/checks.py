@@ -4,27 +4,35 @@ import difflib
 import math
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
 MAX_BEAMS = 16_384
 MAX_CELLS = 2**31
 
 
-def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+@runtime_checkable
+class _ArrayLike(Protocol):
+    """An array, a tensor or a series."""
+
+    def tolist(self) -> object: ...
+
+
+def one_of[Choice](name: str, value: Choice, choices: Collection[object]) -> Choice:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
 
 
-def integer(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
+def integer(name: str, value: object, low: int = 1, high: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise ValueError(f"{name} must be a whole number{_span(low, high)}, not {value!r}")
     return int(value)
 
 
-def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     if (
         isinstance(value, bool)
         or not isinstance(value, Real)
@@ -35,8 +43,10 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     return float(value)
 
 
-def integers(name: str, value: Any, low: int = 1, length: int | None = None, high: float = math.inf) -> tuple[int, ...]:
-    values = value.tolist() if hasattr(value, "tolist") else value
+def integers(
+    name: str, value: object, low: int = 1, length: int | None = None, high: float = math.inf
+) -> tuple[int, ...]:
+    values = value.tolist() if isinstance(value, _ArrayLike) else value
     if not isinstance(values, list | tuple | range) or not values or length not in (None, len(values)):
         raise ValueError(f"{name} must be a list of {length or 'one or more'} whole numbers, not {value!r}")
     return tuple(integer(f"each entry of {name}", entry, low, high) for entry in values)
@@ -64,17 +74,16 @@ def table_size(what: str, rows: int, beams: int, spare: int = 0) -> None:
 
 
 def stored_array(
-    name: str, value: Any, shape: tuple[int | None, ...], kinds: str = "f", below: int | None = None
-) -> Any:
+    name: str, value: object, shape: tuple[int | None, ...], kinds: str = "f", below: int | None = None
+) -> NDArray:
     """An array from a file, before compiled code meets it: finite, of this shape and of one of these dtype kinds.
 
     None in `shape` is any length. With `below`, the entries are indices from 0 to `below` − 1.
     """
     if not isinstance(value, np.ndarray) or value.dtype.kind not in kinds:
         raise ValueError(f"{name} is not an array of the right type")
-    if value.ndim != len(shape) or any(
-        size not in (None, found) for size, found in zip(shape, value.shape, strict=True)
-    ):
+    sizes_fit = all(size in (None, found) for size, found in zip(shape, value.shape, strict=False))
+    if value.ndim != len(shape) or not sizes_fit:
         raise ValueError(f"{name} has the shape {value.shape}, not {str(shape).replace('None', 'any')}")
     if not np.isfinite(value).all():
         raise ValueError(f"{name} holds NaN or infinity")

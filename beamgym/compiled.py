@@ -21,8 +21,11 @@ from numba.extending import is_jitted
 THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _POOL_NAME = "beamgym-kernels"
 
+type Kernel = Callable[..., Any]  # numba infers its own types, and converts numbers as it needs to
+type Record = Any  # an entry of an array of `record`s, whose fields only numba knows
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
+
+def kernel(function: Kernel, **options: Any) -> Kernel:
     """Compile on first call, with exact floating-point arithmetic."""
     # numba watches only the function's own file. Its cache is named after the function, so what the file imports
     # goes into that name.
@@ -36,12 +39,12 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
-def fast_kernel(function: Callable[..., Any], **options: Any) -> Any:
+def fast_kernel(function: Kernel, **options: Any) -> Kernel:
     """A kernel whose sums may be reordered, so that its loops vectorise."""
     return kernel(function, fastmath={"reassoc", "contract", "arcp", "nsz", "afn"}, **options)
 
 
-def lean_kernel(function: Callable[..., Any], **options: Any) -> Any:
+def lean_kernel(function: Kernel, **options: Any) -> Kernel:
     """A kernel that makes no arrays, and so can skip the atomic reference counts on those that it passes around.
 
     `_nrt` is private to numba. It stays because a vector environment's step takes over twice as long without it.
@@ -49,21 +52,21 @@ def lean_kernel(function: Callable[..., Any], **options: Any) -> Any:
     return kernel(function, _nrt=False, **options)
 
 
-def fast_lean_kernel(function: Callable[..., Any]) -> Any:
+def fast_lean_kernel(function: Kernel) -> Kernel:
     return fast_kernel(function, _nrt=False)
 
 
-def fused_kernel(function: Callable[..., Any]) -> Any:
+def fused_kernel(function: Kernel) -> Kernel:
     """A lean kernel whose sums keep their order, and whose multiplications may be fused with them."""
     return lean_kernel(function, fastmath={"contract"})
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Kernel) -> Kernel:
     """A helper that is compiled into its callers, without the cost of a call."""
     return lean_kernel(function, forceinline=True)
 
 
-def fast_inlined(function: Callable[..., Any]) -> Any:
+def fast_inlined(function: Kernel) -> Kernel:
     return fast_kernel(function, _nrt=False, forceinline=True)
 
 
@@ -95,12 +98,15 @@ def chunks(count: int, size: int) -> list[slice]:
 def _stamp(value: Any, home: str) -> str:
     """What a kernel of the module `home` would freeze of this global."""
     if is_jitted(value) and value.__module__ != home:
-        return _file_stamp(value.py_func.__code__.co_filename) + value.py_func.__qualname__
+        function = value.py_func
+        return _file_stamp(function.__code__.co_filename) + function.__qualname__
     if isinstance(value, np.ndarray):
         return f"{zlib.crc32(value.tobytes()):x}"
     if isinstance(value, tuple):
         return "".join(_stamp(entry, home) for entry in value)
-    return repr(value) if isinstance(value, int | float | np.generic | np.dtype) else ""
+    if isinstance(value, int | float | np.generic | np.dtype):
+        return repr(value)
+    return ""
 
 
 @functools.cache
@@ -111,4 +117,6 @@ def _file_stamp(filename: str) -> str:
 @inlined
 def lowest_bit(bits: np.uint64) -> np.uint64:
     """The place of the lowest bit that is set, which is that bit's exponent as a float."""
-    return (np.float64(bits & ~(bits - np.uint64(1))).view(np.uint64) >> np.uint64(52)) - np.uint64(1023)
+    bit = bits & ~(bits - np.uint64(1))
+    exponent = np.float64(bit).view(np.uint64) >> np.uint64(52)
+    return exponent - np.uint64(1023)

@@ -13,10 +13,11 @@ import numpy as np
 _MAX_LISTED = 100
 
 
-def describe(value: Any) -> Any:
+def describe(value: object) -> Any:
     """The value as JSON. One that is too large for that, or is an object, becomes its type and a digest."""
     if isinstance(value, np.ndarray | np.generic):
-        if value.size > _MAX_LISTED and not (value.ndim == 1 and value.dtype.kind in "iu"):
+        is_list_of_integers = value.ndim == 1 and value.dtype.kind in "iu"
+        if value.size > _MAX_LISTED and not is_list_of_integers:
             return f"<array of shape {value.shape} {digest(value)[:8]}>"
         return describe(value.tolist())
     if isinstance(value, list | tuple | range):
@@ -31,7 +32,7 @@ def describe(value: Any) -> Any:
     return f"<{type(value).__name__} {digest(value)[:8]}>"
 
 
-def digest(*values: Any) -> str:
+def digest(*values: object) -> str:
     """A hash of the values' contents. One that cannot be pickled, such as an open file, equals only itself."""
     hasher = hashlib.sha256()
     for value in values:
@@ -46,13 +47,15 @@ def digest(*values: Any) -> str:
     return hasher.hexdigest()[:32]
 
 
-def typed(value: Any) -> str:
+def typed(value: object) -> str:
     """An option's value as the command line takes it."""
-    value = describe(value)
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    described = describe(value)
+    if isinstance(described, str):
+        return described
+    return json.dumps(described, separators=(",", ":"), ensure_ascii=False)
 
 
-def assignments(options: Mapping[str, Any]) -> list[str]:
+def assignments(options: Mapping[str, object]) -> list[str]:
     """Each option as NAME=VALUE."""
     return [f"{name}={typed(value)}" for name, value in options.items()]
 

@@ -46,7 +46,9 @@ def normal(key: int, index: int) -> float:
 def rough_normals(key: int, index: int) -> tuple[np.float32, np.float32]:
     """Two independent standard normal draws at under the cost of one, each being one of 4,096 values."""
     bits = derive(key, index)
-    return _NORMAL_MIDPOINTS[np.uint64(bits) % np.uint64(_KNOTS)], _NORMAL_MIDPOINTS[np.uint64(bits >> 51)]
+    low_bits = np.uint64(bits) % np.uint64(_KNOTS)
+    high_bits = np.uint64(bits >> 51)
+    return _NORMAL_MIDPOINTS[low_bits], _NORMAL_MIDPOINTS[high_bits]
 
 
 @kernel

@@ -43,14 +43,15 @@ def imported(spec: str) -> Iterator[Any]:
         yield getattr(module, attribute)
 
 
-def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+def parameters(function: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
     """Those of a function or a class, whose annotations may name what is imported for type checkers alone."""
     return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
 
 
 def _run_file(path: Path) -> types.ModuleType:
     loader = SourceFileLoader("beamgym_user_file", str(path))  # tracebacks ask a module's loader for its source
-    module = sys.modules[loader.name] = module_from_spec(ModuleSpec(loader.name, loader))
+    module = module_from_spec(ModuleSpec(loader.name, loader))
+    sys.modules[loader.name] = module
     module.__file__ = str(path)
     exec(compile(path.read_bytes(), path, "exec"), vars(module))  # the loader itself might run stale bytecode
     return module
@@ -60,16 +61,22 @@ def _run_file(path: Path) -> types.ModuleType:
 def _as_script(folder: Path, name: str) -> Iterator[None]:
     beside = {entry.stem for entry in folder.iterdir()} | {name.partition(".")[0]}
     hidden = {module: sys.modules.pop(module) for module in _users_modules() if module.partition(".")[0] in beside}
-    present, usual = set(sys.modules), (sys.path[:], sys.argv, sys.dont_write_bytecode)
+    present = set(sys.modules)
+    usual_path = sys.path[:]
+    usual_arguments = sys.argv
+    usual_bytecode_rule = sys.dont_write_bytecode
     sys.path.insert(0, str(folder))
+    sys.argv = [name]
     # Python trusts bytecode whose source has the same size and second, so none is written.
-    sys.argv, sys.dont_write_bytecode = [name], True
+    sys.dont_write_bytecode = True
     importlib.invalidate_caches()
     try:
         with chdir(Path.cwd()):
             yield
     finally:
-        sys.path[:], sys.argv, sys.dont_write_bytecode = usual
+        sys.path[:] = usual_path
+        sys.argv = usual_arguments
+        sys.dont_write_bytecode = usual_bytecode_rule
         for module in _users_modules() - present:
             del sys.modules[module]
         sys.modules.update(hidden)
@@ -80,9 +87,11 @@ def _users_modules() -> set[str]:
     packages: dict[str, list[str]] = {}
     fixed = {"beamgym", "__main__", "__mp_main__", *sys.stdlib_module_names}
     for name, module in list(sys.modules.items()):
-        package, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        package = name.partition(".")[0]
+        names = getattr(module, "__dict__", {})  # `sys.modules` may hold anything, and asking a lazy module loads it
+        file = names.get("__file__")
         packages.setdefault(package, []).append(name)
-        is_folder = file is None and "__path__" in getattr(module, "__dict__", {})
+        is_folder = file is None and "__path__" in names
         if not is_folder and (not str(file).endswith(".py") or str(file).startswith(_LIBRARY_FOLDERS)):
             fixed.add(package)
-    return {name for package, names in packages.items() if package not in fixed for name in names}
+    return {name for package, members in packages.items() if package not in fixed for name in members}

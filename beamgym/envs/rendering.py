@@ -1,13 +1,12 @@
 """Pictures of a game and of a site. They show the truth, so they are for people and not for agents."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamgym.games.search.simulator import Simulator
 from beamgym.radio import panel, ula
@@ -15,7 +14,10 @@ from beamgym.sites.drawing import draw_site
 from beamgym.sites.site import Site
 from beamgym.tables.table import SweepTable
 
-_PROBED, _SERVED, _BEST, _USER = "#e69f00", "#d11141", "#00b4d8", "#111111"
+_PROBED = "#e69f00"
+_SERVED = "#d11141"
+_BEST = "#00b4d8"
+_USER = "#111111"
 _RAY_M = 28.0
 _LOBE_V = -0.2
 _MAX_DRAWN = 3000
@@ -23,7 +25,8 @@ _MAX_DRAWN = 3000
 
 def render(games: Simulator, i: int) -> NDArray:
     """Game `i` as (height, width, 3) bytes: the street or the beam patterns, beside every beam's true level."""
-    table, game = games.table, games.state[i]
+    table = games.table
+    game = games.state[i]
     probed = games.history["beam"][i, : game["distinct"]].astype(int)
     served = [int(game["served_beam"])] if game["served_beam"] >= 0 else []
     best = [int(game["best_beam"])] if table.reference_beam is None else []
@@ -32,20 +35,15 @@ def render(games: Simulator, i: int) -> NDArray:
     levels = figure.add_axes((0.56, 0.2, 0.42, 0.68) if has_scene else (0.08, 0.2, 0.9, 0.68))
     true_db = games.true_sweeps_db()[i, : table.serving_beams]
     _draw_levels(levels, table, true_db, probed[probed < table.serving_beams], served, best)
-    if table.site is not None and (positions_m := games.positions_m()) is not None:
+    positions_m = games.positions_m()
+    if table.site is not None and positions_m is not None:
         _draw_street(figure.add_axes((0.01, 0.02, 0.47, 0.88)), table, table.site, positions_m[i], probed, served)
     elif table.codebook is not None and table.channels is not None:
-        _draw_cell(
-            figure.add_axes((0.06, -0.08, 0.39, 1.05), polar=True),
-            table.codebook
-            if table.probing_codebook is None
-            else np.vstack([table.codebook, table.probing_codebook[:, 0]]),
-            table.channels,
-            table.users("train"),
-            game["row"],
-            probed,
-            served,
-        )
+        beams = table.codebook
+        if table.probing_codebook is not None:
+            beams = np.vstack([beams, table.probing_codebook[:, 0]])
+        scene = figure.add_axes((0.06, -0.08, 0.39, 1.05), polar=True)
+        _draw_cell(scene, beams, table.channels, table.users("train"), game["row"], probed, served)
     slot = f"slot {game['slot']}, " if games.slots > 1 else ""
     gap = f", gap {game['gap_db']:.1f} dB" if served else ""
     figure.suptitle(f"{slot}probe {game['probes']} of {games.history.shape[1]}{gap}")
@@ -83,11 +81,11 @@ def site_figure(table: SweepTable) -> Figure:
     """A map to check a site by: the best beam's level at each covered point."""
     assert table.site is not None and table.positions_m is not None
     figure = Figure(figsize=(8, 7), layout="constrained")
-    axes: Any = figure.subplots()
+    axes = figure.add_subplot()
     _draw_map(axes, table.site)
-    dots = axes.scatter(
-        *table.positions_m[:, :2].T, c=table.best_db, s=min(80_000 / len(table.best_db), 60), marker="s", linewidths=0
-    )
+    x_m, y_m = table.positions_m[:, :2].T
+    size = min(80_000 / len(x_m), 60)
+    dots = axes.scatter(x_m, y_m, size, table.best_db, marker="s", linewidths=0)
     figure.colorbar(dots, label="best beam (dBm)")
     axes.set(xlabel="x (m)", ylabel="y (m)")
     return figure
@@ -105,7 +103,7 @@ def _draw_levels(
         axes.plot(true_db, color="0.4", linewidth=1)
         axes.set_ylabel("true level (dB)")
     axes.set_xlabel("beam")
-    marks: list[tuple[Any, ...]] = [
+    marks: list[tuple[ArrayLike, str, str, str, int]] = [
         (probed, "probed", "o", _PROBED, 30),
         (best, "best", "s", _BEST, 130),
         (served, "serving", "o", _SERVED, 80),
@@ -137,11 +135,8 @@ def _draw_street(
         ap = table.layout.ap[beam]
         angle_rad = site.ap_azimuths_rad[ap] + np.radians(table.layout.azimuth_deg[beam])
         start_m = site.ap_positions_m[ap, :2]
-        axes.plot(
-            *np.transpose([start_m, start_m + _RAY_M * np.array([np.cos(angle_rad), np.sin(angle_rad)])]),
-            color=colour,
-            linewidth=2,
-        )
+        end_m = start_m + _RAY_M * np.array([np.cos(angle_rad), np.sin(angle_rad)])
+        axes.plot([start_m[0], end_m[0]], [start_m[1], end_m[1]], color=colour, linewidth=2)
     axes.plot(*position_m[:2], "*", color=_USER, markersize=12, markeredgecolor="w", zorder=7)
     axes.set_axis_off()
 
@@ -156,12 +151,13 @@ def _draw_lobes(axes: Axes, site: Site, probe: NDArray, elements: tuple[int, int
     lobes_m = amplitudes * (1.5 * _RAY_M / amplitudes.max())
     for start_m, facing_rad, lobe_m in zip(site.ap_positions_m, site.ap_azimuths_rad, lobes_m, strict=True):
         angles_rad = facing_rad + azimuths_rad
-        outline_m = start_m[0] + lobe_m * np.cos(angles_rad), start_m[1] + lobe_m * np.sin(angles_rad)
-        axes.fill(*outline_m, color=_PROBED, alpha=0.8, linewidth=0, zorder=3)
+        x_m = start_m[0] + lobe_m * np.cos(angles_rad)
+        y_m = start_m[1] + lobe_m * np.sin(angles_rad)
+        axes.fill(x_m, y_m, color=_PROBED, alpha=0.8, linewidth=0, zorder=3)
 
 
 def _draw_cell(
-    axes: Any, codebook: NDArray, channels: NDArray, others: NDArray, user: int, probed: NDArray, served: list[int]
+    axes: Axes, codebook: NDArray, channels: NDArray, others: NDArray, user: int, probed: NDArray, served: list[int]
 ) -> None:
     angles_rad = np.linspace(0, np.pi, 721)
     waves = ula.steering(np.cos(angles_rad), codebook.shape[1])
@@ -171,9 +167,8 @@ def _draw_cell(
         axes.plot(angles_rad, patterns[:, beam], color=colour, linewidth=1)
     drawn = np.r_[others[:: len(others) // _MAX_DRAWN + 1], user]
     directions_rad = angles_rad[ula.gains(channels[drawn], waves).argmax(axis=1)]
-    axes.scatter(
-        directions_rad[:-1], np.random.default_rng(0).uniform(1.05, 1.25, len(drawn) - 1), 2, "0.45", linewidths=0
-    )
+    radii = np.random.default_rng(0).uniform(1.05, 1.25, len(drawn) - 1)
+    axes.scatter(directions_rad[:-1], radii, 2, "0.45", linewidths=0)
     axes.plot(directions_rad[-1], 1.15, "*", color=_USER, markersize=13, markeredgecolor="w")
     axes.set(thetamin=0, thetamax=180, rmax=1.3, rticks=[])
 

@@ -14,7 +14,10 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
-UNPROBED, PENDING, UNREPORTED, AT_FLOOR = 0.0, -0.25, -0.125, 0.25
+UNPROBED = 0.0
+PENDING = -0.25
+UNREPORTED = -0.125
+AT_FLOOR = 0.25
 DB_PER_UNIT = 32.0  # a report shows as AT_FLOOR + (report − floor)/DB_PER_UNIT
 MAX_SPAN_DB = 400.0  # the strongest report, over the floor
 PROBES_PER_UNIT = 16.0
@@ -39,10 +42,14 @@ class View(NamedTuple):
 
     def only(self, beams: int) -> View:
         """The view of the first `beams` beams."""
-        parts = {
-            name: getattr(self, name) for name in ("reports_db", "probed", "pending", "last_db", "age", "unreported")
-        }
-        return self._replace(**{name: part[..., :beams] for name, part in parts.items() if part is not None})
+        return self._replace(
+            reports_db=self.reports_db[..., :beams],
+            probed=self.probed[..., :beams],
+            pending=self.pending[..., :beams],
+            last_db=None if self.last_db is None else self.last_db[..., :beams],
+            age=None if self.age is None else self.age[..., :beams],
+            unreported=None if self.unreported is None else self.unreported[..., :beams],
+        )
 
 
 class Parts(NamedTuple):
@@ -68,11 +75,16 @@ class ObservationLayout:
 
     @property
     def features(self) -> int:
-        return self.beams + COUNTERS + 2 * self.position + 2 * self.beams * self.memory
+        features = self.beams + COUNTERS
+        if self.position:
+            features += 2
+        if self.memory:
+            features += 2 * self.beams
+        return features
 
     @property
     def actions(self) -> int:
-        return self.beams + self.stop
+        return self.beams + 1 if self.stop else self.beams
 
     @property
     def one_shot(self) -> Self:
@@ -80,27 +92,41 @@ class ObservationLayout:
         return replace(self, memory=False)
 
     def space(self, probes: int) -> Box:
-        low, high = np.zeros((2, self.features), np.float32)
-        values, counters, position, last, recency = self.split(high)
-        values[:] = last[:] = AT_FLOOR + MAX_SPAN_DB / DB_PER_UNIT
-        counters[:], recency[:] = (probes / PROBES_PER_UNIT, probes / PROBES_PER_UNIT, 1), 1
-        position[:] = MAX_POSITION_M / METRES_PER_UNIT
-        self.split(low).values[:], self.split(low).position[:] = PENDING, -position
+        high = np.zeros(self.features, np.float32)
+        most = self.split(high)
+        most.values[:] = AT_FLOOR + MAX_SPAN_DB / DB_PER_UNIT
+        most.counters[:] = (probes / PROBES_PER_UNIT, probes / PROBES_PER_UNIT, 1)
+        most.position[:] = MAX_POSITION_M / METRES_PER_UNIT
+        most.last[:] = AT_FLOOR + MAX_SPAN_DB / DB_PER_UNIT
+        most.recency[:] = 1
+        low = np.zeros(self.features, np.float32)
+        least = self.split(low)
+        least.values[:] = PENDING
+        least.position[:] = -most.position
         return Box(low, high)
 
     def split(self, observation: NDArray) -> Parts:
         """Views of the parts. A memory that the layout lacks does no harm."""
-        observation, beams = np.asarray(observation), self.beams
-        end = beams + COUNTERS + 2 * self.position
+        observation = np.asarray(observation)
+        beams = self.beams
+        end = beams + COUNTERS  # of all but the memory
+        if self.position:
+            end += 2
         if observation.shape[-1:] not in ((end,), (end + 2 * beams,)):
+            content = f"{beams} beams and a position" if self.position else f"{beams} beams"
             raise ValueError(
-                f"observations of shape {observation.shape} are not those of a game with {beams} beams"
-                f"{' and a position' * self.position}: give an agent its game, with reset(keys, env.unwrapped.game)"
+                f"observations of shape {observation.shape} are not those of a game with {content}: "
+                "give an agent its game, with reset(keys, env.unwrapped.game)"
             )
         if self.memory and observation.shape[-1] == end:
             raise ValueError("the agent was fitted for tracking, whose observation this game lacks: fit a new one")
-        edges = (0, beams, beams + COUNTERS, end, end + beams, None)
-        return Parts(*(observation[..., edges[part] : edges[part + 1]] for part in range(5)))
+        return Parts(
+            values=observation[..., :beams],
+            counters=observation[..., beams : beams + COUNTERS],
+            position=observation[..., beams + COUNTERS : end],
+            last=observation[..., end : end + beams],
+            recency=observation[..., end + beams :],
+        )
 
     def decode(self, observation: NDArray) -> View:
         values, counters, position, last, recency = self.split(observation)
@@ -127,7 +153,8 @@ class ObservationLayout:
         while_probing = unprobed | ~unprobed.any(axis=-1, keepdims=True)
         if self.stop:
             while_probing = np.insert(while_probing, self.beams, True, axis=-1)
-        return np.where(counters[..., 2:] > 0, np.arange(self.actions) < self.serving_beams, while_probing)
+        while_naming = np.arange(self.actions) < self.serving_beams
+        return np.where(counters[..., 2:] > 0, while_naming, while_probing)
 
     def _to_db(self, values: NDArray) -> NDArray:
         return np.where(values > 0, (values - AT_FLOOR) * DB_PER_UNIT + self.floor_db, np.nan)

@@ -1,12 +1,11 @@
 """What a receiver measures of a beam, and what it reports of a round. `rules` is a record from `Rules.packed`."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import inlined, kernel, lean_kernel, record
+from beamgym.compiled import Record, inlined, kernel, lean_kernel, record
 from beamgym.games.observation import MAX_SPAN_DB
 from beamgym.keys import normal, rough_normals
 from beamgym.radio.decibels import amplitude, decibels, f32
@@ -18,8 +17,11 @@ NR_STEP_DB = 2.0  # of a difference to the strongest level
 NR_RANGE_DB = 30.0  # the last code means this far under the strongest, or further
 # Each kind of error has draws of its own, apart from the beam (bits 0 to 31) and the repeat (32 to 49).
 _NEXT_DRAW = 1 << 50
-_POSITION, _BIAS, _RECEIVER = (kind * _NEXT_DRAW for kind in range(1, 4))
-_EXACT_SAMPLES = 8
+_POSITION = 1 * _NEXT_DRAW
+_BIAS = 2 * _NEXT_DRAW
+_RECEIVER = 3 * _NEXT_DRAW  # and on, one for each sample that is drawn
+_EXACT_SAMPLES = 8  # up to here, each sample's noise is drawn
+_BEAM_BITS = 0xFFFFFFFF  # of a draw
 
 # One entry for each distinct beam, in the order of first probing. It is small, since each step reads them all.
 HISTORY = record(
@@ -38,23 +40,33 @@ def draw_of(beam: int, repeat: int) -> np.int64:
 
 
 @lean_kernel
-def measure(rules: Any, levels_db: NDArray, episode_keys: NDArray, report_keys: NDArray, draws: NDArray) -> None:
+def measure(rules: Record, levels_db: NDArray, episode_keys: NDArray, report_keys: NDArray, draws: NDArray) -> None:
     """Overwrite true levels with measurements of them. Each error is a loop of its own, so that it vectorises."""
-    samples, noise_power_db, bias_db, noise_db = rules.samples, rules.noise_power_db, rules.bias_db, rules.noise_db
-    for i in range(len(levels_db) if samples > _EXACT_SAMPLES else 0):
-        along, across = rough_normals(report_keys[i], _RECEIVER + draws[i])
-        chi_squared = _chi_squared_by_cube(2 * samples - 1, across)
-        levels_db[i] = noise_power_db + _over_noise_db(levels_db[i] - noise_power_db, samples, along, chi_squared)
-    for i in range(len(levels_db) if 0 < samples <= _EXACT_SAMPLES else 0):
-        chi_squared = f32(0)
-        for sample in range(samples):
-            along, across = rough_normals(report_keys[i], _RECEIVER + sample * _NEXT_DRAW + draws[i])
-            chi_squared += across * across + (along * along if sample < samples - 1 else f32(0))
-        levels_db[i] = noise_power_db + _over_noise_db(levels_db[i] - noise_power_db, samples, along, chi_squared)
-    for i in range(len(levels_db) if bias_db else 0):
-        levels_db[i] += bias_db * normal(episode_keys[i], _BIAS + (draws[i] & 0xFFFFFFFF))
-    for i in range(len(levels_db) if noise_db else 0):
-        levels_db[i] += noise_db * normal(report_keys[i], draws[i])
+    samples = rules.samples
+    noise_power_db = rules.noise_power_db
+    bias_db = rules.bias_db
+    noise_db = rules.noise_db
+    if samples > _EXACT_SAMPLES:
+        for i in range(len(levels_db)):
+            along, across = rough_normals(report_keys[i], _RECEIVER + draws[i])
+            chi_squared = _chi_squared_by_cube(2 * samples - 1, across)
+            levels_db[i] = noise_power_db + _over_noise_db(levels_db[i] - noise_power_db, samples, along, chi_squared)
+    elif samples:
+        for i in range(len(levels_db)):
+            chi_squared = f32(0)
+            for sample in range(samples):
+                along, across = rough_normals(report_keys[i], _RECEIVER + sample * _NEXT_DRAW + draws[i])
+                power = across * across
+                if sample < samples - 1:  # the last `along` is the axis of the signal
+                    power += along * along
+                chi_squared += power
+            levels_db[i] = noise_power_db + _over_noise_db(levels_db[i] - noise_power_db, samples, along, chi_squared)
+    if bias_db:
+        for i in range(len(levels_db)):
+            levels_db[i] += bias_db * normal(episode_keys[i], _BIAS + (draws[i] & _BEAM_BITS))
+    if noise_db:
+        for i in range(len(levels_db)):
+            levels_db[i] += noise_db * normal(report_keys[i], draws[i])
 
 
 @inlined
@@ -77,10 +89,14 @@ def _chi_squared_by_cube(degrees: int, draw: np.float32) -> np.float32:
 
 
 @lean_kernel
-def put_in_steps(rules: Any, levels_db: NDArray) -> None:
-    step_db, floor_db = rules.step_db, rules.floor_db
+def put_in_steps(rules: Record, levels_db: NDArray) -> None:
+    step_db = rules.step_db
+    floor_db = rules.floor_db
     for i in range(len(levels_db)):
-        levels_db[i] = _in_range(np.rint(levels_db[i] / step_db) * step_db if step_db else levels_db[i], floor_db)
+        level_db = levels_db[i]
+        if step_db:
+            level_db = np.rint(level_db / step_db) * step_db
+        levels_db[i] = _in_range(level_db, floor_db)
 
 
 @inlined
@@ -89,7 +105,7 @@ def _in_range(level_db: float, floor_db: float) -> np.float32:
 
 
 @inlined
-def limit(rules: Any, entries: NDArray) -> int:
+def limit(rules: Record, entries: NDArray) -> int:
     """Drop what the round's report has no room for, and put the rest into NR's steps. Returns the strongest entry."""
     first = _next_strongest(entries, np.inf, NOBODY)
     if first == NOBODY:
@@ -116,7 +132,7 @@ def _keep_strongest(entries: NDArray, first: int, count: int) -> None:
 
 
 @inlined
-def _put_in_nr_steps(rules: Any, entries: NDArray, strongest_db: float) -> None:
+def _put_in_nr_steps(rules: Record, entries: NDArray, strongest_db: float) -> None:
     """Both kinds of step truncate. A difference is to the strongest level as measured, and not as reported."""
     top_db = min(np.floor(strongest_db), rules.nr_ceiling_db)
     for at in range(len(entries)):
@@ -128,11 +144,13 @@ def _put_in_nr_steps(rules: Any, entries: NDArray, strongest_db: float) -> None:
 
 @inlined
 def _is_after(level_db: float, at: int, other_db: float, other: int) -> bool:
+    """Whether this entry comes after the other, in order of falling level and then of first probing."""
     return level_db < other_db or (level_db == other_db and at > other)
 
 
 @inlined
 def _next_strongest(entries: NDArray, after_db: float, after: int) -> int:
+    """The strongest entry of this round that comes after the given one."""
     found = NOBODY
     for at in range(len(entries)):
         is_left = entries[at].due and _is_after(entries[at].due_db, at, after_db, after)
@@ -146,12 +164,16 @@ def sweep_reports_db(
     packed: NDArray, sweeps_db: NDArray, rows: NDArray, episode_keys: NDArray, report_keys: NDArray
 ) -> NDArray:
     """A full report of every beam, with the errors that probing it first would meet."""
-    rules, reports_db = packed[0], np.empty((len(rows), sweeps_db.shape[1]), np.float32)
+    rules = packed[0]
+    reports_db = np.empty((len(rows), sweeps_db.shape[1]), np.float32)
     draws = np.arange(sweeps_db.shape[1])
-    levels_db, keys = np.empty(len(draws)), np.empty((2, len(draws)), np.int64)
+    levels_db = np.empty(len(draws))
+    keys = np.empty((2, len(draws)), np.int64)
     for i in range(len(rows)):
         for beam in range(len(draws)):
-            levels_db[beam], keys[0, beam], keys[1, beam] = sweeps_db[rows[i], beam], episode_keys[i], report_keys[i]
+            levels_db[beam] = sweeps_db[rows[i], beam]
+            keys[0, beam] = episode_keys[i]
+            keys[1, beam] = report_keys[i]
         measure(rules, levels_db, keys[0], keys[1], draws)
         put_in_steps(rules, levels_db)
         for beam in range(len(draws)):
@@ -162,13 +184,17 @@ def sweep_reports_db(
 @kernel
 def round_reports_db(packed: NDArray, levels_db: NDArray, keys: NDArray, probes: int) -> None:
     """Overwrite rounds of `probes` true levels, laid end to end, with their reports, or NaN. Each has its own key."""
-    rules, entries = packed[0], np.zeros(probes, HISTORY)
+    rules = packed[0]
+    entries = np.zeros(probes, HISTORY)
     measure(rules, levels_db, keys, keys, np.zeros_like(keys))
     if rules.reports != NR:
         put_in_steps(rules, levels_db)
-    for first in range(0, len(levels_db) if rules.reported or rules.reports == NR else 0, probes):
+        if not rules.reported:
+            return
+    for first in range(0, len(levels_db), probes):
         for at in range(probes):
-            entries[at].due, entries[at].due_db = 1, levels_db[first + at]
+            entries[at].due = 1
+            entries[at].due_db = levels_db[first + at]
         limit(rules, entries)
         for at in range(probes):
             levels_db[first + at] = entries[at].due_db if entries[at].due else np.nan

@@ -23,13 +23,15 @@ _EDGE_STEP_RAD = math.radians(0.01)
 def edge_table(wavelength_m: float) -> NDArray:
     """The knife-edge term of eq. 7.6-23, by how far a ray is from the edge."""
     angles_rad = np.arange(0, 1.6 * WIDTH_RANGE_RAD[1], _EDGE_STEP_RAD)
-    return np.arctan(np.pi / 2 * np.sqrt(np.pi / wavelength_m * _DISTANCE_M * (1 / np.cos(angles_rad) - 1))) / np.pi
+    detour = 1 / np.cos(angles_rad) - 1  # as a share of the distance
+    return np.arctan(np.pi / 2 * np.sqrt(np.pi / wavelength_m * _DISTANCE_M * detour)) / np.pi
 
 
 @inlined
 def body_gain(azimuth_rad: float, zenith_rad: float) -> np.float32:
     """The share of power that passes the user's body, for arrival angles in the frame of the device."""
-    aside_rad, below_rad = azimuth_rad - f32(_BODY_AZIMUTH_RAD[0]), zenith_rad - _BODY_ZENITH_RAD[0]
+    aside_rad = azimuth_rad - f32(_BODY_AZIMUTH_RAD[0])
+    below_rad = zenith_rad - _BODY_ZENITH_RAD[0]
     hidden = _is_within(aside_rad, _BODY_AZIMUTH_RAD[1]) & (abs(below_rad) < _BODY_ZENITH_RAD[1])
     return f32(10 ** (-_BODY_LOSS_DB / 10)) if hidden else f32(1)
 
@@ -52,7 +54,8 @@ def blocker_gain(aside_rad: float, zenith_rad: float, width_rad: float, edges: N
     """The share of power that passes a blocker on the horizon (eq. 7.6-22), for a path this far aside of its centre."""
     if not is_shaded(aside_rad, zenith_rad, width_rad):
         return 1.0
-    aside_rad, above_rad = wrapped(aside_rad), zenith_rad - math.pi / 2
+    aside_rad = wrapped(aside_rad)
+    above_rad = zenith_rad - math.pi / 2
     return (1 - _shadow(aside_rad, width_rad, edges) * _shadow(above_rad, _HEIGHT_RAD, edges)) ** 2
 
 
@@ -65,4 +68,5 @@ def _shadow(offset_rad: float, extent_rad: float, edges: NDArray) -> float:
 def _edge(inside_rad: float, edges: NDArray) -> float:
     position = abs(inside_rad) * (1 / _EDGE_STEP_RAD)
     knot = np.uint32(position)
-    return math.copysign(edges[knot] + (position - knot) * (edges[knot + np.uint32(1)] - edges[knot]), inside_rad)
+    slope = edges[knot + np.uint32(1)] - edges[knot]
+    return math.copysign(edges[knot] + (position - knot) * slope, inside_rad)

@@ -3,8 +3,9 @@
 A codebook is (probes, APs, antennas), with the antennas row-major over the panel. The powers of a probe's APs add.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -35,7 +36,7 @@ class Covariances:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, users: Any) -> Self:
+    def __getitem__(self, users: NDArray | slice) -> Self:
         return replace(self, values=self.values[users])
 
     def loaded(self) -> Self:
@@ -83,8 +84,11 @@ class Lags(Covariances):
 
     def matrices(self) -> NDArray:
         row, column = np.indices(self.panel).reshape(2, -1)
-        down, across = row[:, None] - row, column[:, None] - column
-        return np.where(across >= 0, self.values[..., down, abs(across)], self.values[..., -down, abs(across)].conj())
+        down = row[:, None] - row
+        across = column[:, None] - column
+        stored = self.values[..., down, abs(across)]
+        mirrored = self.values[..., -down, abs(across)].conj()
+        return np.where(across >= 0, stored, mirrored)
 
     def changed(self, gain: NDArray, shift_v: NDArray, shift_u: NDArray) -> Self:
         ramps = _ramps(gain, shift_v, shift_u, self._row_offsets, np.arange(self.panel[1]))
@@ -121,7 +125,8 @@ class Factors(Covariances):
         return self.values.swapaxes(2, 3) @ self.values.conj()
 
     def changed(self, gain: NDArray, shift_v: NDArray, shift_u: NDArray) -> Self:
-        ramps = _ramps(np.sqrt(gain), shift_v, shift_u, *map(np.arange, self.panel))
+        rows, columns = self.panel
+        ramps = _ramps(np.sqrt(gain), shift_v, shift_u, np.arange(rows), np.arange(columns))
         return replace(self, values=self.values * ramps.reshape(*gain.shape, 1, -1))
 
     def estimated(self, rng: np.random.Generator, noise_power: float, samples: int) -> Self:
@@ -141,7 +146,7 @@ class Deferred:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, users: Any) -> Self:
+    def __getitem__(self, users: NDArray | slice) -> Self:
         return replace(self, rows=self.rows[users])
 
     def loaded(self) -> Covariances:
@@ -149,13 +154,16 @@ class Deferred:
         return replace(parts[0], values=np.concatenate([part.values for part in parts]))
 
 
-def in_parts(covariances: Covariances | Deferred) -> Any:
+def in_parts(covariances: Covariances | Deferred) -> Iterator[Covariances]:
     """Yields the covariances of a few users at a time."""
     for part in chunks(len(covariances), max(_LINKS_AT_ONCE // covariances.aps, 1)):
-        yield covariances.make(covariances.rows[part]) if isinstance(covariances, Deferred) else covariances[part]
+        if isinstance(covariances, Deferred):
+            yield covariances.make(covariances.rows[part])
+        else:
+            yield covariances[part]
 
 
-def lag_weights(codebook: Any, panel: tuple[int, int], fft: Any = np.fft) -> Any:
+def lag_weights(codebook: Any, panel: tuple[int, int], fft: ModuleType = np.fft) -> Any:
     """Each beam's autocorrelation, laid out as `Lags`. A power is the real dot product of the two.
 
     With `torch.fft`, this takes a tensor and can be differentiated.

@@ -30,7 +30,9 @@ def element_loss_db(azimuth_rad: float, zenith_rad: float) -> float:
 
 def beam_cosines(zenith_beams: int, azimuth_beams: int) -> tuple[NDArray, NDArray]:
     """The v and u of a DFT grid over the space in front of the panel and below it, where the users are."""
-    return -(np.arange(zenith_beams) + 0.5) / zenith_beams, (np.arange(azimuth_beams) + 0.5) * 2 / azimuth_beams - 1
+    v = -(np.arange(zenith_beams) + 0.5) / zenith_beams
+    u = (np.arange(azimuth_beams) + 0.5) * 2 / azimuth_beams - 1
+    return v, u
 
 
 def grid_cosines(grid: tuple[int, int]) -> tuple[NDArray, NDArray]:
@@ -42,7 +44,9 @@ def grid_cosines(grid: tuple[int, int]) -> tuple[NDArray, NDArray]:
 def angles_deg(v: NDArray, u: NDArray) -> tuple[NDArray, NDArray]:
     """The azimuth and the zenith of these directions, in the panel's frame."""
     across = np.sqrt(np.maximum(1 - v**2, 1e-12))
-    return np.degrees(np.arcsin((u / across).clip(-1, 1))), np.degrees(np.arccos(v.clip(-1, 1)))
+    azimuth_rad = np.arcsin((u / across).clip(-1, 1))
+    zenith_rad = np.arccos(v.clip(-1, 1))
+    return np.degrees(azimuth_rad), np.degrees(zenith_rad)
 
 
 def steering(v: NDArray, u: NDArray, panel: tuple[int, int]) -> NDArray:
@@ -55,9 +59,12 @@ def to_panel_frame(
     azimuth_rad: NDArray, zenith_rad: NDArray, panel_azimuth_rad: NDArray, downtilt_rad: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
     """The cosines (x, u, v) of world directions, seen from panels that are turned and then tilted down."""
-    across, up = np.sin(zenith_rad), np.cos(zenith_rad)
-    ahead, left = across * np.cos(azimuth_rad - panel_azimuth_rad), across * np.sin(azimuth_rad - panel_azimuth_rad)
-    cos_tilt, sin_tilt = np.cos(downtilt_rad), np.sin(downtilt_rad)
+    across = np.sin(zenith_rad)
+    up = np.cos(zenith_rad)
+    ahead = across * np.cos(azimuth_rad - panel_azimuth_rad)
+    left = across * np.sin(azimuth_rad - panel_azimuth_rad)
+    cos_tilt = np.cos(downtilt_rad)
+    sin_tilt = np.sin(downtilt_rad)
     return ahead * cos_tilt - up * sin_tilt, left, ahead * sin_tilt + up * cos_tilt
 
 
@@ -79,19 +86,24 @@ def _sum_series(cos_phase: NDArray, sin_phase: NDArray, cos_terms: NDArray, sin_
     lags, beams = cos_terms.shape
     gains = np.empty((len(cos_phase), beams), np.float32)
     block = 256
-    cos, sin, total = np.empty(block), np.empty(block), np.empty((beams, block))
+    cos = np.empty(block)
+    sin = np.empty(block)
+    total = np.empty((beams, block))
     for start in range(0, len(cos_phase), block):
-        cos_step, sin_step = cos_phase[start : start + block], sin_phase[start : start + block]
-        cos[:], sin[:], total[:] = 1, 0, 0
+        cos_step = cos_phase[start : start + block]
+        sin_step = sin_phase[start : start + block]
+        cos[:] = 1
+        sin[:] = 0
+        total[:] = 0
         for lag in range(lags):
             for beam in range(beams):
                 for i in range(len(cos_step)):
                     total[beam, i] += cos_terms[lag, beam] * cos[i] + sin_terms[lag, beam] * sin[i]
             for i in range(len(cos_step)):
-                cos[i], sin[i] = (
-                    cos[i] * cos_step[i] - sin[i] * sin_step[i],
-                    sin[i] * cos_step[i] + cos[i] * sin_step[i],
-                )
+                next_cos = cos[i] * cos_step[i] - sin[i] * sin_step[i]
+                next_sin = sin[i] * cos_step[i] + cos[i] * sin_step[i]
+                cos[i] = next_cos
+                sin[i] = next_sin
         for i in range(len(cos_step)):
             for beam in range(beams):
                 gains[start + i, beam] = max(total[beam, i], 0.0)

@@ -19,7 +19,8 @@ def checked_beams(name: str, codebook: ArrayLike, aps: int, antennas: int) -> ND
         raise ValueError(f"{name} must be a complex array of beams × {expected}, not {codebook.dtype} {codebook.shape}")
     checks.integer(f"the number of beams in {name}", len(codebook), 1, checks.MAX_BEAMS)
     moduli = abs(codebook).astype(float)
-    power, largest = np.square(moduli).sum(axis=(1, 2)), moduli.max(axis=2, keepdims=True)
+    power = np.square(moduli).sum(axis=(1, 2))
+    largest = moduli.max(axis=2, keepdims=True)
     if not np.isfinite(power).all():
         raise ValueError(f"{name} holds NaN or infinity")
     if power.max() > 1 + 1e-4:
@@ -29,7 +30,8 @@ def checked_beams(name: str, codebook: ArrayLike, aps: int, antennas: int) -> ND
         )
     if not power.all():
         raise ValueError(f"beam {power.argmin()} of {name} is all zero: leave it out")
-    if uneven := np.argwhere((moduli > 0) & (moduli < largest * (1 - 1e-4))).tolist():
+    uneven = np.argwhere((moduli > 0) & (moduli < largest * (1 - 1e-4)))
+    if len(uneven):
         raise ValueError(
             f"beam {uneven[0][0]} of {name} is not phase-only: an AP's elements must be off or have one modulus"
         )
@@ -45,7 +47,8 @@ def random_probes(aps: int, antennas: int, count: int = _RANDOM_PROBES, seed: in
 def wide_probes(serving: NDArray, aps: int, panel: tuple[int, int]) -> NDArray:
     """For each AP in turn, a wide beam over each eight of its `serving` beams, in order of azimuth."""
     beams = wide_beams(serving, panel, max(len(serving) // _NARROW_PER_WIDE, 1))
-    return (np.eye(aps, dtype=np.complex64)[:, None, :, None] * beams[:, None]).reshape(-1, aps, beams.shape[1])
+    is_sender = np.eye(aps, dtype=np.complex64)[:, None, :, None]
+    return (is_sender * beams[:, None]).reshape(-1, aps, beams.shape[1])
 
 
 def wide_beams(serving: NDArray, panel: tuple[int, int], count: int) -> NDArray:
@@ -58,15 +61,18 @@ def _wide_beam(narrow: NDArray, panel: tuple[int, int]) -> NDArray:
     """The sub-array, and its steering, whose weakest gain in the directions of these narrow beams is the largest."""
     lines = []
     for cosines, size in zip(cosines_of(narrow, panel), panel, strict=True):
-        centre, elements = (cosines.min() + cosines.max()) / 2, np.arange(size)
+        centre = (cosines.min() + cosines.max()) / 2
+        elements = np.arange(size)
         fields = np.exp(1j * np.pi * np.outer(cosines - centre, elements)).cumsum(axis=1)
-        on = 1 + (np.square(abs(fields)).min(axis=0) / (elements + 1)).round(6).argmax()
-        lines.append(np.exp(1j * np.pi * centre * elements) * (elements < on) / np.sqrt(on))
+        weakest_gains = np.square(abs(fields)).min(axis=0) / (elements + 1)  # by the size of the sub-array
+        active = 1 + weakest_gains.round(6).argmax()
+        lines.append(np.exp(1j * np.pi * centre * elements) * (elements < active) / np.sqrt(active))
     return np.outer(*lines).ravel().astype(np.complex64)
 
 
 def cosines_of(beams: NDArray, panel: tuple[int, int]) -> tuple[NDArray, NDArray]:
     """The direction cosines v and u to which each beam is steered, from its mean step in phase."""
     grid = beams.reshape(-1, *panel)
-    down, across = grid[:, 1:] * grid[:, :-1].conj(), grid[:, :, 1:] * grid[:, :, :-1].conj()
+    down = grid[:, 1:] * grid[:, :-1].conj()
+    across = grid[:, :, 1:] * grid[:, :, :-1].conj()
     return np.angle(down.sum(axis=(1, 2))) / np.pi, np.angle(across.sum(axis=(1, 2))) / np.pi

@@ -58,7 +58,8 @@ def checked_channels(channels: ArrayLike) -> NDArray:
     channels = np.asarray(channels)
     if channels.ndim != 2 or not channels.size or channels.dtype.kind != "c":
         raise ValueError(f"channels must be a complex array of users × antennas, not {channels.dtype} {channels.shape}")
-    if bad := np.flatnonzero(~np.isfinite(channels).all(axis=1)).tolist():
+    bad = np.flatnonzero(~np.isfinite(channels).all(axis=1))
+    if len(bad):
         raise ValueError(
             f"channels hold NaN or infinity in {len(bad)} rows (the first is row {bad[0]}): remove those rows"
         )

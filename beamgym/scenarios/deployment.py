@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,7 +29,7 @@ _BLOCK_M = 20.0
 _FLOOR_DBM = -113.0  # the noise power at the default noise figure
 
 
-def _distinct_numbers(name: str, value: Any) -> tuple[int, ...]:
+def _distinct_numbers(name: str, value: object) -> tuple[int, ...]:
     numbers = checks.integers(name, [value] if isinstance(value, Integral) else value, low=0)
     if len(set(numbers)) < len(numbers):
         raise ValueError(f"{name} has a number twice: give each once")
@@ -49,7 +48,7 @@ class Deployment(Options):
     beam_grid: tuple[int, int] | None = option(
         None, "Each AP's zenith and azimuth beams; by default as many as `panel`.", checks.integers, 1, 2
     )
-    codebook: Any = option(
+    codebook: ArrayLike | FilePath | None = option(
         None, "Each AP's serving beams, in place of the grid: a complex array of beams × antennas, or a file."
     )
     ap_azimuth_deg: ArrayLike | None = option(
@@ -107,7 +106,9 @@ class Deployment(Options):
 
     def placed(self) -> tuple[Site, BeamLayout]:
         """The site with its panels turned as the options say, and the layout of their beams."""
-        grid = (self.beam_grid or self.panel) if self.codebook is None else (1, len(self.serving))
+        grid = self.beam_grid or self.panel
+        if self.codebook is not None:
+            grid = (1, len(self.serving))
         site = open_site(self.site, self.transmitters, self.user_sets, self.user_share)
         points, aps = site.paths.counts.shape
         checks.table_size("this site's sweep table", points, max(aps * math.prod(grid), math.prod(self.panel)))
@@ -126,13 +127,16 @@ class Deployment(Options):
         """
         points, aps = site.paths.counts.shape
         beams = aps * len(self.serving)
-        sweeps_db, filled = np.empty((points, beams), np.float32), 0
-        is_covered, in_sight = np.empty(points, bool), np.empty(points, bool)
+        sweeps_db = np.empty((points, beams), np.float32)
+        filled = 0
+        is_covered = np.empty(points, bool)
+        in_sight = np.empty(points, bool)
         first_path = _first_paths(site.paths)
         for part in chunks(points, max(_LINKS_AT_ONCE // aps, 1)):
             paths = _paths_of(site, part, slice(first_path[part.start], first_path[part.stop]))
             links = self.links(site, paths)
-            in_sight[part] = np.diff(np.r_[0, paths.line_of_sight.cumsum()][_first_paths(paths)]) > 0
+            direct_paths_before = np.r_[0, paths.line_of_sight.cumsum()][_first_paths(paths)]
+            in_sight[part] = np.diff(direct_paths_before) > 0
             part_db = to_db(static_power_mw(links, device_keys[part], beams))
             is_covered[part] = part_db.max(axis=1) > self.floor_dbm
             part_db = part_db[is_covered[part]]
@@ -160,31 +164,32 @@ class Deployment(Options):
         points, aps = counts.shape
         ap = np.repeat(np.tile(np.arange(aps, dtype=np.int32), points), counts.ravel())
         downtilts_rad = np.zeros(aps) if site.ap_downtilts_rad is None else site.ap_downtilts_rad
-        single = partial(np.ascontiguousarray, dtype=np.float32)
+        as_float32 = partial(np.ascontiguousarray, dtype=np.float32)
         x, u, v = panels.to_panel_frame(
-            single(paths.departure_azimuth_rad),
-            single(paths.departure_zenith_rad),
-            single(site.ap_azimuths_rad)[ap],
-            single(downtilts_rad)[ap],
+            as_float32(paths.departure_azimuth_rad),
+            as_float32(paths.departure_zenith_rad),
+            as_float32(site.ap_azimuths_rad)[ap],
+            as_float32(downtilts_rad)[ap],
         )
-        gain_db = self.power_dbm + single(paths.gain_db) + panels.element_gain_db(x, u, v)
+        gain_db = self.power_dbm + as_float32(paths.gain_db) + panels.element_gain_db(x, u, v)
         element_mw = np.exp(gain_db * (math.log(10) / 10))
         zenith_mw, azimuth_gain = self._array_gains(v, u)
         zenith_mw *= element_mw[:, None]
         phases_rad = np.float32(np.pi) * np.column_stack([v, u])
         ends = counts.cumsum().reshape(points, aps)
+        most_paths = int(counts.sum(axis=1).max(initial=0))
         return Links(
             first_path=np.column_stack([ends - counts, ends[:, -1]]),
             zenith_mw=zenith_mw,
             azimuth_gain=azimuth_gain,
             element_mw=element_mw,
             steps=np.cos(phases_rad) + 1j * np.sin(phases_rad),
-            arrival_azimuth_rad=single(paths.arrival_azimuth_rad),
-            arrival_zenith_rad=single(paths.arrival_zenith_rad),
+            arrival_azimuth_rad=as_float32(paths.arrival_azimuth_rad),
+            arrival_zenith_rad=as_float32(paths.arrival_zenith_rad),
             edges=edge_table(299_792_458 / site.frequency_hz),
             directional=self.ue_antenna == "directional",
             blockage=self.blockage,
-            work_shape=(3, max(int(counts.sum(axis=1).max(initial=0)), len(self.serving))),
+            work_shape=(3, max(most_paths, len(self.serving))),
         )
 
     def _array_gains(self, v: NDArray, u: NDArray) -> tuple[NDArray, NDArray]:
@@ -199,26 +204,27 @@ class Deployment(Options):
 
 
 def open_site(
-    site: Any,
+    site: Site | FilePath,
     transmitters: Sequence[int] | None = None,
     user_sets: Sequence[int] | None = None,
     user_share: float | None = None,
 ) -> Site:
     """A `Site`, the name of a bundled one, a site file, or a DeepMIMO folder, of which the rest choose a part."""
     bundled = bundled_sites()
-    path = None if isinstance(site, Site) else bundled.get(str(site), Path(str(site)).expanduser())
-    if path and not path.exists():
-        raise ValueError(
-            f"there is no site {site!r}: give one of {', '.join(bundled)}, a site file or a DeepMIMO folder"
-        )
-    if path and path.is_dir():
-        from beamgym.sites.deepmimo import read_deepmimo
+    if not isinstance(site, Site):
+        path = bundled.get(str(site), Path(str(site)).expanduser())
+        if not path.exists():
+            raise ValueError(
+                f"there is no site {site!r}: give one of {', '.join(bundled)}, a site file or a DeepMIMO folder"
+            )
+        if path.is_dir():
+            from beamgym.sites.deepmimo import read_deepmimo
 
-        return read_deepmimo(path, transmitters, user_sets, user_share)
+            return read_deepmimo(path, transmitters, user_sets, user_share)
     for name, value in {"transmitters": transmitters, "user_sets": user_sets, "user_share": user_share}.items():
         if value is not None:
             raise ValueError(f"{name} chooses a part of a DeepMIMO folder, and this site is not one: leave it out")
-    return read_site(path) if path else site
+    return site if isinstance(site, Site) else read_site(path)
 
 
 def street_blocks(site: Site) -> NDArray:
@@ -231,11 +237,11 @@ def _first_paths(paths: Paths) -> NDArray:
     return np.r_[0, paths.counts.sum(axis=1, dtype=np.int64).cumsum()]
 
 
-def _paths_of(site: Site, points: Any, paths: Any) -> Paths:
+def _paths_of(site: Site, points: NDArray | slice, paths: NDArray | slice) -> Paths:
     return Paths(site.paths.counts[points], *(column[paths] for column in site.paths[1:]))
 
 
-def _per_ap_rad(name: str, degrees: Any, aps: int) -> NDArray:
+def _per_ap_rad(name: str, degrees: ArrayLike, aps: int) -> NDArray:
     values = [checks.number(name, value) for value in np.array(degrees, dtype=object).ravel()]
     if len(values) not in (1, aps):
         raise ValueError(f"{name} needs one angle, or one for each of the {aps} APs, not {len(values)}")

@@ -66,7 +66,8 @@ class DMIMO(Deployment):
             site=site,
         )
         note = f"{len(site.ap_positions_m)} APs, {table.beams} beams, {len(covered):,} of {points:,} points covered"
-        return replace(table, groups={**table.groups, "rare-beam": _has_rare_beam(table.best_beam)}, notes=(note,))
+        groups = table.groups | {"rare-beam": _has_rare_beam(table.best_beam)}
+        return replace(table, groups=groups, notes=(note,))
 
 
 def _has_rare_beam(best_beam: NDArray) -> NDArray:

@@ -59,13 +59,15 @@ class UMa(Options):
         cosines = sector_cosines(self.beams)
         codebook = steering(*cosines, PANEL)
         if self.ue_beams == "pairs":
-            covariances, heard_mw = None, power_mw * drop["gains"]
+            covariances = None
+            heard_mw = power_mw * drop["gains"]
         else:
             factors = drop["factors"].astype(np.float32).view(np.complex64)
             factors *= np.sqrt(power_mw[..., None])
             covariances = Factors(factors[:, None], PANEL)
             heard_mw = np.vstack([part.beam_powers(codebook) for part in in_parts(covariances)])
-        receive_beams, grid = heard_mw.shape[1] // self.beams, (BEAM_ROWS, self.beams // BEAM_ROWS)
+        receive_beams = heard_mw.shape[1] // self.beams
+        grid = (BEAM_ROWS, self.beams // BEAM_ROWS)
         blocks = np.arange(self.users)
         return SweepTable(
             to_db(heard_mw),

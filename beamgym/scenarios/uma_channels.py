@@ -66,7 +66,9 @@ def draw_sites(indoor: float, isd_m: float) -> tuple[tr38901.UMaScenario, Tensor
         gen_tr38901_multicell_topology("UMa", _DROPS, 1, CARRIER_HZ, 1, isd=isd_m, indoor_probability=indoor, **ON_CPU)
     )
     # A site's sectors share all that is drawn, so one of them stands for the three.
-    masts_m, site_facings, wrapped_masts_m = (each[:, ::_SECTORS] for each in (masts_m, facings, wrapped_masts_m))
+    masts_m = masts_m[:, ::_SECTORS]
+    site_facings = facings[:, ::_SECTORS]
+    wrapped_masts_m = wrapped_masts_m[:, ::_SECTORS]
     sites.set_topology(
         users_m, masts_m, headings, site_facings, speeds, indoors, None, wrapped_masts_m, distance_2d_in=depths_m
     )
@@ -78,7 +80,8 @@ def draw_links(seed: int, indoor: float, isd_m: float) -> Links:
     with torch.random.fork_rng(_GPUS):
         config.seed = seed
         sites, sector_yaws_rad = draw_sites(indoor, isd_m)
-        draw_parameters, draw_rays = tr38901.LSPGenerator(sites), tr38901.RaysGenerator(sites)
+        draw_parameters = tr38901.LSPGenerator(sites)
+        draw_rays = tr38901.RaysGenerator(sites)
         draw_parameters.topology_updated_callback()
         draw_rays.topology_updated_callback()
         parameters = draw_parameters()
@@ -90,7 +93,8 @@ def draw_links(seed: int, indoor: float, isd_m: float) -> Links:
     direct_share = torch.where(sites.los, parameters.k_factor / (1 + parameters.k_factor), 0)
     coupling_db = [_mean_gain_db(sites, rays, direct_share, yaw_rad) - path_loss_db for yaw_rad in sector_yaws_rad]
     strongest = torch.stack(coupling_db, dim=2).flatten(1, 2).argmax(dim=1).flatten()
-    site, yaw_rad = strongest // _SECTORS, sector_yaws_rad[strongest % _SECTORS]
+    site = strongest // _SECTORS
+    yaw_rad = sector_yaws_rad[strongest % _SECTORS]
 
     def serving(by_link: Tensor) -> Tensor:
         """From (drops, sites, users, ...) to (all users, ...)."""
@@ -102,25 +106,29 @@ def draw_links(seed: int, indoor: float, isd_m: float) -> Links:
     def upright(yaws_rad: Tensor) -> Tensor:
         return torch.nn.functional.pad(yaws_rad[..., None], (0, 2))
 
-    distance_m, bearing_rad = serving(sites.distance_2d), serving(sites.los_aod).deg2rad() - yaw_rad
+    distance_m = serving(sites.distance_2d)
+    bearing_rad = serving(sites.los_aod).deg2rad() - yaw_rad
     positions_m = [distance_m * bearing_rad.cos(), distance_m * bearing_rad.sin(), sites.h_ut.flatten()]
     return Links(
-        torch.stack(positions_m, dim=1).numpy(),
-        sites.indoor.flatten().numpy(),
-        serving(sites.outdoor_los).numpy(),
-        serving(path_loss_db).numpy(),
-        tr38901.Rays(**{name: by_panel(value) for name, value in vars(rays).items() if torch.is_tensor(value)}),
-        tr38901.Topology(
+        positions_m=torch.stack(positions_m, dim=1).numpy(),
+        indoor=sites.indoor.flatten().numpy(),
+        los=serving(sites.outdoor_los).numpy(),
+        path_loss_db=serving(path_loss_db).numpy(),
+        rays=tr38901.Rays(**{name: by_panel(value) for name, value in vars(rays).items() if torch.is_tensor(value)}),
+        topology=tr38901.Topology(
             velocities=torch.zeros(BATCH_USERS, 2, 3),
             moving_end="rx",
-            **{name: by_panel(getattr(sites, name)).deg2rad() for name in ("los_aoa", "los_aod", "los_zoa", "los_zod")},
+            los_aoa=by_panel(sites.los_aoa).deg2rad(),
+            los_aod=by_panel(sites.los_aod).deg2rad(),
+            los_zoa=by_panel(sites.los_zoa).deg2rad(),
+            los_zod=by_panel(sites.los_zod).deg2rad(),
             los=by_panel(sites.los),
             distance_3d=by_panel(sites.distance_3d),
             tx_orientations=upright(yaw_rad[:, None]),
             rx_orientations=upright(heading_rad + torch.tensor([np.pi / 2, -np.pi / 2])),
         ),
-        by_panel(parameters.k_factor),
-        by_panel(sites.get_param("cDS")) * 1e-9,
+        k_factor=by_panel(parameters.k_factor),
+        cluster_spread_s=by_panel(sites.get_param("cDS")) * 1e-9,
     )
 
 
@@ -129,7 +137,8 @@ def fading(links: Links, panel: tuple[int, int], user_elements: int) -> Tensor:
 
     The samples are each frequency in each of the four pairs of polarisations. The sector's elements are row-major.
     """
-    rays, topology = _after_a_direct_cluster(links.rays, links.topology), links.topology
+    rays = _after_a_direct_cluster(links.rays, links.topology)
+    topology = links.topology
     departures = rays.aod[:, 0, 0] - topology.tx_orientations[:, :, :1], rays.zod[:, 0, 0]
     arrivals = rays.aoa[:, 0] - topology.rx_orientations[:, :, None, :1], rays.zoa[:, 0]
     # The axes are user, panel, cluster, ray, polarisations (q), element, group, antenna and frequency.
@@ -161,25 +170,39 @@ def _mean_gain_db(sites: tr38901.UMaScenario, rays: tr38901.Rays, direct_share: 
 
 def _after_a_direct_cluster(rays: tr38901.Rays, topology: tr38901.Topology) -> tr38901.Rays:
     """Sionna adds the direct path to the first ray. So put first a cluster without power, which goes the same way."""
-    first = {name: getattr(topology, f"los_{name}")[..., None, None] for name in ("aoa", "aod", "zoa", "zod")}
-    first |= {"delays": torch.zeros(()), "powers": torch.zeros(()), "phases": torch.zeros(()), "xpr": torch.ones(())}
-    joined = {
-        name: torch.cat([value.expand_as(getattr(rays, name)[:, :, :, :1]), getattr(rays, name)], dim=3)
-        for name, value in first.items()
-    }
-    return tr38901.Rays(**joined, strongest_cluster_indices=rays.strongest_cluster_indices + 1)
+
+    def after(first: Tensor, by_cluster: Tensor) -> Tensor:
+        return torch.cat([first.expand_as(by_cluster[:, :, :, :1]), by_cluster], dim=3)
+
+    return tr38901.Rays(
+        aoa=after(topology.los_aoa[..., None, None], rays.aoa),
+        aod=after(topology.los_aod[..., None, None], rays.aod),
+        zoa=after(topology.los_zoa[..., None, None], rays.zoa),
+        zod=after(topology.los_zod[..., None, None], rays.zod),
+        delays=after(torch.zeros(()), rays.delays),
+        powers=after(torch.zeros(()), rays.powers),
+        phases=after(torch.zeros(()), rays.phases),
+        xpr=after(torch.ones(()), rays.xpr),
+        strongest_cluster_indices=rays.strongest_cluster_indices + 1,
+    )
 
 
 def _ray_coefficients(rays: tr38901.Rays, links: Links) -> Tensor:
     """Between the panels' centres, as (users, panels, clusters, rays, 4 pairs of polarisations)."""
+
+    def apart(by_ray: Tensor) -> Tensor:
+        return by_ray.flatten(3, 4).unsqueeze(4)
+
     clusters, per_cluster = rays.aoa.shape[3:]
     each_its_own_cluster = tr38901.Rays(
         delays=torch.zeros_like(rays.aoa).flatten(3) + torch.arange(clusters * per_cluster),  # Sionna sorts by these
         powers=rays.powers.repeat_interleave(per_cluster, dim=3) / per_cluster,
-        **{
-            name: getattr(rays, name).flatten(3, 4).unsqueeze(4)
-            for name in ("aoa", "aod", "zoa", "zod", "xpr", "phases")
-        },
+        aoa=apart(rays.aoa),
+        aod=apart(rays.aod),
+        zoa=apart(rays.zoa),
+        zod=apart(rays.zod),
+        xpr=apart(rays.xpr),
+        phases=apart(rays.phases),
     )
     generator = tr38901.ChannelCoefficientsGenerator(CARRIER_HZ, *arrays((1, 1), 1), subclustering=False, **ON_CPU)
     coefficients, _ = generator(1, 1.0, links.k_factor, each_its_own_cluster, links.topology)

@@ -4,7 +4,6 @@ import math
 import os
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,12 +39,14 @@ class Drop:
         from filelock import FileLock
 
         path = _cache_folder() / f"{_RECIPE}-{'-'.join(map(str, astuple(self)))}.npz"
-        if arrays := _read(path):
+        arrays = _read(path)
+        if arrays:
             return arrays
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock")):
-                if not (arrays := _read(path)):
+                arrays = _read(path)  # another process may have made them meanwhile
+                if not arrays:
                     arrays = self._made()
                     path.unlink(missing_ok=True)
                     write_archive(path, "drop", {}, arrays)
@@ -66,10 +67,16 @@ class Drop:
             # Each setting has users of its own, so that a fit on one has seen nothing of another's test users.
             rng = np.random.default_rng([start, round(self.indoor * 1e6), round(self.isd_m * 1e3)])
             links = uma_channels.draw_links(int(rng.integers(2**63)), self.indoor, self.isd_m)
-            batch = {name: getattr(links, name) for name in ("positions_m", "indoor", "los", "path_loss_db")}
+            batch = {
+                "positions_m": links.positions_m,
+                "indoor": links.indoor,
+                "los": links.los,
+                "path_loss_db": links.path_loss_db,
+            }
             batch |= self._kept(uma_channels.fading(links, PANEL, USER_ELEMENTS).numpy(), rng)
-            arrays = arrays or {name: np.empty((self.users, *a.shape[1:]), a.dtype) for name, a in batch.items()}
             for name, values in batch.items():
+                if name not in arrays:
+                    arrays[name] = np.empty((self.users, *values.shape[1:]), values.dtype)
                 arrays[name][start : start + len(values)] = values[: self.users - start]
         return arrays
 
@@ -84,10 +91,13 @@ class Drop:
         gains = ((codebook.conj() @ covariances) * codebook).real.sum(axis=-1)
         if self.ue_beams == "pairs":
             return {"gains": gains.reshape(users, -1)}
-        best = gains.max(axis=2).argmax(axis=1)
-        receive_beam = best if self.ue_beams == "best" else rng.integers(gains.shape[1], size=users)
+        if self.ue_beams == "best":
+            receive_beam = gains.max(axis=2).argmax(axis=1)
+        else:
+            receive_beam = rng.integers(gains.shape[1], size=users)
         powers, directions = np.linalg.eigh(covariances[np.arange(users), receive_beam])
-        factors = (directions * np.sqrt(powers.clip(0))[:, None]).mT[:, : -_RANK - 1 : -1]
+        weakest_first = (directions * np.sqrt(powers.clip(0))[:, None]).mT
+        factors = weakest_first[:, ::-1][:, :_RANK]
         return {"factors": np.ascontiguousarray(factors).view(np.float32).astype(np.float16)}
 
 
@@ -103,7 +113,7 @@ def _cache_folder() -> Path:
     return Path(os.environ.get("BEAMGYM_CACHE") or user_cache_path("beamgym")).expanduser()
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> dict[str, NDArray]:
     """Nothing, if the file is missing or damaged."""
     try:
         return read_archive(path, "drop")[1]

@@ -59,24 +59,23 @@ def read_deepmimo(
         offsets_m = (points_m[paths.counts[:, ap] > 0] - aps_m[ap] for ap in range(len(aps)))
         azimuths_rad = np.angle([np.exp(1j * np.arctan2(each[:, 1], each[:, 0])).sum() for each in offsets_m])
         downtilts_rad = None
-    no_street = np.zeros((0, 0), bool), np.zeros(4)
-    return Site(paths, points_m, aps_m, azimuths_rad, frequency_hz, *no_street, ap_downtilts_rad=downtilts_rad)
+    return Site(
+        paths,
+        points_m,
+        aps_m,
+        azimuths_rad,
+        frequency_hz,
+        street=np.zeros((0, 0), bool),
+        street_extent_m=np.zeros(4),
+        ap_downtilts_rad=downtilts_rad,
+    )
 
 
 def _read_parameters(
     folder: Path, transmitters: Sequence[int] | None, user_sets: Sequence[int] | None
 ) -> tuple[list[_Transmitter], list[int], float]:
     """The chosen transmitters, the ids of the chosen sets of users, and the frequency in Hz."""
-    if not _has_paths(folder) and (scenes := sorted(map(str, filter(_has_paths, folder.iterdir())), key=natural)):
-        raise ValueError(
-            f"{printable(folder)} is a dynamic scenario of {len(scenes):,} scenes, and a site is one scene: "
-            f"set site={printable(scenes[0])}"
-        )
-    # The scenes of a dynamic scenario may share their parent's file.
-    places = [folder, folder.resolve().parent] if _has_paths(folder) else [folder]
-    path = next((path for place in places if (path := place / "params.json").is_file()), None)
-    if path is None:
-        raise ValueError(f"{printable(folder)} is not a DeepMIMO v4 folder: it has no params.json")
+    path = _parameters_file(folder)
     with reading(path):
         parameters = json.loads(path.read_bytes())
         tracer = parameters["rt_params"]
@@ -94,10 +93,10 @@ def _read_parameters(
 
         orientations = {i: _orientation_deg(sets[i].get("array_orientation"), tracer) for i, _ in points}
         is_given = any(map(any, orientations.values()))  # converters write zeros where nothing was set
-        aps = [
-            _Transmitter(number, *points[number], orientations[points[number][0]] if is_given else None)
-            for number in transmitters or range(len(points))
-        ]
+        aps = []
+        for number in transmitters or range(len(points)):
+            set_id, point = points[number]
+            aps.append(_Transmitter(number, set_id, point, orientations[set_id] if is_given else None))
         set_ids = list(user_sets or receivers)
         if any(sets[i].get("num_ant", 1) > 1 for i in (*set_ids, *(ap.set_id for ap in aps))):
             raise DataError(
@@ -106,11 +105,29 @@ def _read_parameters(
         return aps, set_ids, float(tracer["frequency"])
 
 
+def _parameters_file(folder: Path) -> Path:
+    path = folder / "params.json"
+    if not _has_paths(folder):
+        scenes = [str(scene) for scene in folder.iterdir() if _has_paths(scene)]
+        if scenes:
+            raise ValueError(
+                f"{printable(folder)} is a dynamic scenario of {len(scenes):,} scenes, and a site is one scene: "
+                f"set site={printable(min(scenes, key=natural))}"
+            )
+    elif not path.is_file():
+        path = folder.resolve().parent / "params.json"  # the scenes of a dynamic scenario may share their parent's
+    if not path.is_file():
+        raise ValueError(f"{printable(folder)} is not a DeepMIMO v4 folder: it has no params.json")
+    return path
+
+
 def _orientation_deg(angles: list[float] | None, tracer: dict) -> tuple[float, float]:
     azimuth_deg, tilt_deg = map(float, (angles or [0, 0])[:2])
     # From Wireless InSite 4 the second angle is the boresight's zenith; from the other tracers it is the tilt.
     is_zenith = "insite" in tracer.get("raytracer_name", "").lower() and str(tracer.get("raytracer_version"))[0] == "4"
-    return azimuth_deg, tilt_deg - 90 * (is_zenith and tilt_deg != 0)
+    if is_zenith and tilt_deg != 0:
+        tilt_deg -= 90
+    return azimuth_deg, tilt_deg
 
 
 def _has_paths(folder: Path) -> bool:
@@ -120,11 +137,13 @@ def _has_paths(folder: Path) -> bool:
 def _choose_users(
     folder: Path, aps: list[_Transmitter], set_ids: list[int], share: float | None
 ) -> tuple[list[_Users], NDArray]:
-    sets, positions_m, start = [], [], 0
+    sets = []
+    positions_m = []
+    start = 0
     for set_id in set_ids:
         first_m = _matrix(folder, "rx_pos", aps[0], set_id)
         others_m = (_matrix(folder, "rx_pos", ap, set_id) for ap in aps[1:])
-        same = [True, *(each.shape == first_m.shape and np.allclose(each, first_m, 0, 0.01, True) for each in others_m)]
+        same = [True, *(_are_same_places(each, first_m) for each in others_m)]
         if not all(same):
             alike = ",".join(str(ap.number) for ap, is_same in zip(aps, same, strict=True) if is_same)
             raise ValueError(
@@ -133,12 +152,19 @@ def _choose_users(
             )
         # The draw depends on the set alone, so a smaller share is a part of a larger one.
         order = keys.key_sequence(set_id, keys.USER, len(first_m)).argsort()
-        rows = np.sort(order[: math.ceil(round((1 if share is None else share) * len(order), 6))])
-        sets.append(_Users(set_id, len(first_m), rows, slice(start, start := start + len(rows))))
+        if share is not None:
+            order = order[: math.ceil(round(share * len(order), 6))]
+        rows = np.sort(order)
+        sets.append(_Users(set_id, len(first_m), rows, slice(start, start + len(rows))))
+        start += len(rows)
         positions_m.append(first_m[rows])
     if not start:
         raise ValueError("no user is chosen: raise user_share")
     return sets, np.vstack(positions_m)
+
+
+def _are_same_places(some_m: NDArray, others_m: NDArray) -> bool:
+    return some_m.shape == others_m.shape and np.allclose(some_m, others_m, rtol=0, atol=0.01, equal_nan=True)
 
 
 def _read_paths(folder: Path, aps: list[_Transmitter], sets: list[_Users]) -> Paths:
@@ -165,20 +191,24 @@ def _read_paths(folder: Path, aps: list[_Transmitter], sets: list[_Users]) -> Pa
             degrees = taken(key, ap, users, present.shape[1])[present]
             if not np.isfinite(degrees).all():
                 raise mismatch
-            if key.endswith("el") and (np.abs(degrees - 90) > 90.01).any():
+            if not key.endswith("el"):
+                degrees = degrees - 360 * np.rint(degrees / 360)
+            elif (np.abs(degrees - 90) > 90.01).any():
                 raise ValueError(
                     f"in {printable(folder)}, {key} of transmitter {ap.number} runs from {degrees.min():.1f}° to "
                     f"{degrees.max():.1f}°, and a zenith is from 0° to 180°: correct the conversion, which may have "
                     "written elevations or azimuths"
                 )
-            columns[key][places] = np.radians(degrees - 360 * np.rint(degrees / 360) * (not key.endswith("el")))
+            columns[key][places] = np.radians(degrees)
     return Paths(counts, *columns.values())
 
 
 def _matrix(folder: Path, key: str, ap: _Transmitter, set_id: int) -> NDArray:
     stem = f"{key}_t{ap.set_id:03}_tx{ap.point:03}_r{set_id:03}"
-    path = next((path for suffix in (".npz", ".mat") if (path := folder / f"{stem}{suffix}").is_file()), None)
-    if path is None:
+    path = folder / f"{stem}.npz"
+    if not path.is_file():
+        path = folder / f"{stem}.mat"
+    if not path.is_file():
         raise ValueError(f"{printable(folder)} lacks {stem}.npz (or .mat): the DeepMIMO folder is incomplete")
     with reading(path):
         arrays = list_arrays(path)

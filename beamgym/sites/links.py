@@ -15,7 +15,10 @@ from beamgym.radio.panel import element_loss_db
 THERMAL_NOISE_DBM = -123.0  # in one resource element of 120 kHz
 DIRECTIONAL_GAIN_DBI = 9.0
 # The columns of a device: its heading, then the centre and the width of each blocker, all in radians.
-HEADING, CENTRES, WIDTHS, DEVICE_SIZE = 0, 1, 1 + BLOCKERS, 1 + 2 * BLOCKERS
+HEADING = 0
+CENTRES = 1
+WIDTHS = 1 + BLOCKERS
+DEVICE_SIZE = 1 + 2 * BLOCKERS
 
 
 class Links(NamedTuple):
@@ -36,10 +39,11 @@ class Links(NamedTuple):
 
 @inlined
 def draw_device(key: int, device: NDArray) -> None:
+    narrowest_rad, widest_rad = WIDTH_RANGE_RAD
     for column in range(WIDTHS):
         device[column] = 2 * math.pi * uniform(key, column)
     for column in range(WIDTHS, DEVICE_SIZE):
-        device[column] = WIDTH_RANGE_RAD[0] + (WIDTH_RANGE_RAD[1] - WIDTH_RANGE_RAD[0]) * uniform(key, column)
+        device[column] = narrowest_rad + (widest_rad - narrowest_rad) * uniform(key, column)
 
 
 @fast_lean_kernel
@@ -48,19 +52,26 @@ def _device_gains(links: Links, point: int, weight: float, device: NDArray, work
 
     Each pass is a loop of its own, so that the first few vectorise.
     """
-    first, last = links.first_path[point, 0], links.first_path[point, -1]
-    azimuths_rad, zeniths_rad = links.arrival_azimuth_rad[first:last], links.arrival_zenith_rad[first:last]
-    gains, heading_rad = work[0, : last - first], device[HEADING]
-    shading, shaded = work[1].view(np.uint32), work[2].view(np.uint32)
+    first = links.first_path[point, 0]
+    last = links.first_path[point, -1]
+    azimuths_rad = links.arrival_azimuth_rad[first:last]
+    zeniths_rad = links.arrival_zenith_rad[first:last]
+    gains = work[0, : last - first]
+    heading_rad = device[HEADING]
+    shading = work[1].view(np.uint32)  # each path's blockers
+    shaded = work[2].view(np.uint32)  # the paths that have any
     for i in range(len(gains)):
         gains[i] = weight
-    for i in range(len(gains) if links.directional else 0):
-        gain_db = DIRECTIONAL_GAIN_DBI - element_loss_db(azimuths_rad[i] - heading_rad, zeniths_rad[i])
-        gains[i] *= math.exp(np.float32(math.log(10) / 10 * gain_db))
+    if links.directional:
+        for i in range(len(gains)):
+            gain_db = DIRECTIONAL_GAIN_DBI - element_loss_db(azimuths_rad[i] - heading_rad, zeniths_rad[i])
+            gains[i] *= math.exp(np.float32(math.log(10) / 10 * gain_db))
     if not links.blockage:
         return
     for i in range(len(gains)):
-        azimuth_rad, zenith_rad, bits = azimuths_rad[i], zeniths_rad[i], np.uint32(0)  # a bit for each blocker
+        azimuth_rad = azimuths_rad[i]
+        zenith_rad = zeniths_rad[i]
+        bits = np.uint32(0)  # a bit for each blocker
         for blocker in range(BLOCKERS):
             if is_shaded(azimuth_rad - f32(device[CENTRES + blocker]), zenith_rad, device[WIDTHS + blocker]):
                 bits = np.uint32(bits | 1 << blocker)
@@ -73,7 +84,8 @@ def _device_gains(links: Links, point: int, weight: float, device: NDArray, work
     for i in shaded[:count]:
         left = np.uint64(shading[i])
         while left:
-            which, left = np.int64(lowest_bit(left)), left & (left - np.uint64(1))
+            which = np.int64(lowest_bit(left))
+            left &= left - np.uint64(1)
             aside_rad = azimuths_rad[i] - device[CENTRES + which]
             gains[i] *= blocker_gain(aside_rad, zeniths_rad[i], device[WIDTHS + which], links.edges)
 
@@ -104,26 +116,30 @@ def collect_power(links: Links, point: int, weight: float, device: NDArray, work
 @fast_kernel
 def collect_lags(links: Links, point: int, weight: float, device: NDArray, work: NDArray, lags: NDArray) -> None:
     """Add `weight` times each AP's covariance at `point` to `lags`, which is one user's part of `Lags.values`."""
-    rows, across = (lags.shape[1] + 1) // 2, np.ones(lags.shape[2], np.complex64)
-    first_path, own = links.first_path[point], 0
+    rows = (lags.shape[1] + 1) // 2
+    across = np.ones(lags.shape[2], np.complex64)
+    first_path = links.first_path[point]
+    ap = 0
     _device_gains(links, point, weight, device, work)
     for path in range(first_path[0], first_path[-1]):
-        while path >= first_path[own + 1]:
-            own += 1
+        while path >= first_path[ap + 1]:
+            ap += 1
         for column in range(1, len(across)):
             across[column] = across[column - 1] * links.steps[path, 1]
         down = np.complex64(work[0, path - first_path[0]] * links.element_mw[path])
         for row in range(rows):
             for column in range(len(across)):
-                lags[own, row, column] += down * across[column]
-            for column in range(len(across) if row else 0):
-                lags[own, 2 * rows - 1 - row, column] += down.conjugate() * across[column]
+                lags[ap, row, column] += down * across[column]
+            if row:
+                for column in range(len(across)):
+                    lags[ap, 2 * rows - 1 - row, column] += down.conjugate() * across[column]
             down *= links.steps[path, 0]
 
 
 @kernel
 def static_lags(links: Links, device_keys: NDArray, lags: NDArray) -> None:
-    device, work = np.empty(DEVICE_SIZE), np.empty(links.work_shape, np.float32)
+    device = np.empty(DEVICE_SIZE)
+    work = np.empty(links.work_shape, np.float32)
     for point in range(len(device_keys)):
         draw_device(device_keys[point], device)
         collect_lags(links, point, 1.0, device, work, lags[point])
@@ -132,7 +148,8 @@ def static_lags(links: Links, device_keys: NDArray, lags: NDArray) -> None:
 @kernel
 def static_power_mw(links: Links, device_keys: NDArray, beams: int) -> NDArray:
     power_mw = np.zeros((len(device_keys), beams), np.float32)
-    device, work = np.empty(DEVICE_SIZE), np.empty(links.work_shape, np.float32)
+    device = np.empty(DEVICE_SIZE)
+    work = np.empty(links.work_shape, np.float32)
     for point in range(len(device_keys)):
         draw_device(device_keys[point], device)
         collect_power(links, point, 1.0, device, work, power_mw[point])

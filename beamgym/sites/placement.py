@@ -57,7 +57,8 @@ def face_the_street(aps_m: NDArray, points_m: NDArray, reach_m: float = 10.0) ->
     azimuths_rad = []
     for ap_m in aps_m:
         offsets_m = (points_m[:, 0] - ap_m[0]) + 1j * (points_m[:, 1] - ap_m[1])
-        azimuths_rad.append(np.angle(offsets_m[abs(offsets_m) <= abs(offsets_m).min() + reach_m].sum()))
+        is_near = abs(offsets_m) <= abs(offsets_m).min() + reach_m
+        azimuths_rad.append(np.angle(offsets_m[is_near].sum()))
     return np.array(azimuths_rad)
 
 

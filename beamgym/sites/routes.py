@@ -20,11 +20,15 @@ from beamgym.sites.links import (
 )
 
 # A walker is a device, then its place in grid steps, then the Gaussian state behind each blocker's centre.
-X, Y, LATENT, WALKER_SIZE = DEVICE_SIZE, DEVICE_SIZE + 1, DEVICE_SIZE + 2, DEVICE_SIZE + 2 + BLOCKERS
+X = DEVICE_SIZE
+Y = DEVICE_SIZE + 1
+LATENT = DEVICE_SIZE + 2
+WALKER_SIZE = DEVICE_SIZE + 2 + BLOCKERS
 _MAX_SPACING_M = 5.0
 _LOOK_AHEAD_M = 6.0
 _WANDER_RAD_PER_ROOT_M = 0.04
 _TURN_RAD = math.pi / 18
+_HEADINGS = 37  # straight on, and up to half a circle to either side
 _PROBE_STEPS = 0.25  # how finely the way ahead is checked, in grid steps
 
 
@@ -53,14 +57,12 @@ def find_streets(points_m: NDArray, covered: NDArray) -> Streets:
     advice = f"tracking needs points on one square grid along x and y, at most {_MAX_SPACING_M:g} m apart"
     if not len(gaps_m) or gaps_m.min() > _MAX_SPACING_M:
         raise ValueError(f"this site has no usable grid: {advice}")
-    spacing_m = gaps_m.sum() / np.rint(gaps_m / np.median(gaps_m[gaps_m < 1.5 * gaps_m.min()])).sum()
+    rough_spacing_m = np.median(gaps_m[gaps_m < 1.5 * gaps_m.min()])
+    spacing_m = gaps_m.sum() / np.rint(gaps_m / rough_spacing_m).sum()
     steps = np.rint(offsets_m / spacing_m).astype(int)
     shape = steps.max(axis=0) + 2
-    if (
-        abs(offsets_m / spacing_m - steps).max() > 0.05
-        or shape.prod() > 1e8
-        or len(np.unique(steps @ [shape[1], 1])) < len(steps)
-    ):
+    is_off_grid = abs(offsets_m / spacing_m - steps).max() > 0.05
+    if is_off_grid or shape.prod() > 1e8 or len(np.unique(steps @ [shape[1], 1])) < len(steps):
         raise ValueError(f"this site's points do not lie on a grid: {advice}")
     point = np.full(shape, -1, np.int32)
     point[tuple(steps[covered].T)] = np.flatnonzero(covered)
@@ -87,20 +89,21 @@ def move(streets: Streets, key: int, slot: int, stride_m: float, correlation: fl
     if slot == 0:
         draw_device(slot_key, walker)
         start = int(uniform(slot_key, 100) * len(streets.starts))
-        walker[X], walker[Y] = streets.starts[start, 0], streets.starts[start, 1]
+        walker[X] = streets.starts[start, 0]
+        walker[Y] = streets.starts[start, 1]
     elif stride_m > 0:
         walker[HEADING] += _WANDER_RAD_PER_ROOT_M * math.sqrt(stride_m) * normal(slot_key, 101)
         legs = math.ceil(stride_m / 2)
+        side = 1 if key & 1 else -1  # to which this route turns first
         for _ in range(legs):
-            _advance(streets, stride_m / legs / streets.spacing_m, 1 if key & 1 else -1, walker)
+            _advance(streets, stride_m / legs / streets.spacing_m, side, walker)
     # A Gaussian copula: this correlation of the states gives the uniform centres the one that was asked for.
     kept = min(2 * math.sin(math.pi / 6 * correlation), 1.0) if slot else 0.0
     for blocker in range(BLOCKERS):
         state = kept * walker[LATENT + blocker] + math.sqrt(1 - kept**2) * normal(slot_key, 102 + blocker)
         walker[LATENT + blocker] = state
-        walker[CENTRES + blocker] = math.pi * math.erfc(state / math.sqrt(2)) + 2 * math.pi * uniform(
-            derive(key, 0), 110 + blocker
-        )
+        offset_rad = 2 * math.pi * uniform(derive(key, 0), 110 + blocker)
+        walker[CENTRES + blocker] = math.pi * math.erfc(state / math.sqrt(2)) + offset_rad
 
 
 @lean_kernel
@@ -127,7 +130,10 @@ def lags_at(streets: Streets, links: Links, walkers: NDArray, lags: NDArray) -> 
 @inlined
 def _corner(streets: Streets, walker: NDArray, corner: int) -> tuple[int, float]:
     """The point at one corner of the walker's cell, and its weight."""
-    x, y, right, up = int(walker[X]), int(walker[Y]), corner % 2, corner // 2
+    x = int(walker[X])
+    y = int(walker[Y])
+    right = corner % 2
+    up = corner // 2
     weight = abs(1 - right - (walker[X] - x)) * abs(1 - up - (walker[Y] - y))
     return np.int64(streets.point[x + right, y + up]), weight  # type: ignore[return-value]
 
@@ -136,17 +142,24 @@ def _corner(streets: Streets, walker: NDArray, corner: int) -> tuple[int, float]
 def _advance(streets: Streets, length: float, side: int, walker: NDArray) -> None:
     """Go `length` grid steps, with the smallest turn that leaves the way clear, as far ahead as can be had."""
     for reach in (max(_LOOK_AHEAD_M / streets.spacing_m, length), length):
-        for attempt in range(37):
-            heading_rad = walker[HEADING] + side * _TURN_RAD * ((attempt + 1) // 2) * (1 if attempt % 2 else -1)
-            dx, dy = math.cos(heading_rad), math.sin(heading_rad)
-            x, y = walker[X] + length * dx, walker[Y] + length * dy
+        for attempt in range(_HEADINGS):
+            turn_rad = side * _TURN_RAD * ((attempt + 1) // 2)
+            if attempt % 2 == 0:
+                turn_rad = -turn_rad
+            heading_rad = walker[HEADING] + turn_rad
+            dx = math.cos(heading_rad)
+            dy = math.sin(heading_rad)
+            x = walker[X] + length * dx
+            y = walker[Y] + length * dy
             clear = _is_open(streets, x, y)
             distance = _PROBE_STEPS
             while clear and distance < reach:
                 clear = _is_open(streets, walker[X] + distance * dx, walker[Y] + distance * dy)
                 distance += _PROBE_STEPS
             if clear:
-                walker[HEADING], walker[X], walker[Y] = heading_rad % (2 * math.pi), x, y
+                walker[HEADING] = heading_rad % (2 * math.pi)
+                walker[X] = x
+                walker[Y] = y
                 return
 
 

@@ -22,10 +22,11 @@ _STEPS = {  # files hold whole multiples of these steps, as int16
 }
 _RANGES = {  # wide enough for rounding, and narrow enough to catch degrees
     "gain_db": (-np.inf, 100),
-    **dict.fromkeys(("departure_azimuth_rad", "arrival_azimuth_rad"), (-13, 13)),
-    **dict.fromkeys(("departure_zenith_rad", "arrival_zenith_rad"), (-0.01, 3.15)),
+    "departure_azimuth_rad": (-13, 13),
+    "arrival_azimuth_rad": (-13, 13),
+    "departure_zenith_rad": (-0.01, 3.15),
+    "arrival_zenith_rad": (-0.01, 3.15),
 }
-_PLACES = ("points_m", "ap_positions_m", "ap_azimuths_rad", "street", "street_extent_m")
 
 
 class Paths(NamedTuple):
@@ -101,7 +102,11 @@ class Site:
         arrays = self.paths._asdict()
         for name, step in _STEPS.items():
             arrays[name] = np.rint(arrays[name] / np.float32(step)).clip(-32767, 32767).astype(np.int16)
-        arrays |= {name: getattr(self, name) for name in _PLACES}
+        arrays["points_m"] = self.points_m
+        arrays["ap_positions_m"] = self.ap_positions_m
+        arrays["ap_azimuths_rad"] = self.ap_azimuths_rad
+        arrays["street"] = self.street
+        arrays["street_extent_m"] = self.street_extent_m
         if self.ap_downtilts_rad is not None:
             arrays["ap_downtilts_rad"] = self.ap_downtilts_rad
         header = {"frequency_hz": self.frequency_hz, "settings": self.settings, "credit": self.credit, "steps": _STEPS}
@@ -125,14 +130,17 @@ def read_site(path: FilePath) -> Site:
         for name in _STEPS:
             step = checks.number(f"the step of {name}", header["steps"][name], 1e-9, 1)
             arrays[name] = checks.stored_array(name, arrays[name], (None,), "i") * np.float32(step)
-        places: dict[str, Any] = {name: arrays[name] for name in _PLACES}
         return Site(
             Paths(*(arrays[name] for name in Paths._fields)),
+            points_m=arrays["points_m"],
+            ap_positions_m=arrays["ap_positions_m"],
+            ap_azimuths_rad=arrays["ap_azimuths_rad"],
             frequency_hz=header["frequency_hz"],
+            street=arrays["street"],
+            street_extent_m=arrays["street_extent_m"],
             settings=header["settings"],
             credit=header["credit"],
             ap_downtilts_rad=arrays.get("ap_downtilts_rad"),
-            **places,
         )
 
 
@@ -147,8 +155,9 @@ def _check_paths(paths: Paths) -> tuple[int, int]:
     if counts.sum() != total:
         raise ValueError(f"counts add up to {counts.sum():,} paths, and there are {total:,}")
     checks.stored_array("phase_rad", paths.phase_rad, (total,))
+    columns = paths._asdict()
     for name, (low, high) in _RANGES.items():
-        values = checks.stored_array(name, getattr(paths, name), (total,))
+        values = checks.stored_array(name, columns[name], (total,))
         if total and not low <= values.min() <= values.max() <= high:
             raise ValueError(f"{name} runs from {values.min():g} to {values.max():g}, outside {low:g} to {high:g}")
     return counts.shape

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +13,9 @@ from beamgym import checks
 from beamgym.compiled import chunks
 from beamgym.sites.placement import PIXEL_M, HeightMap, face_the_street, place_aps, place_users
 from beamgym.sites.site import Paths, Site, paths_from_padded
+
+if TYPE_CHECKING:
+    from sionna import rt as sionna_rt
 
 _OPENSTREETMAP_SCENES = ("munich", "etoile", "florence", "san_francisco")
 _OPENSTREETMAP_CREDIT = "Map data © OpenStreetMap contributors, under the Open Database License (ODbL) 1.0"
@@ -79,10 +83,10 @@ def trace_site(
     )
 
 
-def load_scene(scene: str, frequency_ghz: float) -> Any:
+def load_scene(scene: str, frequency_ghz: float) -> sionna_rt.Scene:
     """The scene at this frequency, with one vertically polarised isotropic antenna at each end."""
     rt = _import_sionna()
-    built_in = {path.stem: path for path in sorted(Path(rt.__file__).parent.glob("scenes/*/*.xml"))}
+    built_in = {path.stem: path for path in sorted(Path(rt.__path__[0]).glob("scenes/*/*.xml"))}
     if not Path(scene).is_file():
         checks.known("scene (nor is it a file)", [scene], built_in)
     try:
@@ -90,12 +94,14 @@ def load_scene(scene: str, frequency_ghz: float) -> Any:
         loaded.frequency = checks.number("frequency_ghz", frequency_ghz, 0.1) * 1e9
     except Exception as error:  # Mitsuba, the XML parser and the material models each raise their own
         raise ValueError(f"Sionna cannot load {scene} at {frequency_ghz} GHz: {error}") from error
-    loaded.tx_array = loaded.rx_array = rt.PlanarArray(num_rows=1, num_cols=1, pattern="iso", polarization="V")
+    antenna = rt.PlanarArray(num_rows=1, num_cols=1, pattern="iso", polarization="V")
+    loaded.tx_array = antenna
+    loaded.rx_array = antenna
     return loaded
 
 
 def trace_paths(
-    scene: Any,
+    scene: sionna_rt.Scene,
     aps_m: NDArray,
     points_m: NDArray,
     depth: int = 3,
@@ -125,7 +131,7 @@ def trace_paths(
     return Paths(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _strongest(solved: Any, frequency_hz: float, keep: int) -> Paths:
+def _strongest(solved: sionna_rt.Paths, frequency_hz: float, keep: int) -> Paths:
     amplitude = (solved.a[0].numpy() + 1j * solved.a[1].numpy())[:, 0, :, 0]  # (points, aps, slots)
     amplitude = amplitude * solved.valid.numpy() * np.exp(-2j * np.pi * frequency_hz * solved.tau.numpy().astype(float))
     with np.errstate(divide="ignore"):
@@ -136,16 +142,19 @@ def _strongest(solved: Any, frequency_hz: float, keep: int) -> Paths:
     return paths_from_padded([np.take_along_axis(column, order, axis=2) for column in columns])
 
 
-def _height_map(scene: Any, centre_m: Sequence[float], size_m: float) -> HeightMap:
+def _height_map(scene: sionna_rt.Scene, centre_m: Sequence[float], size_m: float) -> HeightMap:
     import mitsuba as mi
 
     x_m, y_m = (centre + np.arange(-size_m / 2, size_m / 2 + PIXEL_M / 2, PIXEL_M) for centre in centre_m)
     # The nudge keeps rays from slipping between two triangles that meet on a round coordinate.
-    x, y = (mi.Float(axis.ravel() + nudge) for axis, nudge in zip(np.meshgrid(x_m, y_m), (1e-3, 3e-3), strict=True))
+    grid_x_m, grid_y_m = np.meshgrid(x_m, y_m)
+    x = mi.Float(grid_x_m.ravel() + 1e-3)
+    y = mi.Float(grid_y_m.ravel() + 3e-3)
     box = scene.mi_scene.bbox()
     surfaces = []
     for start_m, direction in ((box.max.z + 1, -1), (box.min.z - 1, 1)):
-        distance_m = scene.mi_scene.ray_intersect(mi.Ray3f(mi.Point3f(x, y, start_m), mi.Vector3f(0, 0, direction))).t
+        rays = mi.Ray3f(mi.Point3f(x, y, start_m), mi.Vector3f(0, 0, direction))
+        distance_m = scene.mi_scene.ray_intersect(rays).t
         height_m = start_m + direction * distance_m.numpy().reshape(len(y_m), len(x_m))
         surfaces.append(np.where(np.isfinite(height_m), height_m, np.nan))
     return HeightMap(x_m, y_m, *surfaces)
@@ -157,7 +166,7 @@ def _given_aps(aps: Any) -> NDArray:
     return np.array(aps, float)
 
 
-def _import_sionna() -> Any:
+def _import_sionna() -> ModuleType:
     llvm_advice = (
         f"tracing on a CPU needs LLVM {_OLDEST_LLVM} or newer: install it (Debian: apt-get install libllvm19) and "
         "set DRJIT_LIBLLVM_PATH to its libLLVM library"
@@ -166,10 +175,10 @@ def _import_sionna() -> Any:
         import drjit
 
         on_gpu = drjit.has_backend(drjit.JitBackend.CUDA)
-        if not on_gpu and (
-            not drjit.has_backend(drjit.JitBackend.LLVM) or drjit.detail.llvm_version()[0] < _OLDEST_LLVM
-        ):
-            raise ValueError(llvm_advice)
+        if not on_gpu:
+            has_llvm = drjit.has_backend(drjit.JitBackend.LLVM)
+            if not has_llvm or drjit.detail.llvm_version()[0] < _OLDEST_LLVM:
+                raise ValueError(llvm_advice)
         from sionna import rt
     except ImportError as error:
         raise ValueError('tracing needs Sionna RT: run pip install ".[trace]" in your clone of beamgym') from error

@@ -3,12 +3,10 @@
 A game's state is its short history of probes, which is scattered into a fresh observation at each step.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import inlined, kernel, record
+from beamgym.compiled import Record, inlined, kernel, record
 from beamgym.games.observation import AT_FLOOR, COUNTERS, DB_PER_UNIT, PENDING, PROBES_PER_UNIT, UNREPORTED
 from beamgym.games.receiver import HISTORY, NOBODY, NR, draw_of, limit, measure, put_in_steps
 from beamgym.keys import REPORT, derive
@@ -41,27 +39,48 @@ GAME = record(
 
 
 @inlined
-def begin(game: Any, slot: int, row: int, scored_row: int, best_db: float, best_beam: int) -> None:
+def begin(game: Record, slot: int, row: int, scored_row: int, best_db: float, best_beam: int) -> None:
     game.report_key = derive(derive(game.key, REPORT), slot)
-    game.slot, game.row, game.scored_row, game.best_db, game.best_beam = slot, row, scored_row, best_db, best_beam
-    game.gap_db, game.served_beam, game.phase, game.probes, game.rounds = 0.0, NO_BEAM, PROBING, 0, 0
-    game.distinct, game.probed, game.settled, game.strongest_db = 0, 0, 0, -np.inf
+    game.slot = slot
+    game.row = row
+    game.scored_row = scored_row
+    game.best_db = best_db
+    game.best_beam = best_beam
+    game.gap_db = 0.0
+    game.served_beam = NO_BEAM
+    game.phase = PROBING
+    game.probes = 0
+    game.rounds = 0
+    game.distinct = 0
+    game.probed = 0
+    game.settled = 0
+    game.strongest_db = -np.inf
 
 
 @inlined
-def listen(rules: Any, sweeps_db: NDArray, games: NDArray, history: NDArray, actions: NDArray, work: NDArray) -> None:
+def listen(
+    rules: Record, sweeps_db: NDArray, games: NDArray, history: NDArray, actions: NDArray, work: NDArray
+) -> None:
     """Put into `work[0]` what each game would measure if its action were a probe. It uses three more rows."""
-    levels_db, whole = work[0], work.view(np.int64)
-    episode_keys, report_keys, draws = whole[1], whole[2], whole[3]
+    levels_db = work[0]
+    integers = work.view(np.int64)
+    episode_keys = integers[1]
+    report_keys = integers[2]
+    draws = integers[3]
     for i in range(len(games)):  # in a pass of their own, the cache misses overlap
-        levels_db[i] = sweeps_db[games[i].row, actions[i] if 0 <= actions[i] < rules.beams else 0]
+        beam = actions[i] if 0 <= actions[i] < rules.beams else 0
+        levels_db[i] = sweeps_db[games[i].row, beam]
     for i in range(len(games)):
         game = games[i]
-        at = np.uint32(0 if game.probed >> (actions[i] & 63) & 1 else game.distinct)
+        may_be_repeat = game.probed >> (actions[i] & 63) & 1
+        at = np.uint32(0 if may_be_repeat else game.distinct)
         while at < game.distinct and history[i, at].beam != actions[i]:
             at += np.uint32(1)
         repeat = history[i, at].draws if at < game.distinct else 0
-        game.at, episode_keys[i], report_keys[i], draws[i] = at, game.key, game.report_key, draw_of(actions[i], repeat)
+        game.at = at
+        episode_keys[i] = game.key
+        report_keys[i] = game.report_key
+        draws[i] = draw_of(actions[i], repeat)
     measure(rules, levels_db, episode_keys, report_keys, draws)
     if rules.reports != NR:
         put_in_steps(rules, levels_db)
@@ -69,10 +88,11 @@ def listen(rules: Any, sweeps_db: NDArray, games: NDArray, history: NDArray, act
 
 @inlined
 def play(
-    rules: Any, schedule: NDArray, sweeps_db: NDArray, game: Any, history: NDArray, action: int, level_db: float
+    rules: Record, schedule: NDArray, sweeps_db: NDArray, game: Record, history: NDArray, action: int, level_db: float
 ) -> float:
     """Probe a beam, stop, or name a beam. `level_db` is from `listen`. Returns the reward."""
-    before_db, cost_db = game.gap_db, 0.0
+    before_db = game.gap_db
+    cost_db = 0.0
     if game.phase == NAMING:
         game.phase = OVER
         _serve(rules, sweeps_db, game, action if action < rules.serving_beams else NO_BEAM)
@@ -81,7 +101,8 @@ def play(
         if stops:
             round_ends = game.probes > 0 and schedule[game.probes - 1] > 1  # one that has begun is cut short
         else:
-            round_ends, cost_db = schedule[game.probes] == 1, rules.probe_cost_db
+            round_ends = schedule[game.probes] == 1
+            cost_db = rules.probe_cost_db
             _probe(game, history, action, level_db)
         if round_ends:
             game.rounds += 1
@@ -92,24 +113,33 @@ def play(
             game.phase = NAMING if rules.serve == CHOSEN else OVER
     if rules.pays_each_round:
         return (before_db - game.gap_db - cost_db) / 10
-    return (0.0 - cost_db - (game.gap_db if game.phase == OVER else 0.0)) / 10
+    if game.phase == OVER:
+        cost_db += game.gap_db
+    return (0.0 - cost_db) / 10  # not −0.0
 
 
 @inlined
-def _probe(game: Any, history: NDArray, beam: int, level_db: float) -> None:
+def _probe(game: Record, history: NDArray, beam: int, level_db: float) -> None:
     entry = history[np.uint32(game.at)]
     if game.at == game.distinct:
-        game.distinct, game.probed = game.distinct + 1, game.probed | 1 << (beam & 63)
-        entry.beam, entry.draws, entry.due, entry.heard, entry.due_db = beam, 1, 1, 0, level_db
+        game.distinct += 1
+        game.probed |= 1 << (beam & 63)
+        entry.beam = beam
+        entry.draws = 1
+        entry.due = 1
+        entry.heard = 0
+        entry.due_db = level_db
     else:
-        game.settled, game.strongest_db = 0, -np.inf
+        game.settled = 0  # the mean may fall, so the strongest is sought afresh
+        game.strongest_db = -np.inf
         entry.due_db = (np.float64(entry.due_db) * entry.due + level_db) / (entry.due + 1)
-        entry.draws, entry.due = entry.draws + 1, entry.due + 1
+        entry.draws += 1
+        entry.due += 1
     game.probes += 1
 
 
 @inlined
-def _report(rules: Any, game: Any, history: NDArray) -> int:
+def _report(rules: Record, game: Record, history: NDArray) -> int:
     """Take in what the round reports. Returns the serving beam with the strongest report so far.
 
     Of equal reports, that of the beam probed first wins. NR also says which beam of a round is the strongest, so there
@@ -126,12 +156,14 @@ def _report(rules: Any, game: Any, history: NDArray) -> int:
             entry.mean_db = total_db / (entry.heard + entry.due)
         elif entry.due:
             entry.mean_db = entry.due_db
-        entry.heard, entry.due = entry.heard + entry.due, 0
+        entry.heard += entry.due
+        entry.due = 0
         leads = entry.mean_db > game.strongest_db
         if rules.reports == NR and entry.mean_db == game.strongest_db:
             leads = entry.beam == game.served_beam or (at == leader and strongest != game.served_beam)
         if leads and entry.heard and entry.beam < rules.serving_beams:
-            strongest, game.strongest_db = np.int32(entry.beam), entry.mean_db
+            strongest = np.int32(entry.beam)
+            game.strongest_db = entry.mean_db
     game.settled = game.distinct
     return strongest
 
@@ -166,7 +198,7 @@ def swept_beams(
 
 
 @inlined
-def _serve(rules: Any, sweeps_db: NDArray, game: Any, beam: int) -> None:
+def _serve(rules: Record, sweeps_db: NDArray, game: Record, beam: int) -> None:
     if beam == NO_BEAM:
         game.gap_db = game.best_db - rules.floor_db
     elif beam != game.served_beam:
@@ -175,7 +207,7 @@ def _serve(rules: Any, sweeps_db: NDArray, game: Any, beam: int) -> None:
 
 
 @inlined
-def shown(floor_db: float, entry: Any) -> float:
+def shown(floor_db: float, entry: Record) -> float:
     """A probed beam's value in the observation."""
     if entry.heard:
         return AT_FLOOR + (entry.mean_db - floor_db) / DB_PER_UNIT
@@ -184,23 +216,36 @@ def shown(floor_db: float, entry: Any) -> float:
 
 @inlined
 def show(
-    rules: Any, schedule: NDArray, game: Any, history: NDArray, context: NDArray, observation: NDArray, mask: NDArray
+    rules: Record,
+    schedule: NDArray,
+    game: Record,
+    history: NDArray,
+    context: NDArray,
+    observation: NDArray,
+    mask: NDArray,
 ) -> None:
     """Write the game's observation and its mask. `context` is the position and the memory, as they are shown."""
-    beams, naming, probing = rules.beams, game.phase == NAMING, game.phase == PROBING
+    beams = rules.beams
+    naming = game.phase == NAMING
     for beam in range(beams):
         observation[beam] = 0
     for action in range(len(mask)):
         mask[action] = 1
-    any_beam, floor_db = naming or game.distinct == beams, rules.floor_db
+    any_beam = naming or game.distinct == beams
+    floor_db = rules.floor_db
     for at in range(np.uint32(game.distinct)):
         entry = history[at]
         observation[entry.beam] = shown(floor_db, entry)
         mask[entry.beam] = any_beam
     if naming:
         mask[rules.serving_beams :] = 0
-    observation[beams] = probing * schedule[game.probes] / PROBES_PER_UNIT
-    observation[beams + 1] = probing * (len(history) - game.probes) / PROBES_PER_UNIT
+    left_in_round = 0
+    left = 0
+    if game.phase == PROBING:
+        left_in_round = schedule[game.probes]
+        left = len(history) - game.probes
+    observation[beams] = left_in_round / PROBES_PER_UNIT
+    observation[beams + 1] = left / PROBES_PER_UNIT
     observation[beams + 2] = naming
     rest = observation[beams + COUNTERS :]
     for at in range(len(context)):
