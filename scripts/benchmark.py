@@ -19,15 +19,17 @@ import numpy as np
 import pandas as pd
 import scipy.io
 import torch
+from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.impute import KNNImputer
 
 import beamgym
 from beamgym import agents
 from beamgym.agents.codebooks.imbalanced import pre_cluster
+from beamgym.agents.imputers.masking import Masking
 
 
-def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
+def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """The best of a few runs; with more than one, compiling does not count."""
     times = []
     for _ in range(repeats):
@@ -38,14 +40,16 @@ def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
 
 
 def show(what: str, value: float, unit: str, against: str = "", ratio: float = 0) -> None:
-    print(f"{what:<52}{value:>10,.3g} {unit:<10}" + (f"{ratio:>7,.3g}× {against}" if against else ""), flush=True)
+    line = f"{what:<52}{value:>10,.3g} {unit:<10}"
+    if against:
+        line += f"{ratio:>7,.3g}× {against}"
+    print(line, flush=True)
 
 
-def show_growth(what: str, work: Callable[[int], Any], size: int, repeats: int = 2) -> None:
+def show_growth(what: str, work: Callable[[int], object], size: int, repeats: int = 2) -> None:
     usual_s = seconds(lambda: work(size), repeats)
-    show(
-        f"{what} ({size:,})", usual_s, "s", "that at ten times the size", seconds(lambda: work(10 * size), 1) / usual_s
-    )
+    large_s = seconds(lambda: work(10 * size), 1)
+    show(f"{what} ({size:,})", usual_s, "s", "that at ten times the size", large_s / usual_s)
 
 
 def stepping() -> None:
@@ -68,16 +72,21 @@ def stepping() -> None:
         envs: Any = gym.make_vec(env_id, copies, **options)
         actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(340, copies))
         envs.reset(seed=0)
-        return actions.size / seconds(lambda: all(envs.step(each) for each in actions), 7)
 
-    for title, rate in (
-        ("gym.make", single_rate),
-        ("1,024 copies", vector_rate),
-        ("10,240 copies", partial(vector_rate, copies=10_240)),
+        def loop() -> None:
+            for each in actions:
+                envs.step(each)
+
+        return actions.size / seconds(loop, 7)
+
+    for title, rate, names in (
+        ("gym.make", single_rate, ("dmimo", "cell", "tracking")),
+        ("1,024 copies", vector_rate, ("dmimo", "cell", "tracking")),
+        ("10,240 copies", partial(vector_rate, copies=10_240), ("dmimo", "cell")),
     ):
         cartpole = rate("CartPole-v1")
         show(f"{title}: CartPole-v1", cartpole / 1e6, "M steps/s")
-        for name in ("dmimo", "cell", "tracking")[: 2 if "10,240" in title else 3]:
+        for name in names:
             ours = rate(beamgym.ENV_IDS[name])
             show(f"{title}: {name}", ours / 1e6, "M steps/s", "CartPole-v1", ours / cartpole)
         if title == "gym.make":
@@ -88,7 +97,7 @@ def stepping() -> None:
     show("render", seconds(env.render) * 1e3, "ms")
 
 
-def python(*arguments: str) -> Callable[[], Any]:
+def python(*arguments: str) -> Callable[[], object]:
     return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
 
@@ -123,7 +132,8 @@ def commands() -> None:
 
 def features() -> None:
     """Each feature through the command, with its start and its report, at the usual size and at ten times it."""
-    episodes, survey = ("--episodes", 2000), ("--survey-size", 1100)
+    episodes = ("--episodes", 2000)
+    survey = ("--survey-size", 1100)
     searches = {
         "NR reports": ("dmimo --agents bayes --probes 8+4 --set reports=nr --set reported=4", *episodes),
         "wide probes": ("dmimo --agents bayes --probes 8+4 --set probing_beams=wide", *episodes),
@@ -174,7 +184,8 @@ def learners() -> None:
         show(f"{name}: one user's 8th decision", decision_ms(agent, env, 8, 20), "ms")
     for name in ("nn", "il", "direct"):
         channels = beamgym.Task("cell", users=(1000, 0, 500, 500, 500, 0, 0, 0, 0, 100_000)).train.channels
-        learner, shuffled = agents.make(name, beams=16), np.random.default_rng(0).permutation(np.asarray(channels))
+        learner = agents.make(name, beams=16)
+        shuffled = np.random.default_rng(0).permutation(np.asarray(channels))
         show_growth(f"fit {name}; users", lambda n: learner.fit_channels(shuffled[:n]), 10_250)
 
 
@@ -197,24 +208,23 @@ def moves() -> None:
 class ScikitLearnForest:
     """`rf`'s forest with scikit-learn's 320-output trees: the same size, masks, filler and number of features tried."""
 
-    def fit(self, sweeps_db: Any, masking: Any) -> None:
-        ours, self.means_db = agents.RandomForest(), sweeps_db.mean(axis=0)
+    def fit(self, sweeps_db: NDArray, masking: Masking) -> None:
+        ours = agents.RandomForest()
+        self.means_db = sweeps_db.mean(axis=0)
         masked_db, source = masking.copies(sweeps_db, ours.oversample)
         self.forest = RandomForestRegressor(
             ours.trees, min_samples_leaf=ours.leaf_size, max_features="sqrt", n_jobs=-1, random_state=0
         )
         self.forest.fit(np.where(np.isnan(masked_db), self.means_db, masked_db), sweeps_db[source])
 
-    def transform(self, rows_db: Any) -> Any:
+    def transform(self, rows_db: NDArray) -> NDArray:
         return self.forest.predict(np.where(np.isnan(rows_db), self.means_db, rows_db))
 
 
 def forests() -> None:
     beamgym.fit(agents.make("rf", trees=2), "dmimo", survey_size=100)
-    ours, theirs = (
-        beamgym.evaluate(a, episodes=10_000, probes=[16, 16])
-        for a in ("rf", agents.DirectedSearch(ScikitLearnForest()))
-    )
+    ours = beamgym.evaluate("rf", episodes=10_000, probes=[16, 16])
+    theirs = beamgym.evaluate(agents.DirectedSearch(ScikitLearnForest()), episodes=10_000, probes=[16, 16])
     assert ours.fit_seconds and theirs.fit_seconds
     show("fit rf", ours.fit_seconds, "s", "as fast as scikit-learn", theirs.fit_seconds / ours.fit_seconds)
     show(
@@ -228,20 +238,22 @@ def forests() -> None:
     imputer = beamgym.fit("mf", "dmimo", probes=[16, 16]).imputer
     sweeps_db = beamgym.Task("dmimo").train.sweeps_db[:1100]
     row_db = np.where(np.arange(320) % 20, np.nan, sweeps_db[:1])
-    column = RandomForestRegressor(imputer.trees, min_samples_leaf=imputer.leaf_size, max_features="sqrt").fit(
-        sweeps_db[:, 1:], sweeps_db[:, 0]
-    )
+    column = RandomForestRegressor(imputer.trees, min_samples_leaf=imputer.leaf_size, max_features="sqrt")
+    column.fit(sweeps_db[:, 1:], sweeps_db[:, 0])
     ours_s = seconds(lambda: imputer.transform(row_db))
     theirs_s = seconds(lambda: [column.predict(sweeps_db[:1, 1:]) for model in imputer.models if model.beam % 20])
     show("mf: one user's imputation", ours_s * 1e3, "ms", "as fast as scikit-learn's predict", theirs_s / ours_s)
 
 
 def neighbours() -> None:
-    task, rng = beamgym.Task("dmimo"), np.random.default_rng(0)
+    task = beamgym.Task("dmimo")
+    rng = np.random.default_rng(0)
     probed = rng.random((500, 320)).argsort(axis=1) < 16
     rows_db = np.where(probed, task.val.sweeps_db[:500], np.nan)
-    ours, theirs = (each.fit(task.train.sweeps_db) for each in (agents.NearestNeighbours(), KNNImputer(n_neighbors=20)))
-    ours_s, theirs_s = seconds(lambda: ours.transform(rows_db)), seconds(lambda: theirs.transform(rows_db), 1)
+    ours = agents.NearestNeighbours().fit(task.train.sweeps_db)
+    theirs = KNNImputer(n_neighbors=20).fit(task.train.sweeps_db)
+    ours_s = seconds(lambda: ours.transform(rows_db))
+    theirs_s = seconds(lambda: theirs.transform(rows_db), 1)
     show("knn: 500 imputations", ours_s * 1e3, "ms", "as fast as KNNImputer", theirs_s / ours_s)
 
 
@@ -250,16 +262,22 @@ def autograd() -> None:
     channels = np.asarray(beamgym.Task("cell").train.channels)
     ours_s = seconds(lambda: agents.ImbalancedLearning(16).fit_channels(channels))
     training = channels[np.random.default_rng(0).permutation(len(channels))[len(channels) // 10 :]] * 0.1**0.5
-    inputs, subset = torch.from_numpy(training), torch.from_numpy(pre_cluster(training, 5))
+    inputs = torch.from_numpy(training)
+    subset = torch.from_numpy(pre_cluster(training, 5))
     models = [torch.rand(beams, 64, requires_grad=True) for beams in (3, 3, 3, 3, 4)]
 
     def train(parts: list[torch.Tensor], users: torch.Tensor, epochs: int, batch: int, focus: int) -> None:
         optimiser = torch.optim.SGD(parts, 1e-3)
-        for rows in (rows for _ in range(epochs) for rows in torch.randperm(len(users)).split(batch)):
-            log_s = (abs(users[rows] @ torch.exp(-1j * torch.cat(parts)).T / 8) ** 2).log_softmax(1).amax(1)
-            optimiser.zero_grad()
-            (-((1 - log_s.exp()) ** focus) * log_s if focus else -log_s).sum().backward()
-            optimiser.step()
+        for _ in range(epochs):
+            for rows in torch.randperm(len(users)).split(batch):
+                gains = abs(users[rows] @ torch.exp(-1j * torch.cat(parts)).T / 8) ** 2
+                log_share = gains.log_softmax(1).amax(1)
+                losses = -log_share
+                if focus:
+                    losses = (1 - log_share.exp()) ** focus * losses
+                optimiser.zero_grad()
+                losses.sum().backward()
+                optimiser.step()
 
     def algorithm_1() -> None:
         for _ in range(8):
@@ -271,21 +289,24 @@ def autograd() -> None:
 
 
 def readers() -> None:
-    def save_hdf5(path: Path, values: Any) -> None:
+    def save_hdf5(path: Path, values: NDArray) -> None:
         with h5py.File(path, "w") as file:
             file["sweeps"] = values
 
-    def save_table(path: Path, values: Any) -> None:
+    def save_table(path: Path, values: NDArray) -> None:
         duckdb.from_df(pd.DataFrame(values).add_prefix("beam")).query("t", f"COPY t TO '{path}'")
 
-    savers: dict[str, Callable[..., Any]] = {
+    def save_matlab(path: Path, values: NDArray) -> None:
+        scipy.io.savemat(path, {"sweeps": values})
+
+    savers: dict[str, Callable[[Path, NDArray], object]] = {
         ".csv": save_table,
         ".parquet": save_table,
         ".npy": np.save,
         ".npz": np.savez,
         ".h5": save_hdf5,
+        ".mat": save_matlab,
     }
-    savers[".mat"] = lambda path, values: scipy.io.savemat(path, {"sweeps": values})
     sweeps_db = np.random.default_rng(0).normal(-85, 8, (1_000_000, 64)).round(2)
     show_growth("only filling fresh memory; rows of 64 beams", lambda rows: np.ones((rows, 96)), 100_000)
     with tempfile.TemporaryDirectory() as folder:
@@ -323,7 +344,8 @@ def readers() -> None:
             ours_s = seconds(lambda: gym.make("beamgym/Measured-v0", data=f"{folder}/{layout}_*.txt", join="rows"), 1)
             show(f"make from 10,000 files of one {layout}", ours_s, "s")
 
-        write_deepmimo(city := Path(folder) / "city", transmitters=18, users=120_000, paths=10)
+        city = Path(folder) / "city"
+        write_deepmimo(city, transmitters=18, users=120_000, paths=10)
         for part, options in {
             "all": {},
             "3 APs": {"transmitters": [0, 1, 2]},
@@ -332,9 +354,8 @@ def readers() -> None:
         }.items():
             code = f"import gymnasium as gym, beamgym; gym.make('beamgym/DMIMO-v0', site='{city}', **{options})"
             status = subprocess.check_output([sys.executable, "-c", code + "; print(open('/proc/self/status').read())"])
-            show(
-                f"DeepMIMO, 18 APs × 120,000 users: {part}", int(status.split(b"VmHWM:")[1].split()[0]) * 1.024e-3, "MB"
-            )
+            peak_kib = int(status.split(b"VmHWM:")[1].split()[0])
+            show(f"DeepMIMO, 18 APs × 120,000 users: {part}", peak_kib * 1.024e-3, "MB")
 
 
 def write_deepmimo(folder: Path, transmitters: int, users: int, paths: int) -> None:

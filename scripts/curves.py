@@ -20,7 +20,8 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     parser.add_argument("--out", default="beamgym-results/curves")
     given = parser.parse_args(arguments)
     totals = [int(total) for total in given.probes.split(",")]
-    schedules = [*([total // 2] * 2 for total in totals), *totals]
+    two_rounds = [[total // 2, total // 2] for total in totals]
+    schedules = [*two_rounds, *totals]
     runs = beamgym.grid("dmimo", given.agents.split(","), {"probes": schedules}, episodes=given.episodes)
     comparison = beamgym.run_grid(runs, given.out, jobs=given.jobs)
     comparison.save(given.out, "python scripts/curves.py")
@@ -36,11 +37,15 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
 
 def probes_needed(gaps_db: pd.Series) -> str:
     """Where the curve crosses the target, with log gap taken as linear in probes between the points."""
-    probes, logs = gaps_db.index.to_numpy(int), np.log(gaps_db.to_numpy().clip(1e-3) / TARGET_DB)
+    probes = gaps_db.index.to_numpy(int)
+    logs = np.log(gaps_db.to_numpy().clip(1e-3) / TARGET_DB)
     if not (logs <= 0).any():
         return f"over {probes[-1]}"
     at = int((logs <= 0).argmax())
-    return f"{np.ceil(np.interp(0, logs[[at, at - 1]], probes[[at, at - 1]])):.0f}" if at else f"at most {probes[0]}"
+    if at == 0:
+        return f"at most {probes[0]}"
+    crossing = np.interp(0, logs[[at, at - 1]], probes[[at, at - 1]])
+    return f"{np.ceil(crossing):.0f}"
 
 
 if __name__ == "__main__":

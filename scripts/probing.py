@@ -21,7 +21,8 @@ CASES: dict[str, dict[str, Any]] = {
     "field, 8+4": {"probes": [8, 4], **FIELD},
     "Florence, 4+2": {"probes": [4, 2], "site": "florence"},
 }
-HEADLINE, TURNED = "`learned-probes`", "panels turned 10° after the fit"
+HEADLINE = "`learned-probes`"
+TURNED = "panels turned 10° after the fit"
 # The agent, its options, the environment's, and how many seeds it gets.
 ROWS: dict[str, tuple[str, dict[str, Any], dict[str, Any], int]] = {
     HEADLINE: ("learned-probes", {}, {}, 3),
@@ -52,16 +53,17 @@ def gaps_db(title: str, case: dict[str, Any], seed: int) -> dict[str, float]:
 
 
 def main(wanted: list[str]) -> None:
-    print("| |", " | ".join(CASES), "|\n" + "|---" * (len(CASES) + 1) + "|")
+    print("| |", " | ".join(CASES), "|")
+    print("|---" * (len(CASES) + 1) + "|")
     for title, (*_, seeds) in ROWS.items():
         if wanted and not title.strip("`").startswith(tuple(wanted)):
             continue
-        columns = [
-            [gaps_db(title, case | {"split_seed": seed}, seed) for seed in range(3)]
-            if heading.startswith("unseen")
-            else [gaps_db(title, case, seed) for seed in range(seeds)]
-            for heading, case in CASES.items()
-        ]
+        columns = []
+        for heading, case in CASES.items():
+            if heading.startswith("unseen"):
+                columns.append([gaps_db(title, case | {"split_seed": seed}, seed) for seed in range(3)])
+            else:
+                columns.append([gaps_db(title, case, seed) for seed in range(seeds)])
         for row in columns[0][0]:
             means_db = (np.mean([run[row] for run in column]) for column in columns)
             print(f"| {row} |", " | ".join(f"{mean_db:.2f}" for mean_db in means_db), "|", flush=True)

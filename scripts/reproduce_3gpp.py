@@ -21,8 +21,12 @@ from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.uma import UMa
 
 IDEAL: dict[str, Any] = {"noise_db": 0, "step_db": 0, "samples": None, "serve": "chosen"}
-CHANGES: dict[str, Any] = {"outdoors to 80% indoors": ({"indoor": 0}, {}), "200 m to 500 m": ({}, {"isd_m": 500})}
-SMALL_SURVEY, FINE_TUNING_STEPS = 200, 100
+CHANGES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "outdoors to 80% indoors": ({"indoor": 0}, {}),
+    "200 m to 500 m": ({}, {"isd_m": 500}),
+}
+SMALL_SURVEY = 200
+FINE_TUNING_STEPS = 100
 type Rows = Iterator[tuple[str, beamgym.Result]]
 
 
@@ -74,7 +78,8 @@ class Study:
                 "the small survey alone": self.fit(self.agent(), survey_size=SMALL_SURVEY, **target),
                 "3": self.fit(self.agent(), mix),
             }
-            yield from ((f"{name}: {case}", self.score(agent, **target)) for case, agent in cases.items())
+            for case, agent in cases.items():
+                yield f"{name}: {case}", self.score(agent, **target)
 
     def temporal(self) -> Rows:
         """On the ray-traced streets at 30 km/h, with their usual reports. An episode is a route of 100 slots."""
@@ -92,7 +97,9 @@ class Study:
             )
 
     def agent(self, name: str = "fixed", **options: Any) -> Any:
-        return agents.make(name, **options, **({"steps": self.steps} if self.steps else {}))
+        if self.steps:
+            options["steps"] = self.steps
+        return agents.make(name, **options)
 
     def fit(self, agent: Any, scenario: Any = None, **options: Any) -> Any:
         return beamgym.fit(agent, scenario or UMa(users=self.users), seed=self.seed, probes=[8], **IDEAL, **options)
@@ -107,17 +114,20 @@ class Study:
 class Mix:
     """The users of several settings together, each in the split that it has in its own."""
 
-    def __init__(self, *settings: Any) -> None:
+    def __init__(self, *settings: UMa) -> None:
         self.settings = settings
 
     def table(self, split_seed: int) -> beamgym.SweepTable:
         tables = [setting.table(split_seed) for setting in self.settings]
-        joined: dict[str, Any] = {
-            name: np.concatenate([getattr(t, name) for t in tables]) for name in ("sweeps_db", "splits", "identities")
-        }
-        blocks, first = np.arange(len(joined["splits"])), tables[0]
+        sweeps_db = np.concatenate([table.sweeps_db for table in tables])
         return beamgym.SweepTable(
-            floor_db=first.floor_db, layout=first.layout, blocks=blocks, noise_power_db=first.noise_power_db, **joined
+            sweeps_db,
+            floor_db=tables[0].floor_db,
+            layout=tables[0].layout,
+            splits=np.concatenate([table.splits for table in tables]),
+            blocks=np.arange(len(sweeps_db)),
+            noise_power_db=tables[0].noise_power_db,
+            identities=np.concatenate([table.identities for table in tables if table.identities is not None]),
         )
 
 
@@ -125,7 +135,8 @@ class RandomListening:
     """Each of 32 beams serves on its best receive beam. Probe-only copies of them are heard on a random one."""
 
     def __init__(self, users: int, each_probe: bool) -> None:
-        self.users, self.each_probe = users, each_probe
+        self.users = users
+        self.each_probe = each_probe
 
     def table(self, split_seed: int) -> beamgym.SweepTable:
         table = UMa(users=self.users, ue_beams="pairs").table(split_seed)
@@ -143,7 +154,8 @@ class RandomSetB:
 
     def fit(self, task: beamgym.Task) -> None:
         torch.manual_seed(task.seed)
-        rng, sweeps_db = np.random.default_rng(task.seed), task.train.sweeps_db
+        rng = np.random.default_rng(task.seed)
+        sweeps_db = task.train.sweeps_db
         network = layers([2 * task.beams, 256, 256, task.beams])
         optimiser = torch.optim.AdamW(network.parameters())
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, self.steps)
@@ -158,7 +170,8 @@ class RandomSetB:
         self.network = Network.of(network)
 
     def reset(self, keys: np.ndarray, game: beamgym.Game) -> None:
-        self.game, self.queue = game, list(shuffled_beams(keys, game.beams, game.probes).T)
+        self.game = game
+        self.queue = list(shuffled_beams(keys, game.beams, game.probes).T)
 
     def act(self, obs: np.ndarray) -> np.ndarray:
         return self.queue.pop() if self.queue else self.ranking(obs).argmax(axis=1)
@@ -188,9 +201,15 @@ def figures(result: beamgym.Result) -> dict[str, float | None]:
 
 
 def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
-    parts = ["spatial", "learned", "impairments", "generalisation", "temporal"]
+    parts = {
+        "spatial": Study.spatial,
+        "learned": Study.learned,
+        "impairments": Study.impairments,
+        "generalisation": Study.generalisation,
+        "temporal": Study.temporal,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--users", type=int, default=UMa.users)
     parser.add_argument("--steps", type=int, help="of training; by default each agent's own")
     parser.add_argument("--episodes", type=int, default=8000)
@@ -198,9 +217,10 @@ def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
     parser.add_argument("--out", type=Path, default=Path("beamgym-results/3gpp"))
     given = parser.parse_args(arguments)
     given.out.mkdir(parents=True, exist_ok=True)
-    study, tables = Study(given.users, given.steps, given.episodes, given.seed), {}
+    study = Study(given.users, given.steps, given.episodes, given.seed)
+    tables = {}
     for part in given.parts:
-        rows = {name: figures(result) for name, result in getattr(study, part)()}
+        rows = {name: figures(result) for name, result in parts[part](study)}
         tables[part] = pd.DataFrame.from_dict(rows, orient="index", dtype=float)
         tables[part].to_csv(given.out / f"{part}.csv")
         print(part, tables[part].round(3).to_string(na_rep=""), "", sep="\n", flush=True)

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 import beamgym
 
@@ -40,14 +41,16 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         agent = beamgym.fit(
             name, "dmimo", survey_size=given.survey_size, probes=[FIRST_ROUND[masked], 16], ue_antenna=antenna
         )
-        for tested in FIRST_ROUND if (name, masked) == ("rf", 80) else [masked]:
-            score(agent, name, antenna, masked, tested)
+        if (name, masked) == ("rf", 80):
+            for tested in FIRST_ROUND:
+                score(agent, name, antenna, masked, tested)
+        else:
+            score(agent, name, antenna, masked, masked)
         if (antenna, masked) == ("omni", 95):
             heat_maps(agent).savefig(given.out / f"{name}-heat-maps.png")
 
-    table = pd.DataFrame(gaps_db, index=pd.Index(TOP_K, name="k")).T.rename_axis(
-        ["antenna", "agent", "trained at %", "tested at %"]
-    )
+    table = pd.DataFrame(gaps_db, index=pd.Index(TOP_K, name="k")).T
+    table = table.rename_axis(["antenna", "agent", "trained at %", "tested at %"])
     table.to_csv(given.out / "mean-gaps.csv")
     print(table.round(2).to_string())
     return table
@@ -56,7 +59,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
 def distributions(results: list[beamgym.Result]) -> Figure:
     """The CDFs of served and best RSRP, and the distance between the two at each percentile."""
 
-    def quantiles(result: beamgym.Result, column: str) -> Any:
+    def quantiles(result: beamgym.Result, column: str) -> NDArray:
         return np.quantile(result.episodes[column], LEVELS, weights=result.episodes["weight"], method="inverted_cdf")
 
     figure = Figure(figsize=(10, 4), layout="constrained")

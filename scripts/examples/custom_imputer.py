@@ -9,7 +9,8 @@ from beamgym.agents import DirectedSearch
 
 class GaussianImputer:
     def fit(self, sweeps_db: NDArray) -> None:
-        self.mean_db, self.covariance = sweeps_db.mean(axis=0), np.cov(sweeps_db.T)
+        self.mean_db = sweeps_db.mean(axis=0)
+        self.covariance = np.cov(sweeps_db.T)
 
     def transform(self, rows_db: NDArray) -> NDArray:
         """NaN marks the unprobed beams."""
@@ -17,9 +18,8 @@ class GaussianImputer:
         for i, row_db in enumerate(rows_db):
             seen = ~np.isnan(row_db)
             among_seen = self.covariance[np.ix_(seen, seen)] + np.eye(seen.sum())
-            filled_db[i] = self.mean_db + self.covariance[:, seen] @ np.linalg.solve(
-                among_seen, (row_db - self.mean_db)[seen]
-            )
+            weights = np.linalg.solve(among_seen, (row_db - self.mean_db)[seen])
+            filled_db[i] = self.mean_db + self.covariance[:, seen] @ weights
         return filled_db
 
 

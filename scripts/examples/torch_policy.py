@@ -10,11 +10,13 @@ import beamgym
 
 class Reinforce:
     def __init__(self, updates: int = 400, copies: int = 512) -> None:
-        self.updates, self.copies = updates, copies
+        self.updates = updates
+        self.copies = copies
 
     def fit(self, task: beamgym.Task) -> None:
         torch.manual_seed(task.seed)
-        envs, self.beams = task.make_env("train", num_envs=self.copies), task.beams
+        envs = task.make_env("train", num_envs=self.copies)
+        self.beams = task.beams
         features = envs.single_observation_space.shape[0]
         self.network = torch.nn.Sequential(
             torch.nn.Linear(features, 128), torch.nn.ReLU(), torch.nn.Linear(128, self.beams)
@@ -23,14 +25,17 @@ class Reinforce:
         envs.reset(seed=task.seed)
         for _ in range(self.updates):
             obs, _ = envs.reset()
-            log_probs, returns = torch.zeros(self.copies), torch.zeros(self.copies)
+            log_probs = torch.zeros(self.copies)
+            returns = torch.zeros(self.copies)
             for _ in range(task.probes):
                 policy = torch.distributions.Categorical(logits=self.logits(obs))
                 actions = policy.sample()
                 obs, rewards, *_ = envs.step(actions.numpy())
-                log_probs, returns = log_probs + policy.log_prob(actions), returns + torch.from_numpy(rewards)
+                log_probs = log_probs + policy.log_prob(actions)
+                returns = returns + torch.from_numpy(rewards)
+            loss = (log_probs * (returns.mean() - returns)).mean()
             optimiser.zero_grad()
-            (log_probs * (returns.mean() - returns)).mean().backward()
+            loss.backward()
             optimiser.step()
 
     def logits(self, obs: NDArray) -> torch.Tensor:
