@@ -10,7 +10,7 @@ from beamgym import checks
 from beamgym.agents.base import RankingAgent, at_most, heard_db, last_slot_db, leading_probes, top_unprobed
 from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.informative import informative_set
-from beamgym.agents.networks import Network, layers, seeded_torch
+from beamgym.agents.networks import Network, layers, rise_and_fall, seeded_torch
 from beamgym.games.observation import View
 from beamgym.options import option
 from beamgym.task import Survey, Task
@@ -146,8 +146,6 @@ class FixedSet(RankingAgent):
         import torch
         from torch.nn.functional import cross_entropy, smooth_l1_loss
 
-        from beamgym.agents.adam import Adam, rise_and_fall
-
         rng = np.random.default_rng(task.seed)
         measured_db = task.train.sweeps_db[:, set_b]
         self.set_b = set_b
@@ -169,8 +167,9 @@ class FixedSet(RankingAgent):
             if self._fine_tunes:
                 self.classifier.copy_to(network)
             rate = _FINE_TUNING_RATE if self._fine_tunes else _RATE
-            optimiser = Adam(network.parameters(), weight_decay=0.05)
-            for step in range(steps):
+            optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
+            schedule = rise_and_fall(optimiser, steps)
+            for _ in range(steps):
                 rows = rng.integers(len(labels), size=_BATCH)
                 # Fresh errors on each pass stop the network from memorising the survey's.
                 reports_db = self._reported(
@@ -181,8 +180,10 @@ class FixedSet(RankingAgent):
                 true_lead = (predicted_db - reports_db[:, 0].max(axis=1)) / self.spread_db
                 beam_loss = cross_entropy(logits, tensor(labels[rows]))
                 level_loss = smooth_l1_loss(lead[:, 0], tensor(true_lead), beta=_LABEL_SOFTNESS)
+                optimiser.zero_grad()
                 (beam_loss + _LEVEL_WEIGHT * level_loss).backward()
-                optimiser.step(rate * rise_and_fall(step, steps))
+                optimiser.step()
+                schedule.step()
         self.classifier = Network.of(network)
 
     def _reported(self, task: Task, levels_db: NDArray, rng: np.random.Generator, jitter_db: float) -> NDArray:

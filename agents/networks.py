@@ -14,6 +14,8 @@ from beamgym import checks
 if TYPE_CHECKING:
     import torch
 
+_WARM_UP_STEPS = 100
+
 
 @dataclass(eq=False)
 class Network:
@@ -53,12 +55,17 @@ class Network:
 def layers(sizes: Sequence[int], leak: float = 0.0) -> torch.nn.Sequential:
     from torch import nn
 
-    from beamgym.agents.stack import Stack
-
     stack = [
         m for shape in pairwise(sizes) for m in (nn.Linear(*shape), nn.LeakyReLU(leak, True) if leak else nn.ReLU(True))
     ]
-    return Stack(*stack[:-1])
+    return nn.Sequential(*stack[:-1])
+
+
+def rise_and_fall(optimiser: torch.optim.Optimizer, steps: int) -> torch.optim.lr_scheduler.LambdaLR:
+    """A learning rate that warms up, and then falls to 0 in a straight line."""
+    from torch.optim.lr_scheduler import LambdaLR
+
+    return LambdaLR(optimiser, lambda step: min((step + 1) / _WARM_UP_STEPS, 1 - step / max(steps, 1)))
 
 
 @contextmanager

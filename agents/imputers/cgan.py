@@ -73,8 +73,6 @@ class ConditionalGAN(Options):
         import torch
         from torch.nn.functional import huber_loss, softplus
 
-        from beamgym.agents.adam import Adam
-
         sweeps_db = as_rows(sweeps_db, complete=True)
         beams = sweeps_db.shape[1]
         masking = masking or paper_masking(beams)
@@ -103,17 +101,19 @@ class ConditionalGAN(Options):
                     generator(torch.cat([torch.randn(len(rows), _LATENT).to(self.device), context], 1)),
                 )
 
-            def descend(optimiser: Adam, loss: torch.Tensor, rate: float = _ADVERSARIAL_RATE) -> None:
-                loss.backward(inputs=optimiser.parameters)
-                optimiser.step(rate)
+            def descend(optimiser: torch.optim.Optimizer, loss: torch.Tensor) -> None:
+                optimiser.zero_grad()
+                loss.backward(inputs=optimiser.param_groups[0]["params"])
+                optimiser.step()
 
-            pretraining = Adam(generator.parameters())
+            pretraining = torch.optim.Adam(generator.parameters(), _PRETRAIN_RATE, fused=True)
             for _ in range(self.pretrain_epochs):
                 for rows in torch.randperm(len(sweeps)).split(_PRETRAIN_BATCH):
                     real, _, _, generated = generate(rows)
-                    descend(pretraining, smooth_l1_loss(generated, real), _PRETRAIN_RATE)
+                    descend(pretraining, smooth_l1_loss(generated, real))
 
-            forging, judging = Adam(generator.parameters()), Adam(discriminator.parameters())
+            forging = torch.optim.Adam(generator.parameters(), _ADVERSARIAL_RATE, fused=True)
+            judging = torch.optim.Adam(discriminator.parameters(), _ADVERSARIAL_RATE, fused=True)
             for _ in range(self.epochs):
                 for rows in torch.randperm(len(sweeps))[:_ADVERSARIAL_ROWS].split(_ADVERSARIAL_BATCH):
                     real, kept, context, generated = generate(rows)

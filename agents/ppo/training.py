@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beamgym.agents.adam import Adam
 from beamgym.agents.networks import Network, layers
 from beamgym.agents.ppo.features import Features
 from beamgym.games.spec import Game
@@ -37,16 +36,19 @@ def train(agent: Any, envs: Any, features: Features, reports: int) -> Iterator[t
     inputs, allowed = features(observations, envs.game.observation)
     # The last output is the value; the others are the policy's logits.
     network = layers([inputs.shape[1], agent.width, agent.width, allowed.shape[1] + 1]).to(agent.device)
-    optimiser = Adam(network.parameters())
+    optimiser = torch.optim.Adam(network.parameters(), agent.learning_rate, fused=True)
     updates = -(-agent.steps // (ENVS * _HORIZON))
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda update: 1 - update / updates)
     gaps_db: list[float] = []
     for update in range(updates):
         rollout, observations = _roll_out(network, envs, features, observations, gaps_db, agent.device)
         for rows in torch.randperm(ENVS * _HORIZON).split(_BATCH):
             loss = _loss(network, Rollout(*(column[rows] for column in rollout)), agent.guidance)
+            optimiser.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-            optimiser.step(agent.learning_rate * (1 - update / updates))
+            optimiser.step()
+        schedule.step()
         if (update + 1) * reports // updates > update * reports // updates:
             yield (update + 1) * ENVS * _HORIZON, float(np.mean(gaps_db)) if gaps_db else np.nan, Network.of(network)
             gaps_db.clear()

@@ -9,8 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from beamgym.agents.adam import Adam, rise_and_fall
-from beamgym.agents.networks import Network, layers
+from beamgym.agents.networks import Network, layers, rise_and_fall
 from beamgym.agents.novelty import novelty
 from beamgym.agents.probing.features import feature_count, features
 from beamgym.compiled import chunks
@@ -58,7 +57,9 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
     rng, device = np.random.default_rng(task.seed), agent.device
     probes = Probes(count, task, agent.joint, agent.bits).to(device)
     ranker = layers([feature_count(count), _HIDDEN, _HIDDEN, task.serving_beams]).to(device)
-    of_ranker, of_probes = Adam(ranker.parameters(), 0.01, beta2=0.99), Adam(probes.parameters(), beta2=0.99)
+    groups = [{"params": ranker.parameters()}, {"params": probes.parameters(), "lr": _PROBE_RATE, "weight_decay": 0}]
+    optimiser = torch.optim.AdamW(groups, _RATE, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
+    schedule = rise_and_fall(optimiser, agent.steps)
     noise_power = 10 ** (task.silence_db / 10)
     centre_db = 10 * math.log10(np.median(links.powers(probes(True).detach().cpu().numpy())) + noise_power)
     scale = 10 ** (-centre_db / 10)  # powers near 1 keep their gradients well within float32
@@ -74,9 +75,10 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
         mean_db = 10 * (powers + noise_power * scale).log10()
         levels_db = reports_db.nan_to_num() + (mean_db - mean_db.detach())
         logits = ranker(features(levels_db, reports_db.isfinite().float(), torch))
+        optimiser.zero_grad()
         _loss(logits, torch.from_numpy(labels).to(device), tries).backward()
-        of_ranker.step(_RATE * rise_and_fall(step, agent.steps))
-        of_probes.step(_PROBE_RATE * rise_and_fall(step, agent.steps))
+        optimiser.step()
+        schedule.step()
     return probes(True).detach().cpu().numpy(), Network.of(ranker), centre_db
 
 
