@@ -6,21 +6,36 @@ from numpy.typing import NDArray
 from beamgym.compiled import fast_kernel
 
 
-@fast_kernel
 def greedy_cover(values: NDArray, count: int) -> NDArray:
     """`count` columns of (users, beams), each raising the mean of the users' best value the most."""
     users, beams = values.shape
-    best, gains = np.full(users, values.min()), np.zeros(beams)
+    return improving_beams(values, np.ones(users), np.full(users, values.min()), np.zeros(beams, bool), count)
+
+
+@fast_kernel
+def improving_beams(values: NDArray, weights: NDArray, in_hand: NDArray, taken: NDArray, count: int) -> NDArray:
+    """`count` beams that are not `taken`, each raising the weighted sum of the users' best value the most.
+
+    `in_hand` has each user's best value so far. Once every beam is taken, they may all be taken again.
+    """
+    users, beams = values.shape
+    in_hand, gains = in_hand.copy(), np.zeros(beams)
     for user in range(users):
         for beam in range(beams):
-            gains[beam] += values[user, beam] - best[user]
-    chosen = np.empty(count, np.int64)
+            gains[beam] += weights[user] * max(values[user, beam] - in_hand[user], 0)
+    gains[taken] = -1
+    # A beam's gain can only fall, so it is worked out again only when its last one leads.
+    chosen, known_at = np.empty(count, np.int64), np.zeros(beams, np.int64)
     for pick in range(count):
-        chosen[pick] = column = gains.argmax()
-        for user in range(users):  # only the users that it serves change the other beams' gains
-            old, new = best[user], values[user, column]
-            for beam in range(beams if new > old else 0):
-                gains[beam] -= min(max(values[user, beam], old), new) - old
-            best[user] = max(old, new)
-        gains[column] = -1e30
+        if gains.max() < 0:
+            gains[:] = 0
+        best = gains.argmax()
+        while known_at[best] < pick:
+            gains[best], known_at[best] = 0, pick
+            for user in range(users):
+                gains[best] += weights[user] * max(values[user, best] - in_hand[user], 0)
+            best = gains.argmax()
+        chosen[pick], gains[best] = best, -1
+        for user in range(users):
+            in_hand[user] = max(in_hand[user], values[user, best])
     return chosen

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.agents.base import RankingAgent, at_most
+from beamgym.agents.coverage import greedy_cover, improving_beams
 from beamgym.agents.linear import nearest_on_reports
-from beamgym.compiled import fast_kernel
 from beamgym.games.observation import View
 from beamgym.task import Task
 
@@ -63,12 +63,11 @@ class Lookup(RankingAgent):
 
     def _round(self, reports_db: NDArray, probed: NDArray, count: int) -> NDArray:
         if not probed.any():
-            weights, bars_db = np.ones(len(self.sweeps_db)), np.full(len(self.sweeps_db), self.sweeps_db.min())
-            return np.tile(_gainful(self.sweeps_db, weights, bars_db, probed[0].copy(), count), (len(probed), 1))
+            return np.tile(greedy_cover(self.sweeps_db, count), (len(probed), 1))
         rounds = []
         for (rows, weights), own in zip(self._lookalikes(reports_db), probed, strict=True):
             alike_db = self.sweeps_db[rows]
-            rounds.append(_gainful(alike_db, weights, alike_db[:, own].max(axis=1, initial=-1e4), own.copy(), count))
+            rounds.append(improving_beams(alike_db, weights, alike_db[:, own].max(axis=1, initial=-1e4), own, count))
         return np.array(rounds)
 
     def _mean_db(self, reports_db: NDArray) -> NDArray:
@@ -82,22 +81,3 @@ class Lookup(RankingAgent):
             distances = np.square(self.sweeps_db[rows[:, None], heard] - own_db[heard]).sum(axis=1, dtype=float)
             weights = np.exp(np.maximum((distances.min() - distances) / self.tolerance_db**2, -50))
             yield rows, weights / weights.sum()
-
-
-@fast_kernel
-def _gainful(sweeps_db: NDArray, weights: NDArray, bars_db: NDArray, probed: NDArray, count: int) -> NDArray:
-    """`count` unprobed beams, each raising the weighted mean of these users' best level the most."""
-    chosen, gains = np.empty(count, np.int64), np.empty(len(probed))
-    for pick in range(count):
-        if probed.all():
-            probed[:] = False
-        for beam in range(len(probed)):
-            gains[beam] = -1e30 * probed[beam]
-        for user in range(len(weights)):
-            for beam in range(len(probed)):
-                gains[beam] += weights[user] * max(sweeps_db[user, beam] - bars_db[user], 0)
-        chosen[pick] = best = gains.argmax()
-        probed[best] = True
-        for user in range(len(weights)):
-            bars_db[user] = max(bars_db[user], sweeps_db[user, best])
-    return chosen

@@ -67,11 +67,11 @@ class Position(RankingAgent):
 
     def _covers(self, positions_m: NDArray, neighbours: int, count: int) -> NDArray:
         """Each user's probes. Once its neighbours are all served, the other beams follow, the strongest first."""
-        orders, beams = [], self.sweeps_db.shape[1]
+        orders = []
         for rows in self._nearest(positions_m, neighbours):
             by_level = np.argsort(-self.sweeps_db[rows].mean(axis=0), kind="stable")
-            orders.append(by_level[greedy_cover(self.sweeps_db[rows].take(by_level, axis=1), min(count, beams))])
-        return np.array(orders)[:, np.arange(count) % beams]
+            orders.append(by_level[greedy_cover(self.sweeps_db[rows].take(by_level, axis=1), count)])
+        return np.array(orders)
 
     def _nearest(self, positions_m: NDArray, neighbours: int) -> NDArray:
         return self._tree.query(positions_m, neighbours)[1].reshape(len(positions_m), neighbours)

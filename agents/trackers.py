@@ -1,17 +1,15 @@
 """The classic beam trackers. Each tunes its few settings on validation routes when it is fitted."""
 
-import math
 from dataclasses import dataclass, field
-from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import checks
 from beamgym.agents.base import RoundAgent, heard_db, mean_score_db, top_unprobed
 from beamgym.agents.coarse_to_fine import spread_to_neighbours
 from beamgym.agents.coverage import greedy_cover
+from beamgym.agents.tuning import coordinate_search
 from beamgym.games.observation import View
 from beamgym.task import Task
 
@@ -43,25 +41,13 @@ class Hold(RoundAgent):
         self.order, self.shape = greedy_cover(sweeps_db, task.beams), list(task.layout.shape)
         envs = task.make_env("val", _TUNING_ROUTES)
         self.fitted_on = task.record()
-        gaps_db: dict[tuple[float, ...], float] = {}
 
         def gap_db(tuned: dict[str, float]) -> float:
-            if (key := tuple(tuned.values())) not in gaps_db:
-                self.tuned = tuned
-                self.reset(np.arange(_TUNING_ROUTES))
-                gaps_db[key] = mean_score_db(envs, self.act, task.seed)
-            return gaps_db[key]
+            self.tuned = tuned
+            self.reset(np.arange(_TUNING_ROUTES))
+            return mean_score_db(envs, self.act, task.seed)
 
-        best = {name: choices[0] for name, choices in self.choices.items()}
-        for _, (name, choices) in product(range(2), self.choices.items()):
-            best = min((best | {name: choice} for choice in choices), key=gap_db)
-        self.tuned = best
-
-    def check(self, beams: int) -> None:
-        checks.stored_array("order", self.order, (beams,), "i", beams)
-        checks.integer("the product of its shape", math.prod(checks.integers("shape", self.shape)), beams, beams)
-        for name in self.choices:
-            checks.number(name, self.tuned[name], 0)
+        self.tuned = coordinate_search(self.choices, gap_db, passes=2)
 
     def plan(self, view: View, count: int) -> NDArray:
         assert view.age is not None and view.last_db is not None

@@ -10,6 +10,7 @@ from beamgym.agents.bayes.hearing import Hearing
 from beamgym.agents.bayes.inference import first_round, plan, weigh
 from beamgym.agents.bayes.posterior import Model
 from beamgym.agents.bayes.prior import Prior
+from beamgym.agents.tuning import coordinate_search
 from beamgym.radio.decibels import f32
 
 # Shift, deviation of the AP's common offset, and extra deviation of each beam, in the prior's units.
@@ -57,13 +58,11 @@ def tune(prior: Prior, columns: Columns, hearing: Hearing, hypotheses: int, swee
     tuned = _FIRST_CHOICES
     levels = search(*build(prior, columns, tuned, hearing), hypotheses, sweeps, (1,) * _TUNING_PROBES, np.zeros(0, int))
 
-    def log_likelihood(settings: dict[str, float]) -> float:
+    def surprise(settings: dict[str, float]) -> float:
         model, beliefs = build(prior, columns, settings, hearing)
-        return float(np.log(weigh(model, levels, beliefs)[1]).sum())
+        return -float(np.log(weigh(model, levels, beliefs)[1]).sum())
 
-    for name, choices in CHOICES.items():
-        tuned = max((tuned | {name: choice} for choice in choices), key=log_likelihood)
-    return tuned
+    return coordinate_search(CHOICES, surprise)
 
 
 def search(
