@@ -32,9 +32,6 @@ class CoarseToFine(BlindFirstAgent):
     def learn(self, task: Task) -> None:
         self.shape = list(task.layout.shape)
 
-    def check(self, beams: int) -> None:
-        checks.integer("the product of its shape", math.prod(checks.integers("shape", self.shape)), beams, beams)
-
     def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
         """Each AP's share is spread evenly over its first row of beams, which on a panel is nearest the horizon."""
         aps, per_ap, across = self.shape[0], math.prod(self.shape[1:]), self.shape[-1]

@@ -88,8 +88,6 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
 
     def check(self, beams: int) -> None:
         self.imputer.check(beams)
-        if self.first != "random":
-            checks.integers("first", self._first_beams, 0, high=beams - 1)
 
     @property
     def _first_beams(self) -> Sequence[int]:

@@ -59,11 +59,6 @@ class FixedSet(RankingAgent):
     def one_shot(self) -> bool:  # type: ignore[override]
         return self.slots == 1
 
-    def check(self, beams: int) -> None:
-        inputs = 2 * self.slots * len(checks.stored_array("set_b", self.set_b, (None,), "i", beams))
-        self.classifier.check(inputs, self.layout.serving_beams + 1)
-        checks.number("spread_db", self.spread_db, 1e-6)
-
     @property
     def _fine_tunes(self) -> bool:
         return self.warm_start and self.fitted

@@ -52,8 +52,7 @@ class Lookup(RankingAgent):
         self.tolerance_db = max((share * spread_db for share in _TOLERANCES), key=served_db)
 
     def check(self, beams: int) -> None:
-        checks.integer("the number of sweeps", len(checks.stored_array("sweeps_db", self.sweeps_db, (None, beams))))
-        checks.number("tolerance_db", self.tolerance_db, 1e-6)
+        checks.stored_array("sweeps_db", self.sweeps_db, (None, beams))
 
     def plan(self, view: View, count: int) -> NDArray:
         return self._round(view.reports_db, view.probed, count)

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import checks
-
 if TYPE_CHECKING:
     import torch
 
@@ -34,17 +32,6 @@ class Network:
         arrays = (array for layer in zip(self.weights, self.biases, strict=True) for array in layer)
         for parameter, array in zip(module.parameters(), arrays, strict=True):
             parameter.data = parameter.new_tensor(array)
-
-    def check(self, inputs: int, outputs: int) -> None:
-        """Raise a `ValueError` unless the layers are finite, and lead from this many inputs to this many outputs."""
-        checks.number("the network's leak", self.leak, 0, 1)
-        if not 0 < len(self.weights) == len(self.biases):
-            raise ValueError("the network must have layers, each with its weights and its biases")
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True), 1):
-            width = outputs if layer == len(self.weights) else None
-            checks.stored_array(f"the weight matrix of layer {layer}", weight, (width, inputs))
-            checks.stored_array(f"the bias of layer {layer}", bias, (len(weight),))
-            inputs = len(weight)
 
     def __call__(self, values: NDArray) -> NDArray:
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):

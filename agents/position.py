@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import checks
 from beamgym.agents.base import RankingAgent, at_most, heard_db
 from beamgym.agents.coverage import greedy_cover
 from beamgym.games.observation import View
@@ -45,11 +44,6 @@ class Position(RankingAgent):
             return np.take_along_axis(val.sweeps_db[judges], beams, axis=1).max(axis=1).mean()
 
         self.neighbours = max(sorted({min(count, len(rows)) for count in _NEIGHBOURS}), key=served_db)
-
-    def check(self, beams: int) -> None:
-        users = len(checks.stored_array("sweeps_db", self.sweeps_db, (None, beams)))
-        checks.stored_array("positions_m", self.positions_m, (users, 2))
-        checks.integer("neighbours", self.neighbours, 1, users)
 
     def begin(self, view: View) -> None:
         self._order = self._covers(_told(view.position_m), self.neighbours, self.probes)

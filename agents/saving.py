@@ -38,7 +38,7 @@ def save_agent(agent: Any, path: FilePath) -> None:
 
 
 def load_agent(path: FilePath) -> Any:
-    """Open a saved agent, and check that it is whole. No code in the file is run.
+    """Open a saved agent. A damaged file is refused, and no code in the file is run.
 
     Args:
         path: A file that `save_agent` or `beamgym train` wrote, in this release or an earlier one.

@@ -99,10 +99,6 @@ class Bayes(RankingAgent):
         if self.aps < 1 or len(columns) % self.aps:
             raise ValueError("its APs are impossible")
         self.prior.check(self.aps, len(columns))
-        if self.opening is not None:
-            checks.stored_array("opening", self.opening, (None,), "i", beams)
-        for name, value in self.tuned.items():
-            checks.number(name, value, 1e-6, 1 - 1e-6)
 
     def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
         super().reset(keys, game)

@@ -76,7 +76,7 @@ def _thin(weights: NDArray, count: int) -> tuple[NDArray, NDArray]:
     for k in range(len(weights)):
         chance = min(roots[k] * step, 1.0)
         credit += chance
-        if credit >= 1:
+        if credit >= 1 and taken < len(picked):
             picked[taken], shares[taken] = k, weights[k] / chance
             taken, credit = taken + 1, credit - 1
     return picked[:taken], shares[:taken]

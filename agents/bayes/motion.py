@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import checks
 from beamgym.compiled import chunks
 
 _MEMBERSHIP = (0.45, 0.2, 0.12, 0.08, 0.15)  # of a sweep in its four nearest fine components, and its coarse one
@@ -51,12 +50,6 @@ class Forecaster:
                     weights *= np.sqrt(past / past.max(axis=0) + np.float32(_OTHER_WAY))
             onward[part] = (weights / weights.sum(axis=0)).T @ self.onward
         return onward + _PERSISTENCE * levels
-
-    def check(self, components: int, beams: int) -> None:
-        slots = len(checks.stored_array("belongs", self.belongs, (None, len(_MEMBERSHIP)), "i", components))
-        checks.integer("horizon", self.horizon)
-        checks.stored_array("earlier", self.earlier, (len(LOOKS_BACK), checks.integer("slots", slots)), "i", slots)
-        checks.stored_array("onward", self.onward, (slots, beams))
 
     def _likeness(self, posteriors: NDArray) -> NDArray:
         """(slots, users): each component's weight, shared among its slots."""

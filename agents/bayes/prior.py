@@ -73,25 +73,15 @@ class Prior:
         self.places = None if self.places is None else extended(self.places, 0)
 
     def check(self, aps: int, beams: int) -> None:
+        """Raise a `ValueError` unless the arrays that the kernels index agree in their shapes."""
         size = len(checks.stored_array("components", self.components, (None, 2 + RANK, beams)))
         checks.stored_array("shared", self.shared, (SHARED_RANK, beams))
-        is_surveyed = checks.stored_array("is_coarse", self.is_coarse, (size,), "b").any()
-        checks.number("unit_db", self.unit_db, 1e-6)
-        if not size or checks.stored_array("shares", self.shares, (size,)).min() <= 0:
-            raise ValueError("the shares of its components are not positive")
-        if checks.integer("remembered", self.remembered, 0) or not is_surveyed:
-            checks.integer("the number of components", size, _MEMORY)
+        checks.stored_array("shares", self.shares, (size,))
+        checks.stored_array("is_coarse", self.is_coarse, (size,), "b")
         count = len(checks.stored_array("patterns", self.patterns, (None, 2 + RANK, beams // aps)))
         checks.stored_array("pattern_odds", self.pattern_odds, (aps, count))
-        if self.places is not None and checks.stored_array("places", self.places, (size, 3))[:, 2].min() < 0:
-            raise ValueError("a place has a negative variance")
-        if self.forecaster:
-            self.forecaster.check(size, beams)
-        if self.moves:
-            source, target, probability = self.moves
-            checks.stored_array("the probability of a move", probability, (None,), "f", 2)
-            for ends in (source, target):
-                checks.stored_array("the ends of a move", ends, probability.shape, "i", size)
+        if self.places is not None:
+            checks.stored_array("places", self.places, (size, 3))
 
 
 def learn_prior(task: Task, columns: Columns, rng: np.random.Generator) -> Prior:

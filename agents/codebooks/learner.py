@@ -33,9 +33,6 @@ class CodebookLearner(RoundAgent):
     bits: int | None = option(None, "The resolution of the phase shifters; by default exact.", checks.integer, 1, 16)
     codebook: NDArray = field(init=False, repr=False)
 
-    def check(self, beams: int) -> None:
-        ula.checked_codebook(self.codebook, checks.stored_array("codebook", self.codebook, (beams, None), "c").shape[1])
-
     def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
         """Phases in radians, as (beams, antennas), for channels whose mean element power is 1."""
         raise NotImplementedError

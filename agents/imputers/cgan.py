@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.agents.base import at_most
+from beamgym.agents.imputers.base import Imputer
 from beamgym.agents.imputers.masking import Masking, as_rows, paper_masking, require_fitted
 from beamgym.agents.networks import Network, layers, seeded_torch
-from beamgym.options import Options, option
+from beamgym.options import option
 
 _LATENT, _LEAK = 100, 0.2
 _GENERATOR, _DISCRIMINATOR = (128, 256, 256, 128), (64, 64, 64)
@@ -25,7 +26,7 @@ _LEAST_SCALE_DB = 1e-3
 
 
 @dataclass(eq=False)
-class ConditionalGAN(Options):
+class ConditionalGAN(Imputer):
     """The D-MIMO paper's c-GAN: a generator pre-trained on a smooth L1 loss, then trained against a discriminator.
 
     Layers, epochs and rates are the paper's. Each epoch draws new masks, and an adversarial one takes at most 1,024
@@ -52,13 +53,6 @@ class ConditionalGAN(Options):
     def beams(self) -> int:
         """How many beams it was fitted on."""
         return np.size(self.generator.biases[-1])
-
-    def check(self, beams: int) -> None:
-        """Raise a `ValueError` if the fitted state is damaged, or is not for this many beams."""
-        self.generator.check(_LATENT + beams, beams)
-        checks.stored_array("latents", self.latents, (_SAMPLES, _LATENT))
-        checks.number("lowest_db", self.lowest_db)
-        checks.number("scale_db", self.scale_db, _LEAST_SCALE_DB)
 
     def fit(self, sweeps_db: ArrayLike, masking: Masking | None = None) -> Self:
         """Learn from complete sweeps, which it masks by itself.

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
+from beamgym.agents.imputers.base import Imputer
 from beamgym.agents.imputers.growing import grow_forest
 from beamgym.agents.imputers.masking import Masking, as_rows, require_fitted
 from beamgym.agents.imputers.trees import Coding, Forest
 from beamgym.compiled import chunks, threaded
-from beamgym.options import Options, option
+from beamgym.options import option
 
 MAX_BEAMS = 2048
 
@@ -24,11 +25,6 @@ class ColumnModel:
     forest: Forest
     leaf_db: NDArray  # by node
 
-    def check(self, beams: int, trees: int) -> None:
-        checks.integer("a forest's beam", self.beam, 0, beams - 1)
-        self.forest.check(beams, trees)
-        checks.stored_array("a forest's leaf_db", self.leaf_db, self.forest.child.shape)
-
     def predict_db(self, codes: NDArray) -> NDArray:
         def part_db(part: slice) -> NDArray:
             return self.leaf_db[self.forest.leaves(codes[part])].mean(axis=0, dtype=float)
@@ -37,7 +33,7 @@ class ColumnModel:
 
 
 @dataclass(eq=False)
-class MissForest(Options):
+class MissForest(Imputer):
     """MissForest: fills with column means, then re-predicts each beam from the others, pass after pass.
 
     It stops before the first pass that changes the values more than the one before it, or after `passes`.
@@ -63,12 +59,9 @@ class MissForest(Options):
         return np.size(self.coding.means_db)
 
     def check(self, beams: int) -> None:
-        """Raise a `ValueError` if the fitted state is damaged, or is not for this many beams."""
-        self.coding.check(beams)
-        if not self.models:
-            raise ValueError("models holds no forest")
+        checks.stored_array("means_db", self.coding.means_db, (beams,))
         for model in self.models:
-            model.check(beams, self.trees)
+            model.forest.check(beams, self.trees)
 
     def fit(self, rows_db: ArrayLike, masking: Masking | None = None) -> Self:
         """Learn from rows that are masked as the new ones will be.

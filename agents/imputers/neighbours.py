@@ -8,15 +8,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.agents.base import at_most
+from beamgym.agents.imputers.base import Imputer
 from beamgym.agents.imputers.masking import as_rows, require_fitted
 from beamgym.agents.linear import nearest_on_reports
-from beamgym.options import Options, option
+from beamgym.options import option
 
 _MAX_ROWS = 30_000  # each decision scans them all
 
 
 @dataclass(eq=False)
-class NearestNeighbours(Options):
+class NearestNeighbours(Imputer):
     """The mean of the `neighbours` sweeps that are nearest on the probed beams, as scikit-learn's KNNImputer gives it.
 
     Example:
@@ -34,14 +35,6 @@ class NearestNeighbours(Options):
     def beams(self) -> int:
         """How many beams it was fitted on."""
         return np.atleast_2d(self.rows_db).shape[1]
-
-    def check(self, beams: int) -> None:
-        """Raise a `ValueError` if the fitted state is damaged, or is not for this many beams."""
-        rows_db = np.asarray(self.rows_db)
-        known_db = np.where(rows_db == rows_db, rows_db, np.zeros_like(rows_db))  # NaN is an unprobed beam
-        checks.stored_array("rows_db", known_db, (None, beams))
-        if not len(self.rows_db):
-            raise ValueError("rows_db holds no sweep")
 
     def fit(self, rows_db: ArrayLike) -> Self:
         """Keep the rows, or a random 30,000 of them.

@@ -8,18 +8,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.agents.base import at_most
+from beamgym.agents.imputers.base import Imputer
 from beamgym.agents.imputers.growing import grow_forest
 from beamgym.agents.imputers.masking import Masking, as_rows, paper_masking, require_fitted, row_limit
 from beamgym.agents.imputers.trees import Coding, Forest, check_kernel_array
 from beamgym.agents.linear import principal_axes
 from beamgym.compiled import fast_kernel
-from beamgym.options import Options, option
+from beamgym.options import option
 
 _COMPONENTS = 32
 
 
 @dataclass(eq=False)
-class RandomForest(Options):
+class RandomForest(Imputer):
     """The D-MIMO paper's random forest, trained on `oversample` masked copies of each sweep.
 
     Splits are scored on the sweeps' first principal components, which is much faster than on every beam.
@@ -48,8 +49,7 @@ class RandomForest(Options):
         return np.size(self.coding.means_db)
 
     def check(self, beams: int) -> None:
-        """Raise a `ValueError` if the fitted state is damaged, or is not for this many beams."""
-        self.coding.check(beams)
+        checks.stored_array("means_db", self.coding.means_db, (beams,))
         self.forest.check(beams, self.trees)
         check_kernel_array("sweeps_db", self.sweeps_db, (None, beams), np.float32)
         check_kernel_array(

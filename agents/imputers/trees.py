@@ -32,11 +32,6 @@ class Coding:
         means_db = np.where(counts, rows_db.sum(axis=0, where=seen, dtype=float) / np.maximum(counts, 1), lowest_db)
         return cls(means_db.astype(np.float32), lowest_db, max(highest_db - lowest_db, 1e-6) / (BINS - 1))
 
-    def check(self, beams: int) -> None:
-        checks.stored_array("the coding's means_db", self.means_db, (beams,))
-        checks.number("the coding's lowest_db", self.lowest_db)
-        checks.number("the coding's bin_db", self.bin_db, 1e-9)
-
     def filled(self, rows_db: NDArray) -> NDArray:
         return np.where(np.isnan(rows_db), self.means_db, rows_db)
 

@@ -54,11 +54,6 @@ class PPO(BuiltIn):
     def one_shot(self) -> bool:  # type: ignore[override]
         return not self.fitted or not self.features.tracking
 
-    def check(self, beams: int) -> None:
-        checks.number("spread_db", self.features.spread_db, 1e-6)
-        inputs, allowed = self.features(np.zeros((1, self.layout.features), np.float32), self.layout)
-        self.policy.check(inputs.shape[1], allowed.shape[1] + 1)
-
     def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
         super().reset(keys, game)
         if self.layout.one_shot != self._fitted_layout.one_shot:

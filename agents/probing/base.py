@@ -6,10 +6,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import checks
 from beamgym.agents.base import RankingAgent, leading_probes, top_unprobed
 from beamgym.games.observation import View
-from beamgym.radio.probes import checked_beams
 from beamgym.task import Task
 
 
@@ -36,10 +34,6 @@ class ProbingAgent(RankingAgent):
         if count == task.probes and task.serve != "chosen":
             raise ValueError('its own probes cannot serve, so it needs a second round, or serve="chosen"')
         return count
-
-    def check(self, beams: int) -> None:
-        _, aps, antennas = checks.stored_array("probing_codebook", self.probing_codebook, (None,) * 3, "c").shape
-        checked_beams("probing_codebook", self.probing_codebook, aps, antennas)
 
     def scores(self, view: View) -> NDArray:
         """(episodes, serving beams), higher for the beams that are likelier to be best."""

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from beamgym import checks
 from beamgym.agents.networks import Network, seeded_torch
 from beamgym.agents.probing.base import ProbingAgent
-from beamgym.agents.probing.features import feature_count, features
+from beamgym.agents.probing.features import features
 from beamgym.games.observation import View
 from beamgym.options import option
 from beamgym.task import Task
@@ -53,10 +53,6 @@ class LearnedProbes(ProbingAgent):
         # NumPy's idle threads would spin against torch's.
         with seeded_torch(task.seed, self.device), threadpool_limits(1, "blas"):
             self.probing_codebook, self.ranker, self.centre_db = train(self, task, links, count)
-
-    def check(self, beams: int) -> None:
-        super().check(beams)
-        self.ranker.check(feature_count(len(self.probing_codebook)), beams - len(self.probing_codebook))
 
     def scores(self, view: View) -> NDArray:
         levels_db = view.reports_db[:, -len(self.probing_codebook) :] - np.float32(self.centre_db)

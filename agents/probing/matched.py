@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from beamgym import checks
 from beamgym.agents.base import top_unprobed
 from beamgym.agents.probing.base import ProbingAgent
 from beamgym.games.observation import View
@@ -48,13 +47,6 @@ class MatchedSearch(ProbingAgent):
         self.prior = np.repeat(odds, len(_OFFSETS)).astype(np.float32)
         self.silence_db = task.silence_db
         vars(self).pop("_amplitudes", None)
-
-    def check(self, beams: int) -> None:
-        super().check(beams)
-        count, aps, antennas = self.probing_codebook.shape
-        checks.stored_array("serving", self.serving, ((beams - count) // aps, antennas), "c")
-        checks.stored_array("paths", self.paths, (len(self.serving) * len(_OFFSETS), antennas), "c")
-        checks.stored_array("prior", self.prior, (len(self.paths),))
 
     def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
         super().reset(keys, game)
@@ -165,10 +157,6 @@ class Hierarchical(MatchedSearch):
         if rounds_left < 2 or task.probes < self.wide + 4 or task.serving_beams <= 16 * self.wide:
             return wide
         return np.vstack([wide, probes.wide_probes(serving, aps, task.panel)])
-
-    def check(self, beams: int) -> None:
-        super().check(beams)
-        checks.integer("wide", self.wide, 1, len(self.probing_codebook))
 
     def plan(self, view: View, count: int) -> NDArray:
         made, first_middle = self.probes - int(view.left[0]), self.layout.serving_beams + self.wide

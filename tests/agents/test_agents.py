@@ -1,6 +1,7 @@
 """Properties of every built-in agent, and toy problems with known answers."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 import torch
 
 import beamgym
-from beamgym import agents, storage
+from beamgym import agents
 from beamgym.agents import saving
 from beamgym.agents.coarse_to_fine import spread_to_neighbours
 from beamgym.agents.coverage import greedy_cover
@@ -183,23 +184,31 @@ def test_an_untrained_agent_plays_the_game_at_hand_whatever_it_was_fitted_for(pr
             np.testing.assert_array_equal(found, expected.records["probes"])
 
 
-@pytest.mark.parametrize("name", [path.stem for path in sorted(STORED.glob("agents-1/*.npz"))])
-def test_a_damaged_array_is_refused_on_loading(name, tmp_path):
-    with np.load(STORED / "agents-1" / f"{name}.npz") as file:
+@pytest.mark.parametrize("name", ["bayes", "lookup", "rf", "mf"])
+def test_an_array_that_would_lead_a_kernel_astray_is_refused(name, tmp_path):
+    with np.load(STORED / "agents-2" / f"{name}.npz") as file:
         arrays = dict(file)
-    for key in list(arrays.keys() - {storage.HEADER})[:20]:
+    indexed = [key for key in arrays if not re.search("header|fitted_on|opening|leaf_db", key)]
+    for key in indexed[:12]:
         array = arrays[key]
-        damaged = [array[None], array.astype(str)]
-        if name not in ("knn", "cgan") and key != "codebook" and not key.endswith("roots"):  # any length will do there
-            damaged.append(array[:-1])
-        if array.dtype.kind in "fc":
-            damaged.append(np.full_like(array, np.inf if name == "knn" else np.nan))
-        elif array.dtype.itemsize > 1:
+        damaged = [array[None], array.astype(str), array[..., :-1]]
+        if array.dtype.kind in "iu" and array.dtype.itemsize > 1:
             damaged.append(np.full_like(array, np.iinfo(array.dtype).max))
         for each in damaged:
             np.savez(tmp_path / "a.npz", **arrays | {key: each})
             with pytest.raises(ValueError, match=r"a\.npz is damaged"):
                 beamgym.load_agent(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".mat"])
+def test_a_changed_bit_in_a_network_is_found_by_the_checksum(suffix, tmp_path):
+    path = tmp_path / f"fixed{suffix}"
+    beamgym.save_agent(beamgym.load_agent(STORED / "agents-1" / "fixed.npz"), path)
+    contents = bytearray(path.read_bytes())
+    contents[len(contents) // 2] ^= 1
+    path.write_bytes(contents)
+    with pytest.raises(ValueError, match="is damaged"):
+        beamgym.load_agent(path)
 
 
 def test_a_new_field_with_a_default_leaves_old_files_whole(monkeypatch):

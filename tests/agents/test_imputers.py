@@ -1,5 +1,4 @@
 import copy
-import dataclasses
 
 import numpy as np
 import pytest
@@ -107,39 +106,6 @@ def test_knn_gives_scikit_learns_values(bumps_db, rows, hidden_share):
     imputer, reference = agents.NearestNeighbours().fit(training_db), KNNImputer(n_neighbors=20).fit(training_db)
     np.testing.assert_allclose(imputer.transform(masked_db), reference.transform(masked_db), atol=1e-3)
     np.testing.assert_allclose(imputer.transform(masked_db[:1]), reference.transform(masked_db[:1]), atol=1e-3)
-    imputer.check(24)
-
-
-def stored_values(holder):
-    """Each array and number of the fitted state, as its container and its key."""
-    if isinstance(holder, list):
-        container, keys = holder, {0, len(holder) - 1}
-    else:
-        container, keys = vars(holder), [each.name for each in dataclasses.fields(holder) if not each.metadata]
-    for key in keys:
-        if isinstance(container[key], list) or dataclasses.is_dataclass(container[key]):
-            yield from stored_values(container[key])
-        else:
-            yield container, key
-
-
-def with_last(values, value):
-    changed = values.copy()
-    changed.flat[-1] = value
-    return changed
-
-
-def damaged_forms(value, name):
-    yield from (None, "text", np.inf, np.nan, np.zeros(0))
-    if isinstance(value, np.ndarray):
-        yield from (value[..., :-1], value[None], value[:0], value.astype(complex), value.astype(str))
-        if value.dtype.kind == "u":
-            yield from (value.astype(float), -value.astype(int))
-            yield with_last(value, 0 if value.dtype == np.uint8 else np.iinfo(value.dtype).max)
-        else:
-            yield with_last(value, np.inf)
-            if name != "knn":  # its rows may hold NaN
-                yield with_last(value, np.nan)
 
 
 @pytest.fixture(scope="module")
@@ -153,24 +119,6 @@ def fitted(bumps_db):
     return {name: imputer.fit(bumps_db[:100]) for name, imputer in small.items()}
 
 
-@pytest.mark.parametrize("name", IMPUTERS)
-def test_damage_to_any_stored_value_is_found(fitted, name):
-    imputer = copy.deepcopy(fitted[name])
-    assert imputer.beams == 24
-    with pytest.raises(ValueError, match="shape"):
-        imputer.check(25)
-    places = list(stored_values(imputer))
-    assert len(places) == {"rf": 10, "mf": 15, "cgan": 8, "knn": 1}[name]
-    for container, key in places:
-        # A cut `child` is found at the forest's other arrays, and a list's entry is a layer.
-        sound, named = container[key], "layer" if isinstance(key, int) else key.replace("child", "forest")
-        for container[key] in damaged_forms(sound, name):
-            with pytest.raises(ValueError, match=named):
-                imputer.check(24)
-        container[key] = sound
-        imputer.check(24)
-
-
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
@@ -180,12 +128,7 @@ def test_damage_to_any_stored_value_is_found(fitted, name):
         ("rf", lambda rf: rf.first_member.put(-2, rf.first_member[-1]), "each leaf has some"),
         ("rf", lambda rf: setattr(rf, "sweeps_db", rf.sweeps_db[:50]), "entries outside 0 to 49"),
         ("rf", lambda rf: setattr(rf, "sweeps_db", rf.sweeps_db.astype(np.float16)), "float16"),
-        ("rf", lambda rf: setattr(rf.coding, "bin_db", 0), "bin_db"),
-        ("mf", lambda mf: setattr(mf.models[5], "beam", 24), "beam"),
-        ("mf", lambda mf: mf.models.clear(), "no forest"),
-        ("cgan", lambda cgan: cgan.generator.weights.pop(), "each with its weights"),
-        ("cgan", lambda cgan: cgan.generator.weights.insert(1, cgan.generator.weights.pop(2)), "layer 2"),
-        ("cgan", lambda cgan: setattr(cgan, "scale_db", 0), "scale_db"),
+        ("mf", lambda mf: mf.models[5].forest.feature.put(0, 24), "entries outside 0 to 23"),
     ],
 )
 def test_stored_values_must_agree_with_each_other(fitted, name, damage, message):
@@ -197,11 +140,11 @@ def test_stored_values_must_agree_with_each_other(fitted, name, damage, message)
 
 @pytest.mark.parametrize("suffix", [".npz", ".mat"])
 @pytest.mark.parametrize("name", IMPUTERS)
-def test_a_saved_imputer_passes_its_check(fitted, name, suffix, tmp_path):
+def test_a_saved_imputer_fills_in_the_same(fitted, name, suffix, bumps_db, tmp_path):
     beamgym.save_agent(fitted[name], tmp_path / f"imputer{suffix}")
     loaded = beamgym.load_agent(tmp_path / f"imputer{suffix}")
-    assert loaded.beams == 24
-    loaded.check(24)
+    masked_db = Masking(6).copies(bumps_db[-20:], 1)[0]
+    np.testing.assert_array_equal(loaded.transform(masked_db), fitted[name].transform(masked_db))
 
 
 class Spy:
