@@ -45,6 +45,16 @@ class PPO(BuiltIn):
     )
     device: str = option("cpu", "The torch device to train on.")
     log_dir: str | None = option(None, "A folder for TensorBoard logs.")
+    discount: float | None = option(
+        None,
+        "What a reward counts for, for each step that it lies ahead. By default it is 0.9, or 0.99 in a game with "
+        "probe-only beams or stopping.",
+        checks.number,
+        0,
+        1,
+    )
+    gae_lambda: float = option(0.8, "The λ of generalised advantage estimation.", checks.number, 0, 1)
+    clip: float = option(0.2, "How far an update may change the odds of an action, as a share.", checks.number, 0)
     policy: Network = field(init=False, repr=False)
     features: Features = field(init=False, repr=False)
     curve: list[list[float]] = field(init=False, repr=False)  # steps, training gap and validation score in dB

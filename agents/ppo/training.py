@@ -14,7 +14,7 @@ from beamgym.games.spec import Game
 
 ENVS = 512
 _HORIZON, _BATCH = 16, 1024
-_DISCOUNT, _MILD_DISCOUNT, _TRACE, _CLIP = 0.9, 0.99, 0.8, 0.2
+_DISCOUNT, _MILD_DISCOUNT = 0.9, 0.99
 _VALUE_WEIGHT, _ENTROPY_WEIGHT = 0.5, 0.005
 _GUIDE_SOFTNESS, _GUIDE_CAP, _GUIDE_BASE = 0.2, 2.0, 0.05  # in spreads of the levels
 _STOP_SHARE = 0.5  # a beam's label is only a part of its gain, which it shares with its neighbours
@@ -41,9 +41,9 @@ def train(agent: Any, envs: Any, features: Features, reports: int) -> Iterator[t
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda update: 1 - update / updates)
     gaps_db: list[float] = []
     for update in range(updates):
-        rollout, observations = _roll_out(network, envs, features, observations, gaps_db, agent.device)
+        rollout, observations = _roll_out(network, envs, features, observations, gaps_db, agent)
         for rows in torch.randperm(ENVS * _HORIZON).split(_BATCH):
-            loss = _loss(network, Rollout(*(column[rows] for column in rollout)), agent.guidance)
+            loss = _loss(network, Rollout(*(column[rows] for column in rollout)), agent.guidance, agent.clip)
             optimiser.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -59,10 +59,10 @@ def _policy(network: torch.nn.Module, inputs: Tensor, allowed: Tensor) -> tuple[
     return torch.where(allowed, outputs[:, :-1], -1e4).log_softmax(1), outputs[:, -1]
 
 
-def _loss(network: torch.nn.Module, batch: Rollout, guidance: float) -> Tensor:
+def _loss(network: torch.nn.Module, batch: Rollout, guidance: float, clip: float) -> Tensor:
     log_probs, values = _policy(network, batch.inputs, batch.allowed)
     ratio = (log_probs.gather(1, batch.actions)[:, 0] - batch.log_probs).exp()
-    clipped = ratio.clamp(1 - _CLIP, 1 + _CLIP)
+    clipped = ratio.clamp(1 - clip, 1 + clip)
     policy_loss = -torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
     value_loss = (values - batch.returns).square().mean()
     floored = log_probs.clamp(min=-30)  # smaller probabilities would be slow denormals
@@ -73,9 +73,9 @@ def _loss(network: torch.nn.Module, batch: Rollout, guidance: float) -> Tensor:
 
 @torch.no_grad()
 def _roll_out(
-    network: torch.nn.Module, envs: Any, features: Features, observations: Any, gaps_db: list[float], device: str
+    network: torch.nn.Module, envs: Any, features: Features, observations: Any, gaps_db: list[float], agent: Any
 ) -> tuple[Rollout, Any]:
-    steps = []
+    steps, device, discount = [], agent.device, _discount(agent, envs.game)
     for step in range(_HORIZON + 1):
         inputs, allowed = (
             torch.from_numpy(array).to(device) for array in features(observations, envs.game.observation)
@@ -90,26 +90,36 @@ def _roll_out(
         if "gap_db" in (outcome := infos.get("final_info", infos)):
             gaps_db.append(outcome["gap_db"].mean())
         rewards = torch.as_tensor(rewards * 10 / features.spread_db, dtype=torch.float32, device=device)
+        if (cut_short := np.flatnonzero(truncated & ~terminated)).size:  # the user walks on, and the rest counts too
+            final_inputs, _ = features(np.stack(infos["final_obs"][cut_short]), envs.game.observation)
+            rewards[cut_short] += discount * network(torch.from_numpy(final_inputs).to(device))[:, -1]
         goes_on = torch.as_tensor(~(terminated | truncated), device=device)
         steps.append((inputs, allowed, actions, log_probs.gather(1, actions)[:, 0], guides, values, rewards, goes_on))
 
     inputs, allowed, actions, log_probs, guides, all_values, rewards, goes_on = map(
         torch.stack, zip(*steps, strict=True)
     )
-    # Discounting lowers the variance, but would tax a probe that only informs, and distort the price of going on.
-    discount = _DISCOUNT if envs.game.observation.actions == envs.game.serving_beams else _MILD_DISCOUNT
-    advantages = _advantages(rewards, all_values, values, goes_on, discount)
+    advantages = _advantages(rewards, all_values, values, goes_on, discount, agent.gae_lambda)
     normalised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
     columns = (inputs, allowed, actions, log_probs, normalised, advantages + all_values, guides)
     return Rollout(*(column.flatten(0, 1) for column in columns)), observations
 
 
-def _advantages(rewards: Tensor, values: Tensor, last_values: Tensor, goes_on: Tensor, discount: float) -> Tensor:
+def _discount(agent: Any, game: Game) -> float:
+    if agent.discount is not None:
+        return agent.discount
+    # Discounting lowers the variance, but would tax a probe that only informs, and distort the price of going on.
+    return _DISCOUNT if game.observation.actions == game.serving_beams else _MILD_DISCOUNT
+
+
+def _advantages(
+    rewards: Tensor, values: Tensor, last_values: Tensor, goes_on: Tensor, discount: float, gae_lambda: float
+) -> Tensor:
     """Generalised advantage estimation, on (steps, envs). `last_values` are those after the last step."""
     next_values = torch.cat([values[1:], last_values[None]])
     advantages = rewards + discount * goes_on * next_values - values
     for step in reversed(range(len(rewards) - 1)):
-        advantages[step] += discount * _TRACE * goes_on[step] * advantages[step + 1]
+        advantages[step] += discount * gae_lambda * goes_on[step] * advantages[step + 1]
     return advantages
 
 

@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -5,6 +6,7 @@ import torch
 import beamgym
 from beamgym import agents
 from beamgym.agents.ppo import training
+from beamgym.agents.ppo.features import Features
 
 
 def gap_db(agent, sweeps_db):
@@ -23,8 +25,39 @@ def test_advantages_are_discounted_sums_of_surprises_within_an_episode():
     surprises = [0 + 0.9 * 0.25 - 0.5, 1 - 0.25, 2 + 0.9 * 3 - 1]
     expected = [surprises[0] + 0.9 * 0.8 * surprises[1], surprises[1], surprises[2]]
     np.testing.assert_allclose(
-        training._advantages(rewards, values, last_value, goes_on, 0.9)[:, 0], expected, rtol=1e-6
+        training._advantages(rewards, values, last_value, goes_on, 0.9, 0.8)[:, 0], expected, rtol=1e-6
     )
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options", "lasting"),
+    [("beamgym/Tracking-v0", {"slots": 1}, 0.5), ("beamgym/DMIMO-v0", {}, 0)],
+    ids=["truncated", "terminated"],
+)
+def test_an_episode_that_is_cut_short_is_worth_its_reward_and_the_value_of_its_end(env_id, options, lasting):
+    """Each episode is one step, so its return is r + γ·V(final observation), or r alone if the game is over."""
+    envs = gym.make_vec(env_id, training.ENVS, autoreset_mode="SameStep", beam_grid=(1, 2), probes=1, **options)
+    observations, _ = envs.reset(seed=0)
+    features = Features(envs.game.observation.memory, spread_db=10)
+    inputs, allowed = features(observations, envs.game.observation)
+    network = torch.nn.Linear(inputs.shape[1], allowed.shape[1] + 1)
+    rollout, _ = training._roll_out(network, envs, features, observations, [], agents.PPO(discount=0.5))
+
+    envs.reset(seed=0)
+    _, rewards, _, _, infos = envs.step(rollout.actions[: training.ENVS, 0].numpy())
+    final_inputs, _ = features(np.stack(infos["final_obs"]), envs.game.observation)
+    final_values = network(torch.from_numpy(final_inputs))[:, -1].detach().numpy()
+    np.testing.assert_allclose(rollout.returns[: training.ENVS], rewards + lasting * final_values, atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "usual", "other"), [("discount", 0.9, 0.5), ("gae_lambda", 0.8, 1), ("clip", 0.2, 0)])
+def test_each_option_of_the_update_reaches_it(bumps_db, name, usual, other):
+    def weights(**options):
+        agent = agents.PPO(steps=1, width=8, **options)
+        return beamgym.fit(agent, "measured", data=bumps_db, probes=4).policy.weights[0]
+
+    assert np.array_equal(weights(**{name: usual}), weights())
+    assert not np.array_equal(weights(**{name: other}), weights())
 
 
 @pytest.mark.parametrize("floor_db", [None, -100])  # by default every level is then at the floor
