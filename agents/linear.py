@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from beamgym.compiled import chunks, threaded
 
@@ -9,15 +10,12 @@ ROWS_AT_ONCE = 128
 
 
 def principal_axes(centred: NDArray, count: int, rng: np.random.Generator) -> NDArray:
-    """Up to `count` leading right singular vectors, as rows. Subspace iteration keeps memory linear in the columns."""
-    count = min(count, *centred.shape)
-    basis = rng.standard_normal((centred.shape[1], min(count + 8, *centred.shape)), np.float32)
-    for _ in range(3):
-        basis = np.linalg.qr(centred.T @ (centred @ basis)).Q
-    scores = (centred @ basis).astype(float)
-    return (basis @ np.linalg.eigh(scores.T @ scores).eigenvectors[:, : -count - 1 : -1]).T.astype(
-        np.float32, order="C"
-    )
+    """Up to `count` leading right singular vectors, as rows."""
+    from sklearn.utils.extmath import randomized_svd
+
+    with threadpool_limits(1):  # it alternates between NumPy and SciPy, whose idle threads spin against each other
+        _, _, axes = randomized_svd(centred, min(count, *centred.shape), random_state=int(rng.integers(2**32)))
+    return axes
 
 
 def distances(rows: NDArray, others: NDArray) -> NDArray:
