@@ -4,6 +4,7 @@ from dataclasses import fields
 from typing import Any
 
 from beamgym import checks
+from beamgym.agents import informative as informative
 from beamgym.agents.bayes.agent import Bayes
 from beamgym.agents.coarse_to_fine import CoarseToFine
 from beamgym.agents.codebooks.direct import Direct

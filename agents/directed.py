@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from beamgym import checks, user_code
 from beamgym.agents.base import BlindFirstAgent, RankingAgent, RoundAgent, leading_probes, shuffled_beams, top_unprobed
-from beamgym.agents.coverage import greedy_cover
 from beamgym.agents.imputers.masking import Masking
+from beamgym.agents.learning.coverage import greedy_cover
 from beamgym.games.observation import View
 from beamgym.options import option
 from beamgym.task import Task

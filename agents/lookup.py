@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.agents.base import RankingAgent, at_most
-from beamgym.agents.coverage import greedy_cover, improving_beams
-from beamgym.agents.linear import nearest_on_reports
+from beamgym.agents.learning.coverage import greedy_cover, improving_beams
+from beamgym.agents.learning.linear import nearest_on_reports
 from beamgym.games.observation import View
 from beamgym.task import Task
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.agents.base import RankingAgent, at_most, heard_db
-from beamgym.agents.coverage import greedy_cover
+from beamgym.agents.learning.coverage import greedy_cover
 from beamgym.games.observation import View
 from beamgym.task import Task
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from beamgym.agents.base import RoundAgent, heard_db, mean_score_db, top_unprobed
 from beamgym.agents.coarse_to_fine import spread_to_neighbours
-from beamgym.agents.coverage import greedy_cover
-from beamgym.agents.tuning import coordinate_search
+from beamgym.agents.learning.coverage import greedy_cover
+from beamgym.agents.learning.tuning import coordinate_search
 from beamgym.games.observation import View
 from beamgym.task import Task
 

@@ -16,7 +16,7 @@ import beamgym
 from beamgym import agents
 from beamgym.agents.base import shuffled_beams
 from beamgym.agents.informative import informative_set
-from beamgym.agents.networks import Network, layers
+from beamgym.agents.learning.networks import Network, layers
 from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.uma import UMa
 

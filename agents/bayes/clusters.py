@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.agents.linear import ROWS_AT_ONCE, distances, nearest, principal_axes, smallest
+from beamgym.agents.learning.linear import ROWS_AT_ONCE, distances, nearest, principal_axes, smallest
 from beamgym.compiled import chunks
 
 RANK, SHARED_RANK = 4, 16

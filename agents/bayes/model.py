@@ -10,7 +10,7 @@ from beamgym.agents.bayes.hearing import Hearing
 from beamgym.agents.bayes.inference import first_round, plan, weigh
 from beamgym.agents.bayes.posterior import Model
 from beamgym.agents.bayes.prior import Prior
-from beamgym.agents.tuning import coordinate_search
+from beamgym.agents.learning.tuning import coordinate_search
 from beamgym.radio.decibels import f32
 
 # Shift, deviation of the AP's common offset, and extra deviation of each beam, in the prior's units.

@@ -8,7 +8,7 @@ from beamgym.agents.bayes.columns import Columns
 from beamgym.agents.bayes.inference import estimate
 from beamgym.agents.bayes.model import search
 from beamgym.agents.bayes.posterior import Model
-from beamgym.agents.informative import informative_set
+from beamgym.agents.learning.informative import informative_set
 from beamgym.task import Task
 
 

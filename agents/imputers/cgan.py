@@ -11,7 +11,7 @@ from beamgym import checks
 from beamgym.agents.base import at_most
 from beamgym.agents.imputers.base import Imputer
 from beamgym.agents.imputers.masking import Masking, as_rows, paper_masking, require_fitted
-from beamgym.agents.networks import Network, layers, seeded_torch
+from beamgym.agents.learning.networks import Network, layers, seeded_torch
 from beamgym.options import option
 
 _LATENT, _LEAK = 100, 0.2

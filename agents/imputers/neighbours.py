@@ -10,7 +10,7 @@ from beamgym import checks
 from beamgym.agents.base import at_most
 from beamgym.agents.imputers.base import Imputer
 from beamgym.agents.imputers.masking import as_rows, require_fitted
-from beamgym.agents.linear import nearest_on_reports
+from beamgym.agents.learning.linear import nearest_on_reports
 from beamgym.options import option
 
 _MAX_ROWS = 30_000  # each decision scans them all

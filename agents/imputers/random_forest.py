@@ -12,7 +12,7 @@ from beamgym.agents.imputers.base import Imputer
 from beamgym.agents.imputers.growing import grow_forest
 from beamgym.agents.imputers.masking import Masking, as_rows, paper_masking, require_fitted, row_limit
 from beamgym.agents.imputers.trees import Coding, Forest, check_kernel_array
-from beamgym.agents.linear import principal_axes
+from beamgym.agents.learning.linear import principal_axes
 from beamgym.compiled import fast_kernel
 from beamgym.options import option
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.agents.base import BuiltIn, mean_score_db
-from beamgym.agents.networks import Network, seeded_torch
+from beamgym.agents.learning.networks import Network, seeded_torch
 from beamgym.agents.ppo.features import Features
 from beamgym.games.observation import ObservationLayout
 from beamgym.games.spec import Game

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beamgym.agents.networks import Network, layers
+from beamgym.agents.learning.networks import Network, layers
 from beamgym.agents.ppo.features import Features
 from beamgym.games.spec import Game
 

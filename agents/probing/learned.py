@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from beamgym import checks
-from beamgym.agents.networks import Network, seeded_torch
+from beamgym.agents.learning.networks import Network, seeded_torch
 from beamgym.agents.probing.base import ProbingAgent
 from beamgym.agents.probing.features import features
 from beamgym.games.observation import View

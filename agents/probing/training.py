@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from beamgym.agents.networks import Network, layers, rise_and_fall
-from beamgym.agents.novelty import novelty
+from beamgym.agents.learning.networks import Network, layers, rise_and_fall
+from beamgym.agents.learning.novelty import novelty
 from beamgym.agents.probing.features import feature_count, features
 from beamgym.compiled import chunks
 from beamgym.radio.covariances import Covariances, Lags, lag_weights

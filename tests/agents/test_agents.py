@@ -14,7 +14,7 @@ import beamgym
 from beamgym import agents
 from beamgym.agents import saving
 from beamgym.agents.coarse_to_fine import spread_to_neighbours
-from beamgym.agents.coverage import greedy_cover
+from beamgym.agents.learning.coverage import greedy_cover
 
 SMALL = {
     "rf": {"trees": 3},

@@ -7,7 +7,7 @@ import torch
 
 import beamgym
 from beamgym import agents
-from beamgym.agents.novelty import novelty
+from beamgym.agents.learning.novelty import novelty
 from beamgym.agents.probing import training
 from beamgym.radio.probes import random_probes
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.agents.base import at_most
-from beamgym.agents.linear import nearest, principal_axes
+from beamgym.agents.learning.linear import nearest, principal_axes
 
 _AXES, _ASKED, _USUAL_SHARE = 32, 500, 0.1
 

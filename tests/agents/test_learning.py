@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from beamgym.agents.linear import nearest, smallest
+from beamgym.agents.learning.linear import nearest, smallest
 
 
 def test_the_nearest_rows_are_those_of_a_kd_tree():
