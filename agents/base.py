@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym.compiled import kernel
+from beamgym.games.fit_record import FitRecord
+from beamgym.games.kind import AgentHooks
 from beamgym.games.observation import ObservationLayout, View
 from beamgym.games.spec import Game
 from beamgym.keys import derive_each, uniform
 from beamgym.options import Options
-from beamgym.task import FitRecord, Task
+from beamgym.task import Task
 
 STOP = -1
-_OWN_BEAMS = {"codebook": "codebook", "probing_codebook": "probing_beams"}  # an agent's attribute, and the option
 
 
 @dataclass(eq=False)
@@ -30,7 +32,13 @@ class BuiltIn(Options):
     @property
     def fitted(self) -> bool:
         """Whether it has been fitted."""
-        return hasattr(self, "fitted_on")
+        record = AgentHooks(self).fitted_on
+        return record is not None and record.is_finished
+
+    @property
+    def starts_afresh(self) -> bool:
+        """Whether a fit forgets all earlier ones, and reads its task at once. That is known only of beamgym's code."""
+        return type(self).__module__.startswith("beamgym.")
 
     @property
     def layout(self) -> ObservationLayout:
@@ -51,7 +59,8 @@ class BuiltIn(Options):
         Returns:
             The view of the beams that the agent knows of.
         """
-        layout, beams = self.layout, self.read_beams
+        layout = self.layout
+        beams = self.read_beams
         view = layout.decode(obs)
         return view if layout.beams == beams else view.only(beams)
 
@@ -61,9 +70,14 @@ class BuiltIn(Options):
         Args:
             task: The game and its surveys.
         """
+        earlier = AgentHooks(self).fitted_on
         self._told_layout = None
-        self.learn(task if self.uses_probe_only or task.beams == task.serving_beams else task.with_probes(None))
-        self.fitted_on, self._told_layout = task.record(), None
+        if self.uses_probe_only or task.game.beams == task.game.serving_beams:
+            self.learn(task)
+        else:
+            self.learn(task.with_probes(None))
+        self.fitted_on = task.record() if self.starts_afresh else task.record(saw_all=True).after(earlier)
+        self._told_layout = None
 
     def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
         """Start a batch of episodes.
@@ -72,10 +86,14 @@ class BuiltIn(Options):
             keys: (episodes,), an integer seed for each.
             game: The game to be played, `env.unwrapped.game`; by default the one that the agent was fitted for.
         """
-        serving, read = self._fitted_layout.serving_beams, self.read_beams
+        serving = self._fitted_layout.serving_beams
+        read = self.read_beams
         if game and (game.serving_beams != serving or read not in (serving, game.beams)):
-            own = [name for name in _OWN_BEAMS if getattr(self, name, None) is not None]
-            advice = f"make it with {_OWN_BEAMS[own[0]]}=agent.{own[0]}" if own else "fit a new one"
+            advice = "fit a new one"
+            if AgentHooks(self).codebook is not None:
+                advice = "make it with codebook=agent.codebook"
+            elif AgentHooks(self).probing_codebook is not None:
+                advice = "make it with probing_beams=agent.probing_codebook"
             raise ValueError(f"the agent knows {read} beams, and this environment has {game.beams}: {advice}")
         self._told_layout = game.observation if game else None
 
@@ -83,9 +101,10 @@ class BuiltIn(Options):
     def _fitted_layout(self) -> ObservationLayout:
         if not self.fitted:
             raise ValueError(f"{type(self).__name__} is not fitted: call beamgym.fit(agent, env) first")
-        layout, (own, own_probes) = self.fitted_on.layout, (getattr(self, name, None) for name in _OWN_BEAMS)
-        serving = layout.serving_beams if own is None else len(own)
-        probe_only = self.fitted_on.probe_only_beams if own_probes is None else len(own_probes)
+        layout = self.fitted_on.layout
+        own = AgentHooks(self)
+        serving = layout.serving_beams if own.codebook is None else len(own.codebook)
+        probe_only = layout.beams - layout.serving_beams if own.probing_codebook is None else len(own.probing_codebook)
         return replace(layout, beams=serving + probe_only, serving_beams=serving)
 
     def learn(self, task: Task) -> None:
@@ -95,9 +114,19 @@ class BuiltIn(Options):
         """Raise `ValueError` unless the learned fields, as read from a file, suit this many beams."""
 
 
+class Validated(BuiltIn):
+    """An agent that is scored on validation users as it trains. If it is stopped, it is left at its best so far."""
+
+    steps: int  # to train for
+    curve: list[list[float]]  # at each validation: the steps done, and the scores in training and in validation
+    on_validation: Callable[[int, float], None] | None = None  # set it, to hear the steps done and the score
+
+
 @dataclass(eq=False)
 class RoundAgent(BuiltIn):
     """An agent that plans each round when it starts, under any schedule."""
+
+    _is_reset = False
 
     def begin(self, view: View) -> None:
         """A game starts: an episode, or a slot."""
@@ -112,7 +141,9 @@ class RoundAgent(BuiltIn):
 
     def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
         super().reset(keys, game)
-        self.keys, self._schedule = np.asarray(keys, np.int64), (game or self.fitted_on).rounds
+        self.keys = np.asarray(keys, np.int64)
+        self._schedule = (game or self.fitted_on).rounds
+        self._is_reset = True
         self._queue: list[NDArray] = []
         self._games = 0
 
@@ -125,7 +156,7 @@ class RoundAgent(BuiltIn):
         Returns:
             (episodes,) beam indices.
         """
-        if not hasattr(self, "keys") or np.shape(obs)[:-1] != self.keys.shape:
+        if not self._is_reset or np.shape(obs)[:-1] != self.keys.shape:
             raise ValueError(
                 "call reset(keys) with a seed for each episode, then act on an array of (episodes, features)"
             )
@@ -140,7 +171,8 @@ class RoundAgent(BuiltIn):
                 raise ValueError("the episodes of a batch must be in step: reset them together")
             if not view.probed[first].any():
                 self.keys = derive_each(self.keys, self._games) if self._games else self.keys
-                self.probes, self._games = int(view.left[first]), self._games + 1
+                self.probes = int(view.left[first])
+                self._games += 1
                 self.begin(view)
             plan = self.plan(view, int(view.left_in_round[first]))
             if self.layout.stop:  # nothing may be left in the queue once all have stopped
@@ -180,7 +212,8 @@ class BlindFirstAgent(RoundAgent):
         self._played: tuple[int, ...] = ()
 
     def plan(self, view: View, count: int) -> NDArray:
-        made, left = sum(self._played), int(view.left[0])
+        made = sum(self._played)
+        left = int(view.left[0])
         self._played += (count,)
         as_told = self._schedule[: len(self._played)] == self._played and sum(self._schedule) == self.probes
         if not as_told:  # an observation shows only this round and the total, so take the others to be as large
@@ -201,10 +234,11 @@ def leading_probes(rounds: tuple[int, ...], share: float = 0.67) -> int:
     return int(ends[ends <= share * ends[-1]].max(initial=rounds[0]))
 
 
-def mean_score_db(envs: Any, act: Callable[[NDArray], NDArray], seed: int) -> float:
+def mean_score_db(envs: VectorEnv, act: Callable[[NDArray], NDArray], seed: int) -> float:
     """The mean gap plus costs, in dB, over one episode of each copy of a vector environment."""
     observations, _ = envs.reset(seed=seed * envs.num_envs)
-    totals_db, playing = np.zeros(envs.num_envs), np.ones(envs.num_envs, bool)
+    totals_db = np.zeros(envs.num_envs)
+    playing = np.ones(envs.num_envs, bool)
     games = 0
     while playing.any():
         observations, rewards, terminated, truncated, infos = envs.step(act(observations))

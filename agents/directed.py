@@ -70,6 +70,10 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
         else:
             self.first = list(checks.integers("first", self.first, low=0))
 
+    @property
+    def starts_afresh(self) -> bool:
+        return super().starts_afresh and type(self.imputer).__module__.startswith("beamgym.")
+
     def learn(self, task: Task) -> None:
         self._last, size = (), _first_round(task.rounds)
         sweeps_db = task.train.sweeps_db

@@ -5,10 +5,16 @@ so that it stays right when the agents change.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from beamgym.games.fit_record import FitRecord
+from beamgym.games.setting import load_setting
+from beamgym.registry import ENV_IDS
 
 type Tree = dict[str, Any]
 type Arrays = dict[str, NDArray]
@@ -18,6 +24,14 @@ def migrate(agent: Tree, arrays: Arrays, version: int) -> None:
     """Apply each migration from this version on."""
     for migration in _MIGRATIONS[version - 1 :]:
         migration(agent, arrays)
+
+
+def recover_users(record: FitRecord) -> FitRecord:
+    """Version 1 did not hold the users of the fit, so they are found again from its options."""
+    if record.users is None and record.learned_from and record.env in ENV_IDS.values():
+        with suppress(ValueError):  # its data is gone, which a result then says
+            return replace(record, users=load_setting(record.env, **record.options).table.footprint)
+    return record
 
 
 def _from_1_to_2(agent: Tree, arrays: Arrays) -> None:
@@ -34,6 +48,37 @@ def _from_2_to_3(agent: Tree, arrays: Arrays) -> None:
         _add_level_output(fields["classifier"]["fields"], arrays)
     if agent["class"] == "Bayes":
         _complete_bayes(fields, arrays)
+    if "fitted_on" in fields:
+        _add_game(fields["fitted_on"]["fields"])
+
+
+def _add_game(record: Tree) -> None:
+    """The record had the game's sizes, and its rules among the options. The beams' angles and weights were not kept."""
+    if record.get("env") is None:
+        return
+    options = record["options"]["json"]
+    beams = record["beams"]
+    serving_beams = beams - record.get("probe_only_beams", 0)
+    has_position = options.get("position_error_m") is not None
+    observation = {
+        "beams": beams,
+        "serving_beams": serving_beams,
+        "floor_db": record["floor_db"],
+        "memory": record.get("features", 0) > beams + 3 + 2 * has_position or record["env"] == "beamgym/Tracking-v0",
+        "position": has_position,
+        "stop": bool(options.get("stop")),
+    }
+    rules = {name: {"json": value} for name, value in options.items()}  # those that are no rules are passed over
+    if not observation["memory"]:
+        rules.pop("horizon", None)
+    game = {
+        "rules": {"class": "Rules", "fields": rules},
+        "layout": {"class": "BeamLayout", "fields": {"shape": {"tuple": [1, serving_beams]}}},
+        "observation": {"class": "ObservationLayout", "fields": observation},
+        "slots": options.get("slots", 1) if observation["memory"] else 1,
+        "probes_id": record.get("probes_id", ""),
+    }
+    record["game"] = {"class": "Game", "fields": game}
 
 
 def _add_level_output(network: Tree, arrays: Arrays) -> None:

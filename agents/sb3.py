@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks, user_code
+from beamgym.games.fit_record import FitRecord
 from beamgym.games.observation import PENDING, PROBES_PER_UNIT
 from beamgym.games.setting import Setting
 from beamgym.games.spec import Game
 from beamgym.options import Options, option
-from beamgym.task import FitRecord, Task
+from beamgym.task import Task
 
 
 def is_sb3_model(agent: Any) -> bool:
@@ -60,7 +61,7 @@ class SB3Agent(Options):
     @property
     def fitted_on(self) -> FitRecord:
         """The environment that it was trained on, while the model still has it."""
-        envs = getattr(self.model, "env", None)
+        envs = self._envs
         setting = envs.get_attr("setting", [0])[0] if envs is not None and envs.has_attr("setting") else None
         # Loading a model with an environment clears its last observation, and only training there sets it again.
         if not isinstance(setting, Setting) or self.model._last_obs is None:
@@ -90,6 +91,7 @@ class SB3Agent(Options):
                 "VecFrameStack of them: apply your wrappers in an agent with act(obs)"
             )
         self._check_scale()
+        self._check_masks()
         self._frames = np.zeros((np.size(keys), shape[0]), np.float32)
         self._rngs = [] if self.deterministic else [np.random.default_rng(key) for key in np.ravel(keys)]
         self._state = None
@@ -122,6 +124,11 @@ class SB3Agent(Options):
                 hook.remove()
         return actions
 
+    @property
+    def _envs(self) -> Any:
+        """Those that it was trained on. A bare policy, and a model that was loaded, have none."""
+        return getattr(self.model, "env", None)
+
     def _stacks_by_vec_frame_stack(self, features: int) -> bool:
         """It repeats each bound in place. Gymnasium's stack, which starts an episode differently, tiles them."""
         bounds = self.model.observation_space.high.reshape(features, -1)
@@ -133,6 +140,22 @@ class SB3Agent(Options):
 
     def _normalised(self, values: NDArray) -> NDArray:
         return self.normaliser.normalize_obs(values) if self._fits(values) else values
+
+    def _check_masks(self) -> None:
+        """Compare the last masks of training with ours. A model that was saved and loaded keeps none."""
+        if not self._masked or self._envs is None or not self.model.rollout_buffer.full:
+            return
+        if own_normaliser := self.model.get_vec_normalize_env():  # the buffer's observations are rescaled
+            observations = own_normaliser.get_original_obs()
+            masks = np.stack(self._envs.env_method("action_masks"))
+        else:
+            observations = self.model.rollout_buffer.observations
+            masks = self.model.rollout_buffer.action_masks
+        if not np.array_equal(masks, self._layout.mask(observations[..., -self._layout.features :])):
+            raise ValueError(
+                "it was trained under other masks than this environment's, and would be scored without them: "
+                "apply yours in an agent with act(obs)"
+            )
 
     def _check_scale(self) -> None:
         """A saved model keeps the last observation that it trained on, and the raw one if a VecNormalize changed it."""

@@ -1,5 +1,6 @@
 # The public names. Type checkers read this file, and lazy_loader imports each name from it on first use.
 from . import agents as agents
+from .agent_errors import AgentError as AgentError
 from .agents.saving import load_agent as load_agent
 from .agents.saving import save_agent as save_agent
 from .envs.sb3 import make_sb3_env as make_sb3_env
@@ -8,12 +9,11 @@ from .evaluation.api import check_agent as check_agent
 from .evaluation.api import compare as compare
 from .evaluation.api import evaluate as evaluate
 from .evaluation.benchmark import benchmark as benchmark
+from .evaluation.comparison import Comparison as Comparison
+from .evaluation.comparison import load_results as load_results
 from .evaluation.fitting import fit as fit
 from .evaluation.grid import run_grid as run_grid
-from .evaluation.players import AgentError as AgentError
-from .evaluation.results import Comparison as Comparison
-from .evaluation.results import Result as Result
-from .evaluation.results import load_results as load_results
+from .evaluation.result import Result as Result
 from .evaluation.runs import grid as grid
 from .games.spec import Game as Game
 from .registry import ENV_IDS as ENV_IDS

@@ -13,19 +13,22 @@ import gymnasium
 
 from beamgym import checks, user_code
 
-type Registration = tuple[str, Any, str]  # the arguments of `register`
+type Registration = tuple[str, Any, str, str]  # the arguments of `register`
 
 ENV_IDS: dict[str, str] = {}
 _SCENARIOS: dict[str, Any] = {}
+_GAMES: dict[str, str] = {}
+_USUAL_GAME = "search"
 
 
-def register(name: str, scenario: Any, env_id: str | None = None) -> str:
+def register(name: str, scenario: Any, env_id: str | None = None, game: str = _USUAL_GAME) -> str:
     """Give a scenario a short name and a Gymnasium id, for `gymnasium.make` and `gymnasium.make_vec`.
 
     Args:
         name: The short name, of letters, digits, "-" and "_". Registering one of your own again replaces it.
         scenario: A class or an object that follows `beamgym.Scenario`, or "module:name" to import it on first use.
         env_id: The Gymnasium id; by default "beamgym/NAME-v0".
+        game: The game that is played on its table under this name.
 
     Returns:
         The Gymnasium id. Passing it to a child process registers the scenario there too.
@@ -46,7 +49,9 @@ def register(name: str, scenario: Any, env_id: str | None = None) -> str:
     if _is_built_in(name) or (env_id in gymnasium.registry and env_id != ENV_IDS.get(name)):
         raise ValueError(f"the name {name!r} or the id {env_id!r} is taken: choose another")
     gymnasium.registry.pop(ENV_IDS.get(name, ""), None)
-    ENV_IDS[name], _SCENARIOS[name] = env_id, scenario
+    ENV_IDS[name] = env_id
+    _SCENARIOS[name] = scenario
+    _GAMES[name] = game
     gymnasium.register(
         env_id,
         entry_point="beamgym.envs.single:BeamEnv",
@@ -77,10 +82,15 @@ def opened_scenario(env: Any) -> Iterator[tuple[str, Any]]:
         yield names[env], pkgutil.resolve_name(scenario) if isinstance(scenario, str) else scenario
 
 
+def game_of(name: str) -> str:
+    """The game that is played under a name that `opened_scenario` gave."""
+    return _GAMES.get(name, _USUAL_GAME)
+
+
 def outside_registrations(needed: str) -> list[Registration]:
     """The scenarios that another process lacks: the one of this name or id, and all others that can be sent."""
     return [
-        (name, scenario, ENV_IDS[name])
+        (name, scenario, ENV_IDS[name], _GAMES[name])
         for name, scenario in _SCENARIOS.items()
         if not _is_built_in(name) and (needed in (name, ENV_IDS[name]) or _can_be_pickled(scenario))
     ]
@@ -147,4 +157,3 @@ register("measured", "beamgym.scenarios.measured:Measured", "beamgym/Measured-v0
 register("tracking", "beamgym.scenarios.tracking:Tracking", "beamgym/Tracking-v0")
 register("uma", "beamgym.scenarios.uma:UMa", "beamgym/UMa-v0")
 DEFAULT_ENV = "dmimo"
-MAIN_JOB = (DEFAULT_ENV, "cell")  # what `beamgym evaluate` runs when it is given no environment

@@ -1,9 +1,11 @@
 """Atomic writes, and the versioned archive of arrays and JSON that every stored format uses."""
 
+import hashlib
 import json
 import os
+import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,22 +15,49 @@ from numpy.typing import NDArray
 
 type FilePath = str | os.PathLike[str]
 HEADER = "beamgym_header"
-VERSIONS = {"site": 1, "agent": 3, "table": 2, "run": 2, "results": 2, "drop": 1}
+VERSIONS = {"site": 1, "agent": 3, "table": 3, "run": 3, "results": 3, "drop": 1}
+
+
+@contextmanager
+def writing(path: FilePath) -> Iterator[None]:
+    """Name the file in an error such as a full disk's, which names none, or only a scratch file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
-    """Yield a scratch file that takes the place of `path` only once the block has finished."""
+    """Yield a scratch file that takes the place of `path` only once the block has finished.
+
+    A link stays a link to the new contents, and the file keeps its permissions.
+    """
     path = Path(path).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        with writing(path):
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def refuse_to_overwrite(path: Path, what: str, is_ours: Callable[[Path], bool]) -> None:
+    """The one rule for replacing a file: it is missing or empty, or it is as beamgym wrote it."""
+    if path.exists() and path.stat().st_size and not is_ours(path):
+        raise ValueError(
+            f"{path} exists, and is no {what} of beamgym's, or is not as beamgym wrote it: "
+            "move it, or write somewhere else"
+        )
 
 
 @contextmanager
@@ -44,6 +73,10 @@ def undamaged(path: FilePath) -> Iterator[None]:
 def write_text(path: FilePath, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def stamped(kind: str, header: Mapping[str, Any]) -> dict[str, Any]:
@@ -62,11 +95,15 @@ def check_replaceable(path: FilePath, kind: str) -> None:
     path = Path(path).expanduser()
     if path.suffix not in (".npz", ".mat"):
         raise ValueError(f"cannot save to {path}: the name must end in .npz or .mat")
-    if path.exists() and path.stat().st_size:
+
+    def is_ours(path: Path) -> bool:
         try:
             read_archive(path, kind)
-        except ValueError as error:
-            raise ValueError(f"{path} exists, and is no {kind} file of beamgym's: choose another name") from error
+        except ValueError:
+            return False
+        return True
+
+    refuse_to_overwrite(path, f"{kind} file", is_ours)
 
 
 def write_archive(path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -10,19 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks, keys
-from beamgym.describing import digest
 from beamgym.envs.single import BeamEnv
 from beamgym.envs.vector import BeamVectorEnv
-from beamgym.games.observation import ObservationLayout
+from beamgym.games.fit_record import FitRecord
 from beamgym.games.receiver import sweep_reports_db, told_positions_m
-from beamgym.games.rules import Rules
 from beamgym.games.setting import load_setting
-from beamgym.games.spec import Game
 from beamgym.radio import ula
 from beamgym.radio.covariances import Covariances, Factors
-from beamgym.tables.identity import Footprint
-from beamgym.tables.table import SPLITS
-from beamgym.version import __version__
+from beamgym.tables.splits import SPLITS
+
+_SOURCES = ("simulator", "channels", "survey")  # from the one that tells the most
 
 
 class Agent(Protocol):
@@ -31,7 +28,8 @@ class Agent(Protocol):
     An agent may also have:
 
     - `fit(task)`: learn from a `Task`.
-    - `fitted`: true if you have fitted it yourself, so that an evaluation leaves it as it is; false to have it fitted.
+    - `fitted`: true if you have fitted it yourself, so that an evaluation scores it as it is. Otherwise an evaluation
+      fits a copy of it.
     - `reset(keys)` or `reset(keys, game)`: a batch of episodes starts, with a seed for each, under this `Game`.
     - `codebook`: a phase-only (beams, antennas) array, through which it meets the users.
     - `probing_codebook`: its own probe-only beams, (probes, APs, antennas), in place of the environment's.
@@ -70,58 +68,15 @@ class Survey(NamedTuple):
     positions_m: NDArray | None = None  # (users, 2), as noisy as the observed ones, if the game tells any
 
 
-@dataclass(frozen=True, eq=False)
-class FitRecord:
-    """What an agent was fitted on. A fitted agent has it as `fitted_on`."""
+class Task:
+    """What an agent may learn from: the game, surveys, and the simulator. No test user is in it.
 
-    env: str | None = None
-    options: dict[str, Any] = field(default_factory=dict)  # as JSON
-    seed: int = 0
-    survey_size: int | None = None
-    beams: int = 0
-    floor_db: float = 0.0
-    learned_from: str | None = None
-    beamgym: str = __version__
-    features: int = 0  # of an observation
-    seconds: float | None = None
-    users: Footprint | None = field(default=None, repr=False)  # those that it could learn from
-    probe_only_beams: int = 0  # of `beams`
-    probes_id: str = ""  # a hash of their codebook
-    online_episodes: int = 0
-    met: Footprint | None = field(default=None, repr=False)  # the users of those episodes
-
-    @property
-    def layout(self) -> ObservationLayout:
-        """That of the observations of the fit."""
-        position, stop = self.options.get("position_error_m") is not None, bool(self.options.get("stop"))
-        layout = ObservationLayout(self.beams, self.beams - self.probe_only_beams, self.floor_db, False, position, stop)
-        return replace(layout, memory=self.features > layout.features)
-
-    @property
-    def rules(self) -> Rules:
-        """Those of the fit."""
-        return Rules(**{each.name: self.options[each.name] for each in fields(Rules) if each.name in self.options})
-
-    @property
-    def rounds(self) -> tuple[int, ...]:
-        return Rules(self.options.get("probes", 1)).rounds
-
-    def as_json(self) -> dict[str, Any]:
-        hidden = ("features", "seconds", "users", "probes_id", "met")
-        return {name: value for name, value in vars(self).items() if name not in hidden}
-
-
-def probes_id(game: Game) -> str:
-    return "" if game.probing_codebook is None else digest(game.probing_codebook)
-
-
-class Task(Game):
-    """What an agent may learn from: all that a `Game` tells, surveys, and the simulator. No test user is in it.
+    It has the `Game` as `game`, and answers for it too: `task.rounds` is `task.game.rounds`.
 
     Args:
         env: A short name, an id, or a scenario class or object.
         seed: Fixes the surveys. An agent seeds its own randomness from it too.
-        survey_size: The most sweeps in a survey.
+        survey_size: The most sweeps in each of the two surveys. The covariances and the simulator then have no others.
         online: There is no survey and no simulator, only what a `Game` tells.
         options: The rules, and the scenario's own options.
 
@@ -135,24 +90,33 @@ class Task(Game):
         self, env: Any, seed: int = 0, survey_size: int | None = None, online: bool = False, **options: Any
     ) -> None:
         setting = load_setting(env, **options).changed(split="train")
-        super().__init__(setting)
         self.seed = checks.integer("seed", seed, 0, 2**32 - 1)
         self.survey_size = None if survey_size is None else checks.integer("survey_size", survey_size)
         self.online = checks.one_of("online", online, (False, True))
         if online and survey_size:
             raise ValueError("online there is no survey: leave survey_size out")
+        self.game = setting.game()
         table = setting.table
         visible = table.subset(table.splits != SPLITS.index("test"))
-        visible = replace(visible, groups={}, layout=self.layout, codebook=self.codebook)
+        visible = replace(visible, groups={}, layout=self.game.layout, codebook=self.game.codebook)
         described = {name: setting.options[name] for name in setting.scenario_options}
         self._setting = replace(setting, scenario=None, scenario_options=described, table=visible)
-        self._footprint = table.footprint
-        self._sources: set[str] = set()  # shared with the tasks that `with_probes` makes
+        self._users = table.footprint
+        self._sources: set[str] = set()  # these two are shared with the tasks that `with_probes` makes
+        self._earlier: list[FitRecord] = []
 
-    @property
-    def game(self) -> Game:
-        """The game that the agent is to play."""
-        return self
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "game":  # as while it is being copied
+            raise AttributeError(name)
+        return getattr(self.game, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name != "game" and name in dir(vars(self).get("game")) and not name.startswith("_"):
+            raise AttributeError(f"cannot set {name} on a task: pass it as an option, to the task or to its make_env")
+        super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *dir(self.game)]
 
     @cached_property
     def train(self) -> Survey:
@@ -191,12 +155,13 @@ class Task(Game):
             rows = np.arange(size) * len(users) // size
         if table.channels is not None:
             return Factors(self._estimated_channels(users, rng)[rows, None, None], table.spatial.panel)
-        links, (panel_rows, panel_columns) = (len(rows), table.spatial.aps), table.spatial.panel
-        checks.table_size("the table of covariances", math.prod(links), 4 * panel_rows * panel_columns)
+        links = (len(rows), table.spatial.aps)
+        checks.table_size("the table of covariances", math.prod(links), 4 * math.prod(table.spatial.panel))
         covariances = table.spatial[users[rows]].loaded()
-        if self.samples and self.noise_power_db is not None:
-            covariances = covariances.estimated(rng, 10 ** (self.noise_power_db / 10), self.samples)
-        error_db = rng.normal(0, math.hypot(self.noise_db, self.rules.bias_db), links)
+        game = self.game
+        if game.samples and game.noise_power_db is not None:
+            covariances = covariances.estimated(rng, 10 ** (game.noise_power_db / 10), game.samples)
+        error_db = rng.normal(0, math.hypot(game.noise_db, game.rules.bias_db), links)
         return covariances.changed(10 ** (error_db / 10), *np.zeros((2, *links)))
 
     def with_probes(self, probing_beams: Any) -> Self:
@@ -214,7 +179,7 @@ class Task(Game):
         """
         task = copy.copy(self)
         task._setting = self._setting.changed(probing_beams=probing_beams)
-        Game.__init__(task, task._setting)
+        task.game = task._setting.game()
         for survey in ("train", "val"):
             vars(task).pop(survey, None)
         return task
@@ -231,9 +196,13 @@ class Task(Game):
             A Gymnasium environment.
         """
         self._use("simulator", split)
+        setting = self._setting
+        if self.survey_size:
+            rows = np.concatenate([self._surveyed(each)[0] for each in ("train", "val")])
+            setting = replace(setting, table=setting.table.only_surveyed(rows))
         if num_envs is None:
-            return BeamEnv(self._setting, split=split, **options)
-        return BeamVectorEnv(self._setting, num_envs, split=split, **options)
+            return BeamEnv(setting, split=split, **options)
+        return BeamVectorEnv(setting, num_envs, split=split, **options)
 
     def carry_on(self, earlier: FitRecord) -> None:
         """Say that this fit goes on from an earlier one, so that its record keeps that one's users out of tests too.
@@ -241,29 +210,32 @@ class Task(Game):
         Args:
             earlier: The agent's `fitted_on`.
         """
-        self._footprint = self._footprint.joined(earlier.users)
+        self._earlier.append(earlier)
 
-    def record(self) -> FitRecord:
+    def record(self, saw_all: bool = False) -> FitRecord:
         """Describe the fit so far.
+
+        Args:
+            saw_all: Take it that the agent has seen every user that it could, even if it has not asked for any.
 
         Returns:
             The settings, what was learned from, and hashes of the users that could be.
         """
-        setting = self._setting
-        learned_from = next((source for source in ("simulator", "channels", "survey") if source in self._sources), None)
-        return FitRecord(
-            setting.env_id,
-            setting.options,
-            self.seed,
-            self.survey_size,
-            setting.table.beams,
-            setting.table.floor_db,
-            learned_from,
-            features=self.observation.features,
-            users=self._footprint if learned_from else None,
-            probe_only_beams=setting.table.beams - setting.table.serving_beams,
-            probes_id=probes_id(self),
+        learned_from = next((source for source in _SOURCES if source in self._sources), None)
+        if saw_all and not learned_from and not self.online:
+            learned_from = "task"
+        record = FitRecord(
+            env=self._setting.env_id,
+            options=self._setting.options,
+            game=self._setting.game(),
+            seed=self.seed,
+            survey_size=self.survey_size,
+            learned_from=learned_from,
+            users=self._users if learned_from else None,
         )
+        for earlier in self._earlier:
+            record = record.after(earlier)
+        return record
 
     def _use(self, source: str, split: str) -> None:
         checks.one_of("a task's split", split, ("train", "val"))
@@ -282,21 +254,21 @@ class Task(Game):
 
     def _survey(self, split: str) -> Survey:
         self._use("survey", split)
-        table, (users, routes, rng) = self._setting.table, self._surveyed(split)
+        table = self._setting.table
+        users, routes, rng = self._surveyed(split)
         report_keys = keys.key_sequence(self._key(split), keys.REPORT, len(users))
         # An error that stays for an episode stays for a route.
         episode_keys = report_keys if routes is None else report_keys[np.searchsorted(routes, routes)]
-        return Survey(
-            sweep_reports_db(self._packed, table.sweeps_db, users, episode_keys, report_keys),
-            None if table.channels is None else self._estimated_channels(users, rng),
-            routes,
-            told_positions_m(self._packed, table.positions_m[users], report_keys)  # type: ignore[index]
-            if self.observation.position
-            else None,
-        )
+        sweeps_db = sweep_reports_db(self.game.packed, table.sweeps_db, users, episode_keys, report_keys)
+        channels = None if table.channels is None else self._estimated_channels(users, rng)
+        positions_m = None
+        if self.game.observation.position and table.positions_m is not None:
+            positions_m = told_positions_m(self.game.packed, table.positions_m[users], report_keys)
+        return Survey(sweeps_db, channels, routes, positions_m)
 
     def _estimated_channels(self, users: NDArray, rng: np.random.Generator) -> NDArray:
-        table: Any = self._setting.table
+        table = self._setting.table
+        assert table.channels is not None
         channels = table.channels[users]
         if table.estimate_snr_db is not None:
             error_power = np.mean(abs(channels) ** 2, axis=1, keepdims=True) / 10 ** (table.estimate_snr_db / 10)

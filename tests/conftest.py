@@ -47,4 +47,4 @@ def own_registry():
     before = set(beamgym.ENV_IDS)
     yield
     for name in set(beamgym.ENV_IDS) - before:
-        del gymnasium.registry[beamgym.ENV_IDS.pop(name)], registry._SCENARIOS[name]
+        del gymnasium.registry[beamgym.ENV_IDS.pop(name)], registry._SCENARIOS[name], registry._GAMES[name]

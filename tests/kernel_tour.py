@@ -13,8 +13,8 @@ from beamgym.agents.imputers.masking import Masking
 from beamgym.agents.learning.coverage import greedy_cover
 from beamgym.agents.learning.informative import informative_set
 from beamgym.radio import ula
-from beamgym.scenarios import tracking
 from beamgym.sites.site import Site, paths_from_padded
+from beamgym.tables import routes
 
 
 def tiny_site(rng):
@@ -26,12 +26,12 @@ def tiny_site(rng):
 
 def tour():
     rng = np.random.default_rng(0)
-    usual = tracking._SURVEY_ROUTES
-    tracking._SURVEY_ROUTES = (3, 1, 1)
+    usual = routes._SURVEY_ROUTES
+    routes._SURVEY_ROUTES = (3, 1, 1)
     try:
         return on_a_site(rng) | on_sweeps(rng) | on_channels(rng)
     finally:
-        tracking._SURVEY_ROUTES = usual
+        routes._SURVEY_ROUTES = usual
 
 
 def on_a_site(rng):

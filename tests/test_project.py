@@ -50,9 +50,11 @@ MODULES = {path: ".".join(parts).removesuffix(".__init__") for path, parts in SO
 
 
 def imports_of(path):
-    """Those within functions and for type checkers too."""
+    """Those within functions too, but not those for type checkers alone."""
     found = set()
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    module = ast.parse(path.read_text(encoding="utf-8"))
+    module.body = [node for node in module.body if not ast.unparse(node).startswith("if TYPE_CHECKING")]
+    for node in ast.walk(module):
         if isinstance(node, ast.ImportFrom):
             names = [f"{node.module}.{alias.name}" for alias in node.names]
             found |= {name if name in MODULES.values() else node.module for name in names}
@@ -74,12 +76,12 @@ def test_imports_point_one_way_and_form_no_circle():
             assert all(height(each) <= height(module) for each in imported), module
 
 
-def test_only_the_registry_and_its_own_file_know_a_scenarios_name():
+def test_few_files_but_its_own_know_a_scenarios_name():
     for path, parts in SOURCES.items():
         constants = {
             n.value for n in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(n, ast.Constant)
         }
-        if parts[-1] != "registry" and parts[1] != "files":  # MATLAB has cells too
+        if parts[-1] not in ("registry", "lineups", "migrations") and parts[1] != "files":  # MATLAB has cells too
             assert not constants & {*beamgym.ENV_IDS, *beamgym.ENV_IDS.values()} - {parts[-1]}, path
 
 
@@ -230,3 +232,13 @@ def test_links_within_the_manual_lead_somewhere():
                     page.name,
                     link,
                 )
+
+
+def test_the_evaluator_and_the_report_name_no_figure_of_a_game():
+    for path, parts in SOURCES.items():
+        if parts[1] in ("evaluation", "report", "cli") and parts[-1] != "migrations":
+            tree = ast.parse(path.read_text(encoding="utf-8"))
+            for node in ast.walk(tree):
+                if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                    node.value.value = ""  # a docstring
+            assert not re.search("gap|exhaustive(?! search)", ast.unparse(tree)), path

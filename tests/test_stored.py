@@ -88,7 +88,9 @@ def test_a_site_keeps_what_no_gap_shows(file):
 def test_results_keep_their_rows_and_episodes():
     summary = json.loads(Path("results-2/results.json").read_text(encoding="utf-8"))
     loaded = beamgym.load_results("results-2")
-    assert [result.row for result in loaded] == summary["results"]
+    assert [
+        {name: result.row[name] for name in row} for result, row in zip(loaded, summary["results"], strict=True)
+    ] == summary["results"]
     assert loaded.baseline == "random"
     assert list(loaded.failures) == ["hold"]
     for result in loaded:
@@ -107,9 +109,20 @@ def test_a_results_folder_can_be_written_again_and_loses_no_row(tmp_path):
         summary = json.loads((folder / "results.json").read_text(encoding="utf-8"))
         with (folder / "results.csv").open(encoding="utf-8-sig") as file:
             gaps_db = [row["mean_gap_db"] for row in csv.DictReader(file)]
-        return summary["results"], summary["earlier_results"], gaps_db
+        added = ("fitted_by", "fit_options", "online", "case")
+        rows = [{name: value for name, value in row.items() if name not in added} for row in summary["results"]]
+        return rows, summary["earlier_results"], gaps_db
 
     folder = shutil.copytree("results-2", tmp_path / "study")
     beamgym.load_results(folder).save(folder)
     assert contents(folder) == contents(STORED / "results-2")
     assert (folder / "report.html").exists()
+
+
+@pytest.mark.parametrize("name", ["results-1", "results-2"])
+def test_old_results_are_the_same_once_saved_in_the_present_format(name, tmp_path):
+    old = beamgym.load_results(name)
+    old.save(tmp_path)
+    new = beamgym.load_results(tmp_path)
+    assert [result.row for result in new] == [result.row for result in old]
+    assert repr(new) == repr(old)

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.agents.base import RoundAgent
+from beamgym.games.fit_record import FitRecord
 from beamgym.games.observation import View
 from beamgym.options import option
 from beamgym.radio import ula
 from beamgym.tables.identity import Footprint
-from beamgym.task import FitRecord, Task
+from beamgym.task import Task
 
 
 @dataclass(eq=False)

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.agents.base import BuiltIn, mean_score_db
+from beamgym.agents.base import Validated, mean_score_db
 from beamgym.agents.learning.networks import Network, seeded_torch
 from beamgym.agents.ppo.features import Features
 from beamgym.games.observation import ObservationLayout
@@ -21,7 +20,7 @@ _VALIDATION_GAMES = 4000
 
 
 @dataclass(eq=False)
-class PPO(BuiltIn):
+class PPO(Validated):
     """Masked PPO on the simulator. The policy kept is the one that did best on validation users.
 
     If the game has probe-only beams, it spends the rounds in the first half of its budget on them.
@@ -58,7 +57,6 @@ class PPO(BuiltIn):
     policy: Network = field(init=False, repr=False)
     features: Features = field(init=False, repr=False)
     curve: list[list[float]] = field(init=False, repr=False)  # steps, training gap and validation score in dB
-    on_validation: ClassVar[Any] = None  # set it to a function, to hear the steps done and the gap in dB
 
     @property
     def one_shot(self) -> bool:  # type: ignore[override]

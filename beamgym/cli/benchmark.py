@@ -45,17 +45,17 @@ def benchmark(
     """
     from beamgym.cli.watching import report, watched
     from beamgym.evaluation.benchmark import Benchmark, benchmark_runs
-    from beamgym.report.markdown import check_markers
+    from beamgym.report import marked_pages
 
     named = parsing.named_agents(agents) if agents else {}
     options, agent_options = parsing.split_by_owner(parsing.values_by_name(assignments), named)
     if options:
         raise ValueError(f"the benchmark's options are fixed: to set {next(iter(options))}, use beamgym evaluate")
     for page in pages:
-        check_markers(page)
+        marked_pages.check(page)
     runs = benchmark_runs(named, None if cases is None else parsing.listed(cases), agent_options)
     results = Benchmark(**vars(watched(runs, out, baseline, jobs=jobs, cluster=cluster, resume=resume)))
-    status = report(results, f"{results!r}\n\nMean gap in dB\n\n{results.markdown()}", out, arguments)
+    status = report(results, f"{results!r}\n\nMeans, by agent and case\n\n{results.markdown()}", out, arguments)
     for page in pages:
         results.write_into(page)
         click.echo(f"Wrote the table into {page}")

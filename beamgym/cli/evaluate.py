@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from beamgym.cli import parsing
-from beamgym.registry import MAIN_JOB, opened_scenario
+from beamgym.cli.lineups import MAIN_JOB, lineup
+from beamgym.registry import opened_scenario
 
 
 @click.command(short_help="Score agents against exhaustive search.")
@@ -91,8 +92,6 @@ def _lineup(env: str, agents: str | None, has_probes: bool) -> list[tuple[dict[s
     """Agents by name, each lot with the options that it gets unless they are given."""
     if agents is not None:
         return [(parsing.named_agents(agents), {})]
-    from beamgym.scenarios.protocol import lineup
-
-    with opened_scenario(env) as (_, scenario):
-        lots = lineup(scenario)
+    with opened_scenario(env) as (scenario_name, scenario):
+        lots = lineup(scenario_name, scenario)
     return [({name: name for name in names}, {} if has_probes else {"probes": [probes]}) for names, probes in lots]

@@ -3,7 +3,6 @@
 import inspect
 import textwrap
 from dataclasses import fields, is_dataclass
-from typing import Any
 
 import click
 
@@ -17,16 +16,17 @@ def list_all(envs: tuple[str, ...]) -> None:
     """
     from beamgym import agents
     from beamgym.describing import assignments
-    from beamgym.games.rules import Rules
+    from beamgym.games.kinds import KINDS
     from beamgym.games.setting import default_options
-    from beamgym.registry import ENV_IDS, opened_scenario
+    from beamgym.registry import ENV_IDS, game_of, opened_scenario
     from beamgym.sites.site import bundled_sites, read_site
 
     click.echo("Environments (--set NAME=VALUE)")
     for env in envs or ENV_IDS:
         with opened_scenario(env) as (name, scenario):
             click.echo(f"\n  {name} ({ENV_IDS.get(name, 'not registered')}): {_summary(scenario)}")
-            meanings, defaults = _meanings(Rules) | _meanings(scenario), default_options(scenario)
+            meanings = _meanings(KINDS[game_of(name)].rules) | _meanings(scenario)
+            defaults = default_options(name, scenario)
         for option, assignment in zip(defaults, assignments(defaults), strict=True):
             shown = option if defaults[option] is inspect.Parameter.empty else assignment
             click.echo(f"    {shown:<24} {meanings.get(option, '')}")
@@ -46,9 +46,9 @@ def list_all(envs: tuple[str, ...]) -> None:
         )
 
 
-def _summary(documented: Any) -> str:
+def _summary(documented: object) -> str:
     return (inspect.getdoc(documented) or "").partition("\n")[0]
 
 
-def _meanings(options: Any) -> dict[str, str]:
+def _meanings(options: object) -> dict[str, str]:
     return {each.name: each.metadata.get("meaning", "") for each in (fields(options) if is_dataclass(options) else ())}

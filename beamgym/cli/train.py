@@ -1,5 +1,6 @@
 """`beamgym train` and `beamgym play`."""
 
+import itertools
 from pathlib import Path
 
 import click
@@ -20,8 +21,10 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @parsing.set_option
 @_seed_option
 @click.option("--survey-size", type=click.IntRange(1), help="The most sweeps that it may learn from.")
-@click.option("--device", help="The torch device of ppo, cgan, fixed or learned-probes, such as cuda.")
-@click.option("--tensorboard", metavar="FOLDER", help="Write ppo's TensorBoard logs here.")
+@click.option("--device", help="Sets the option device, of an agent that trains with torch; such as cuda.")
+@click.option(
+    "--tensorboard", metavar="FOLDER", help="Sets the option log_dir, of an agent that writes TensorBoard logs."
+)
 @click.option("--out", type=_FILE, help="A .npz or .mat file.  [default: AGENT.npz, if there is none yet]")
 def train(
     env: str,
@@ -36,48 +39,61 @@ def train(
 ) -> int:
     """Fit an agent on the training users of ENV. Score it with `beamgym evaluate ENV --agents FILE`.
 
-    ppo keeps the policy that is best on validation users, also after Ctrl-C, and draws its learning curve.
+    An agent that is validated as it trains draws its learning curve. After Ctrl-C its best state so far is saved, and
+    never in place of a file that exists.
     """
     from beamgym import agents
+    from beamgym.agents.base import Validated
     from beamgym.agents.saving import save_agent
     from beamgym.evaluation.fitting import fit
     from beamgym.games.setting import load_setting
 
     options, agent_options = parsing.single_options(assignments, name, probes)
-    agent = agents.make(name, **agent_options, **{o: v for o, v in (("device", device), ("log_dir", tensorboard)) if v})
+    shortcuts = {"device": device, "log_dir": tensorboard}
+    agent = agents.make(name, **agent_options | {option: value for option, value in shortcuts.items() if value})
     if out is None and Path(f"{name}.npz").exists():
         raise ValueError(f"{name}.npz exists already: name the file to write with --out")
     out = out or Path(f"{name}.npz")
     parsing.check_output(out, "agent", options)
-    if isinstance(agent, agents.PPO):
+    if isinstance(agent, Validated):
         parsing.check_output(out.with_suffix(".curve.png"), "picture")
     setting = load_setting(env, **options)
     for line in setting.table.notes:
         parsing.note(line)
-    interrupted = False
+    metric = setting.kind.scoring.metric
+    is_interrupted = False
     with parsing.progress_bar() as bar:
         task = bar.add_task(f"fitting {name}", total=None)
 
-        def show(steps: int, gap_db: float) -> None:
+        def show(steps: int, score: float) -> None:
             bar.update(task, completed=steps, total=agent.steps)
-            parsing.note(f"{steps:,} steps: validation gap {gap_db:.2f} dB")
+            parsing.note(f"{steps:,} steps: validation {metric.name} {score:.2f} {metric.unit}")
 
-        agent.on_validation = show
+        if isinstance(agent, Validated):
+            agent.on_validation = show
         try:
             fit(agent, setting, seed=seed, survey_size=survey_size)
         except KeyboardInterrupt:
-            if not (isinstance(agent, agents.PPO) and agent.fitted):
+            if not (isinstance(agent, Validated) and agent.fitted):
                 raise
-            interrupted = True
+            is_interrupted = True
+            out = _unused_name(out)
     save_agent(agent, out)
-    click.echo(f"Interrupted. Saved the best policy so far to {out}" if interrupted else f"Saved {out}")
-    if isinstance(agent, agents.PPO):
+    click.echo(f"Interrupted. Saved the best so far to {out}" if is_interrupted else f"Saved {out}")
+    if isinstance(agent, Validated):
         from beamgym.report.pictures import save_figure
         from beamgym.report.plots import training_curve
 
-        save_figure(training_curve(agent.curve), out.with_suffix(".curve.png"))
+        save_figure(training_curve(agent.curve, metric), out.with_suffix(".curve.png"))
         click.echo(f"Drew {out.with_suffix('.curve.png')}")
-    return 130 if interrupted else 0
+    return 130 if is_interrupted else 0
+
+
+def _unused_name(out: Path) -> Path:
+    """The first of NAME, NAME.partial, NAME.partial-2 and so on that has neither an agent nor a curve."""
+    numbered = (f"{out.stem}.partial-{number}" for number in itertools.count(2))
+    paths = map(out.with_stem, itertools.chain([out.stem, f"{out.stem}.partial"], numbered))
+    return next(path for path in paths if not path.exists() and not path.with_suffix(".curve.png").exists())
 
 
 @click.command(short_help="Record an episode as a GIF.")
@@ -102,5 +118,5 @@ def play(env: str, name: str, probes: str | None, assignments: tuple[str, ...], 
     if out.suffix != ".gif":
         raise ValueError(f"--out must end in .gif, and {out} does not")
     parsing.check_output(out, "picture")
-    record_gif(out, Run(env, name, name, options, agent_options, seed=seed))
+    record_gif(out, Run(env=env, options=options, seed=seed, name=name, agent=name, agent_options=agent_options))
     click.echo(f"Wrote {out}")

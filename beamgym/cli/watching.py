@@ -4,25 +4,28 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 import rich.progress
 
 from beamgym import checks
 from beamgym.cli.parsing import note, progress_bar
+from beamgym.evaluation.comparison import Comparison
 from beamgym.evaluation.grid import Progress, run_grid
-from beamgym.evaluation.results import Comparison, Result
+from beamgym.evaluation.result import Result
 from beamgym.evaluation.runs import Run
-from beamgym.evaluation.workers import collect_seldom
+from beamgym.games.kinds import KINDS
 
 
-def watched(runs: Sequence[Run], folder: Path, baseline: str | None, **how: Any) -> Comparison:
+def watched(
+    runs: Sequence[Run], folder: Path, baseline: str | None, jobs: int, cluster: str | None, resume: bool
+) -> Comparison:
     if baseline is not None:
-        checks.known("baseline", [baseline], dict.fromkeys([*(run.name for run in runs), "exhaustive"]))
-    collect_seldom()
+        references = [kind.scoring.yardstick[0] for kind in KINDS.values()]
+        checks.known("baseline", [baseline], dict.fromkeys([*(run.name for run in runs), *references]))
     with progress_bar() as bar:
-        return replace(run_grid(runs, folder, progress=Watcher(bar), **how), baseline=baseline)
+        comparison = run_grid(runs, folder, jobs=jobs, cluster=cluster, resume=resume, progress=Watcher(bar))
+    return replace(comparison, baseline=baseline)
 
 
 def report(comparison: Comparison, text: str, folder: Path, arguments: list[str]) -> int:
@@ -35,9 +38,11 @@ def report(comparison: Comparison, text: str, folder: Path, arguments: list[str]
 
 class Watcher(Progress):
     def __init__(self, bar: rich.progress.Progress) -> None:
-        self._bar, self._task = bar, bar.add_task("evaluating", total=None)
+        self._bar = bar
+        self._task = bar.add_task("evaluating", total=None)
         self._titles: set[str] = set()
-        self._done = self._runs = 0
+        self._done = 0
+        self._runs = 0
 
     def loaded(self, title: str, notes: Sequence[str]) -> None:
         if notes and title not in self._titles:
@@ -52,7 +57,8 @@ class Watcher(Progress):
         self._done += 1
         self._bar.advance(self._task)
         if not isinstance(outcome, str):
-            probes = f" with {outcome.schedule} probes" if outcome.probes else ""
+            probes = f" with {outcome.budget.schedule} probes" if outcome.budget.probes else ""
+            figure = f"{outcome.metric.name} {outcome.mean:.2f} {outcome.metric.unit}"
             earlier = " (saved earlier)" if reused else ""
-            outcome = f"{outcome.scenario}: {outcome.agent}{probes}, gap {outcome.mean_gap_db:.2f} dB{earlier}"
+            outcome = f"{outcome.title}: {outcome.spec.agent}{probes}, {figure}{earlier}"
         note(f"[{self._done}/{self._runs}] {outcome}")

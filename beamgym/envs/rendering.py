@@ -44,7 +44,7 @@ def render(games: Simulator, i: int) -> NDArray:
             beams = np.vstack([beams, table.probing_codebook[:, 0]])
         scene = figure.add_axes((0.06, -0.08, 0.39, 1.05), polar=True)
         _draw_cell(scene, beams, table.channels, table.users("train"), game["row"], probed, served)
-    slot = f"slot {game['slot']}, " if games.slots > 1 else ""
+    slot = f"slot {game['slot']}, " if games.game.slots > 1 else ""
     gap = f", gap {game['gap_db']:.1f} dB" if served else ""
     figure.suptitle(f"{slot}probe {game['probes']} of {games.history.shape[1]}{gap}")
     figure.legend(loc="lower right", ncols=3, frameon=False)

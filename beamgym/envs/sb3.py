@@ -42,12 +42,15 @@ class BeamVecEnv(VecEnv):
 
     def reset(self) -> NDArray:
         seeds = None if self._seeds[0] is None else self._seeds
+        if any(each.keys() != self._options[0].keys() for each in self._options):
+            raise ValueError("every copy needs the same reset options, each with its own value")
         options = {name: [each[name] for each in self._options] for name in self._options[0]}
         observations, infos = self.native.reset(seed=seeds, options=options)
         self._reset_seeds()
         self._reset_options()
         self._masks = infos["action_mask"]
-        self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
+        self._returns = np.zeros(self.num_envs)
+        self._lengths = np.zeros(self.num_envs, int)
         return observations
 
     def step_async(self, actions: NDArray) -> None:
@@ -63,12 +66,14 @@ class BeamVecEnv(VecEnv):
         for outcome in (batch, batch.get("final_info", {})):
             for i in np.flatnonzero(outcome.get("_gap_db", ())).tolist():
                 infos[i] |= {name: outcome[name].item(i) for name in OUTCOME}
-        ended, elapsed_s = terminated | truncated, round(time.time() - self._started_s, 6)
+        ended = terminated | truncated
+        elapsed_s = round(time.time() - self._started_s, 6)
         for i in np.flatnonzero(ended).tolist():
             infos[i]["terminal_observation"] = batch["final_obs"][i]
             infos[i]["TimeLimit.truncated"] = not terminated[i]
             infos[i]["episode"] = {"r": self._returns.item(i), "l": self._lengths.item(i), "t": elapsed_s}
-        self._returns[ended], self._lengths[ended] = 0, 0
+        self._returns[ended] = 0
+        self._lengths[ended] = 0
         return observations, rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> NDArray:

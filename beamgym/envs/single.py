@@ -11,14 +11,11 @@ from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
 from beamgym import checks
+from beamgym.envs.face import METADATA, Face
 from beamgym.games.search.moves import NO_BEAM
-from beamgym.games.setting import load_setting
-from beamgym.games.spec import Game
-
-METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
 
 
-class BeamEnv(gymnasium.Env):
+class BeamEnv(Face, gymnasium.Env):
     """One scenario's game. `help(env.unwrapped)` shows that scenario's own manual, with its options.
 
     Args:
@@ -34,62 +31,62 @@ class BeamEnv(gymnasium.Env):
     metadata = METADATA
 
     def __init__(self, scenario: Any, render_mode: str | None = None, **options: Any) -> None:
-        self.render_mode = checks.one_of("render_mode", render_mode, (None, "rgb_array"))
-        setting = load_setting(scenario, **options)
-        self.__doc__ = setting.manual
-        self.setting = setting.without_scenario()
-        self.game = Game(setting)
-        self._games = setting.games(1)
-        self.decode = self.game.decode
-        self.action_space = Discrete(self._games.actions)
+        self._load(scenario, options, 1, render_mode)
+        self.action_space = Discrete(self._simulator.actions)
         self.observation_space = self.game.observation.space(self.game.probes)
-        self._playing = self._seeded = False
+        self._playing = False
+        self._seeded = False
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """Refuse an option here too, or a wrapper would take it."""
+        self._refuse_option(name)
+        return super().set_wrapper_attr(name, value, force=force)
 
     @property
     def true_sweep_db(self) -> NDArray:
         """The true RSRP of each beam for the current user, clipped at the floor. For plots, oracles and training."""
-        return self._games.true_sweeps_db()[0]
+        return self._simulator.true_sweeps_db()[0]
 
     @property
     def position_m(self) -> NDArray | None:
         """Where the current user is, if the scenario knows."""
-        positions_m = self._games.positions_m()
+        positions_m = self._simulator.positions_m()
         return None if positions_m is None else positions_m[0]
 
     def action_masks(self) -> NDArray:
         """The mask as booleans, as sb3-contrib wants it. `action_space.sample` wants `info["action_mask"]`, of int8."""
-        return self._games.observe()[1][0].view(bool)
+        return self._simulator.observe()[1][0].view(bool)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray, dict[str, Any]]:
         """Start an episode. `options={"key": ..., "user": ...}` replays a row of an evaluation's episodes."""
-        games = self._games
+        simulator = self._simulator
         if seed is not None or not self._seeded:
             seed = None if seed is None else checks.integer("seed", seed, 0)
             super().reset(seed=seed)
-            games.seed(self.np_random.integers(2**63) if seed is None else seed % 2**63)
+            simulator.seed(self.np_random.integers(2**63) if seed is None else seed % 2**63)
             self._seeded = True
         if options:
-            games.replay(games.everyone, options)
+            self._reset(simulator.everyone, options)
         else:
-            games.start(games.everyone)
+            simulator.reset(simulator.everyone)
         self._playing = True
-        observations, masks = games.observe()
+        observations, masks = simulator.observe()
         return observations[0], {"action_mask": masks[0]}
 
     def step(self, action: Any) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
         """Probe a beam, or name one on the naming step."""
-        games = self._games
+        simulator = self._simulator
         try:
             beam = index(action)
         except TypeError:
-            raise games.bad_action(action) from None
+            raise simulator.bad_action(action) from None
         if not self._playing:
             raise ResetNeeded("there is no episode to step: call reset() first, and again after each episode ends")
-        if not 0 <= beam < games.actions:
-            raise games.bad_action(beam)
-        step = games.step_one(beam)
+        if not 0 <= beam < simulator.actions:
+            raise simulator.bad_action(beam)
+        step = simulator.step_one(beam)
         if step[2] or step[3]:
             self._playing = False
         return step
@@ -100,7 +97,7 @@ class BeamEnv(gymnasium.Env):
             return None
         from beamgym.envs.rendering import render
 
-        return render(self._games, 0)
+        return render(self._simulator, 0)
 
 
 class FullInfo(gymnasium.Wrapper, RecordConstructorArgs):

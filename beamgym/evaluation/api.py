@@ -2,15 +2,17 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from beamgym.evaluation import playing
-from beamgym.evaluation.fitting import unshared
-from beamgym.evaluation.players import AgentError, name_of
-from beamgym.evaluation.results import Comparison, Result
-from beamgym.evaluation.runs import by_name, check_before_running
+from beamgym.agent_errors import AgentError
+from beamgym.evaluation.comparison import Comparison
+from beamgym.evaluation.grid import run_grid
+from beamgym.evaluation.opening import name_of
+from beamgym.evaluation.result import Result
+from beamgym.evaluation.runs import Run, by_name
 from beamgym.evaluation.trial import Trial
 from beamgym.registry import DEFAULT_ENV
 
@@ -30,27 +32,40 @@ def evaluate(
 
     Args:
         agent: A built-in's name, a saved agent, a function `obs -> action`, a Stable-Baselines3 model, or a class or
-            object that follows `Agent`. An object is fitted in place, and afresh whenever the fit's settings change.
+            object that follows `Agent`. An object that does not say that it is fitted is left as it is, and a
+            copy of it is fitted.
         env: A short name, an id, or a scenario class or object.
-        episodes: By default 2,000, or 200 when tracking.
+        episodes: By default 2,000, or 200 when tracking. Online, no more than the split has users.
         seed: Fixes the episodes and the fit.
         fit_options: Options that hold for fitting only.
         survey_size: The most sweeps that the agent may learn from.
         online: There is no survey. Users come in random order, and after each 8 the agent's `update` gets their final
-            observations. The result has a `learning_curve`. An agent that you fitted goes on from where it is.
+            observations. The result has a `learning_curve`. An agent that says it is fitted goes on from where it is,
+            in place, and meets only users that are new to it.
         options: The rules, and the scenario's own options.
 
     Returns:
-        The result, whose `references` hold the exhaustive sweep on the same episodes.
+        The result. Its `fitted_agent` is the agent that played, and its `references` hold the exhaustive sweep on the
+        same episodes.
 
     Example:
         >>> result = beamgym.evaluate("coarse-to-fine", "dmimo", probes=[16, 16], episodes=200)
         >>> result.references[0].mean_gap_db < result.mean_gap_db < 3
         True
     """
-    trial = Trial(env, options, fit_options or {}, episodes, seed, survey_size, online)
-    result = trial.score(name_of(agent), agent)
-    result.references = [trial.reference(name) for name in trial.reference_names()]
+    run = Run(
+        env=env,
+        options=options,
+        fit_options=fit_options or {},
+        episodes=episodes,
+        seed=seed,
+        survey_size=survey_size,
+        online=online,
+    )
+    trial = Trial(run, has_one_agent=True)
+    result = trial.score(_with_agent(run, name_of(agent), agent))
+    for name in trial.setting.kind.references(trial.setting.table):
+        result.references.append(trial.score(replace(run, name=name)))
     return result
 
 
@@ -69,7 +84,7 @@ def compare(
 
     Args:
         agents: A list of anything that `evaluate` takes, or a dict that names each.
-        env, episodes, seed, fit_options, survey_size, online, options: As for `evaluate`.
+        env, episodes, seed, fit_options, survey_size, online, options: As for `evaluate`. Online, copies learn.
 
     Returns:
         The results, and the reference rows. An agent that fails gets a warning and an entry in `failures`.
@@ -80,16 +95,18 @@ def compare(
         ['blind', 'wide', 'exhaustive', 'egc']
     """
     named = by_name(agents)
-    trial = Trial(env, options, fit_options or {}, episodes, seed, survey_size, online)
-    for name, agent in named.items():
-        check_before_running(name, agent, {})
-    comparison = Comparison([])
-    for name, agent in named.items():
-        try:
-            comparison.results.append(trial.score(name, agent))
-        except AgentError as error:
-            comparison.failures[name] = str(error)
-    comparison.results += [trial.reference(name) for name in trial.reference_names()]
+    run = Run(
+        env=env,
+        options=options,
+        fit_options=fit_options or {},
+        episodes=episodes,
+        seed=seed,
+        survey_size=survey_size,
+        online=online,
+    )
+    run = replace(run, loaded=Trial(run))
+    comparison = run_grid([_with_agent(run, name, agent) for name, agent in named.items()])
+    comparison.results.sort(key=lambda result: result.spec.is_reference)
     for message in comparison.failures.values():
         warnings.warn(message, stacklevel=2)
     return comparison
@@ -101,21 +118,25 @@ def check_agent(agent: Any, env: Any = DEFAULT_ENV, **options: Any) -> None:
     Args:
         agent, env, options: As for `evaluate`.
 
-    Returns:
-        Nothing. It raises `AgentError` for a wrong shape, index or codebook, an exception, and play that does not
-        repeat or that depends on the batch.
+    Raises:
+        AgentError: For a wrong shape, index or codebook, an exception, and play that does not repeat or that depends on
+            the batch.
 
     Example:
         >>> beamgym.check_agent("random", "cell")
     """
-    name, trial = name_of(agent), Trial(env, {"split": "val", **options}, {}, 32, 0, 500)
-    with trial.prepared(name, unshared(name, agent)) as (player, setting, _):
-        first = playing.play(setting, player, trial.episodes)
+    name = name_of(agent)
+    run = _with_agent(Run(env=env, options={"split": "val", **options}, episodes=32, survey_size=500), name, agent)
+    trial = Trial(run)
+    with trial.entered(run) as (agent, setting, _, _):
+        kind = setting.kind
+        first = kind.play(setting.table, setting.game(), trial.episodes, name, agent, online=False).records
 
         def repeats(part: slice) -> bool:
-            episodes = playing.Episodes(*(column[part] for column in trial.episodes))
-            probes = playing.play(setting, player, episodes)["probes"]
-            return np.array_equal(probes, first["probes"][np.isin(first["key"], episodes.keys)])
+            episodes = trial.episodes.part(part)
+            again = kind.play(setting.table, setting.game(), episodes, name, agent, online=False).records
+            moves = kind.scoring.moves
+            return np.array_equal(again[moves], first[moves][np.isin(first["key"], episodes.keys)])
 
         if not repeats(slice(None)):
             raise AgentError(
@@ -127,3 +148,9 @@ def check_agent(agent: Any, env: Any = DEFAULT_ENV, **options: Any) -> None:
                 f"agent {name!r} plays an episode differently in another batch: "
                 "give each episode its own state, and its own seed from reset(keys)"
             )
+
+
+def _with_agent(run: Run, name: str, agent: Any) -> Run:
+    if agent is None:
+        raise AgentError(f"agent {name!r} is None: pass the agent itself, its class or its name")
+    return replace(run, name=name, agent=agent)

@@ -2,16 +2,15 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from beamgym import checks
+from beamgym.evaluation.comparison import Comparison
 from beamgym.evaluation.grid import Progress, run_grid
-from beamgym.evaluation.results import Comparison, Result
 from beamgym.evaluation.runs import Run, Values, by_name, grid
-from beamgym.registry import ENV_IDS
-from beamgym.report import markdown
+from beamgym.report import markdown, marked_pages
 from beamgym.storage import FilePath
 
 _FILE = tomllib.loads(Path(__file__).with_name("cases.toml").read_text(encoding="utf-8"))
@@ -23,15 +22,16 @@ class Benchmark(Comparison):
     """What `benchmark` returns: a `Comparison` that also has a table of agents by cases, saved as benchmark.md."""
 
     def markdown(self, intervals: bool = False) -> str:
-        """The mean gaps of agents by cases: as one table, or with `intervals` as a table for each kind of schedule."""
-        cases: dict[str, list[Result]] = {}
-        for result in self.pooled():
-            cases.setdefault(_case_of(result)["title"], []).append(result)
-        return (markdown.with_intervals if intervals else markdown.overview)(cases)
+        """The means of agents by cases: as one table, or with `intervals` as a table for each kind of schedule."""
+        columns = []
+        for section in self._tables():
+            case = CASES.get(section.rows[0].spec.case or "")
+            columns.append(section._replace(title=case["title"]) if case else section)
+        return markdown.with_intervals(columns) if intervals else markdown.overview(columns)
 
     def write_into(self, path: FilePath) -> None:
-        """Replace what stands between `<!-- benchmark -->` or `<!-- benchmark intervals -->` and `<!-- end -->`."""
-        markdown.write_between_markers(path, self.markdown(), self.markdown(intervals=True))
+        """Replace the lines between `<!-- benchmark -->` or `<!-- benchmark intervals -->` and `<!-- end -->`."""
+        marked_pages.fill(path, self.markdown(), self.markdown(intervals=True))
 
     def _write_report(self, folder: Path, summary: dict[str, Any]) -> None:
         super()._write_report(folder, summary)
@@ -52,7 +52,7 @@ def benchmark(
     """Run the baselines, and your agents beside them, on cases whose options, seeds and budgets are fixed.
 
     Args:
-        agents: Yours, as for `grid`.
+        agents: Yours, as for `grid`. One that you have fitted enters only the cases that would have fitted it so.
         cases: Some of "surveyed", "streets", "field", "city", "uma", "cell" and "tracking"; by default all.
         agent_options: Those of your agents, as for `grid`.
         folder, jobs, cluster, resume, progress: As for `run_grid`. With a folder, the baselines run only once.
@@ -69,7 +69,7 @@ def benchmark(
     """
     runs = benchmark_runs(agents, cases, agent_options)
     comparison = run_grid(runs, folder, jobs=jobs, cluster=cluster, resume=resume, progress=progress)
-    return Benchmark(comparison.results, comparison.failures)
+    return Benchmark(**vars(comparison))
 
 
 def benchmark_runs(
@@ -77,15 +77,14 @@ def benchmark_runs(
 ) -> list[Run]:
     chosen = list(CASES if cases is None else [cases] if isinstance(cases, str) else cases)
     checks.known("case", chosen, CASES)
-    own, runs, yours = by_name(agents), [], []
-    for case in (case for name, case in CASES.items() if name in chosen):
-        options = case["options"] | {"probes": case["probes"]}
-        shared: dict[str, Any] = {name: case.get(name) for name in ("fit_options", "seeds", "episodes")}
-        for name in (*case["agents"], *case["more_agents"]):
+    own = by_name(agents)
+    runs = []
+    yours = []
+    for case in (name for name in CASES if name in chosen):
+        for name in (*CASES[case]["agents"], *CASES[case]["more_agents"]):
             baseline = _FILE["baselines"].get(name, {"agent": name, "options": {}})
-            named, its_options = {name: baseline["agent"]}, {name: baseline["options"]}
-            runs += grid(case["env"], named, options, agent_options=its_options, **shared)
-        yours += grid(case["env"], own, options, agent_options=agent_options, **shared)
+            runs += _runs_of_case(case, {name: baseline["agent"]}, {name: baseline["options"]})
+        yours += _runs_of_case(case, own, agent_options)
     baselines = {run.name: (run.agent, run.agent_options) for run in runs}
     for run in yours:
         if run.name in baselines and baselines[run.name] != (run.agent, run.agent_options):
@@ -93,9 +92,15 @@ def benchmark_runs(
     return runs + yours
 
 
-def _case_of(result: Result) -> dict[str, Any]:
-    def holds(case: dict[str, Any]) -> bool:
-        options = case["options"].items()
-        return ENV_IDS[case["env"]] == result.env and all(result.options[name] in values for name, values in options)
-
-    return max(filter(holds, CASES.values()), key=lambda case: len(case["options"]))
+def _runs_of_case(name: str, agents: dict[str, Any], agent_options: Mapping[Any, Values] | None) -> list[Run]:
+    case = CASES[name]
+    runs = grid(
+        case["env"],
+        agents,
+        case["options"] | {"probes": case["probes"]},
+        agent_options=agent_options,
+        fit_options=case.get("fit_options"),
+        seeds=case["seeds"],
+        episodes=case["episodes"],
+    )
+    return [replace(run, case=name) for run in runs]

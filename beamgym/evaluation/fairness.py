@@ -1,94 +1,132 @@
-"""Whether an agent suits a setting and can be scored on it fairly, and how its fit differs from it."""
+"""Whether an agent can be scored fairly on a setting, and how its fit differs from it."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from beamgym.agent_errors import AgentError, as_agent_error
 from beamgym.agents.base import BuiltIn
-from beamgym.describing import assignments, describe, printable
-from beamgym.evaluation.players import AgentError, blaming
-from beamgym.games.setting import Setting, default_options, load_setting
+from beamgym.describing import assignments, describe
+from beamgym.games.fit_record import FitRecord
+from beamgym.games.kind import AgentHooks, Episodes
+from beamgym.games.setting import Setting, default_options
 from beamgym.games.spec import Game
 from beamgym.registry import ENV_IDS, opened_scenario
-from beamgym.tables.identity import Footprint
-from beamgym.task import FitRecord, probes_id
 
-
-def seen_test_users(footprint: Footprint | None, setting: Setting) -> int:
-    """The other splits are for tuning, so they may be known."""
-    return setting.table.tested_in(footprint) if footprint and setting.rules.split == "test" else 0
+_FREE_IN_A_CASE = ("probes", "seed", "survey_size")
 
 
 def refuse_leaking_fit(fit_setting: Setting, setting: Setting) -> None:
-    if seen := seen_test_users(fit_setting.table.footprint, setting):
-        if seen_test_users(setting.table.footprint, setting):
-            raise ValueError(
-                f"{seen:,} of the test users are among the training users too, as copies of their rows: "
-                "remove the copies, or keep the test data out of the training data"
-            )
+    """The other splits are for tuning, so only the test users must be new."""
+    if setting.rules.split != "test":
+        return
+    seen = setting.table.count_seen(fit_setting.table.footprint, "test")
+    if seen and setting.table.count_seen(setting.table.footprint, "test"):
+        raise ValueError(
+            f"{seen:,} of the test users are among the training users too, as copies of their rows: "
+            "remove the copies, or keep the test data out of the training data"
+        )
+    if seen:
         raise ValueError(
             f"the fit options would put {seen:,} test users into training: fit on other users, or on the same split"
         )
 
 
-def with_users(record: FitRecord) -> FitRecord:
-    """The first format of saved agents did not hold the users of the fit, so they are found again from its options."""
-    if record.users is None and record.learned_from and record.env in ENV_IDS.values():
-        with suppress(ValueError):  # its data is gone, which the result then says
-            return replace(record, users=load_setting(record.env, **record.options).table.footprint)
-    return record
-
-
-def setting_for(name: str, agent: Any, record: FitRecord | None, setting: Setting, online: bool) -> Setting:
-    """The setting as this agent meets it. Raises if the agent knows its test users, or cannot read its observations."""
+def refuse_known_users(name: str, record: FitRecord, setting: Setting, episodes: Episodes, online: bool) -> None:
+    """Test users must be new to the agent. Online, so must those of any split."""
     table = setting.table
-    needs_memory = record and record.layout.memory and not getattr(agent, "one_shot", False)
-    if needs_memory and not setting.kind.has_memory:
+    split = setting.rules.split
+    if split != "test" and not online:
+        return
+    if record.users and (seen := table.count_seen(record.users, split)):
+        others = " ".join(assignments(differences(record, setting, record.seed)))
+        cause = f"its fit had {others or 'these settings, or other data of the same name'}"
+        if record.earlier_fits:
+            cause = "an object that is fitted again keeps the users of its earlier fits, so make a new one for each"
         raise AgentError(
-            f"agent {name!r} was fitted for tracking, whose observation this environment lacks: fit a new one"
+            f"agent {name!r} was fitted on {seen:,} of these {split} users, so its score would not be fair ({cause}): "
+            "score it on users that its fit left out"
         )
-    if record and (seen := seen_test_users(record.users, setting)):
+    if record.met is None:
+        return
+    if online or not len(episodes.users):
+        met = int(table.known_episodes(record.met, split, episodes.keys, episodes.users).sum())
+    else:
+        met = table.count_seen(record.met, split)
+    if met:
         raise AgentError(
-            f"agent {name!r} was fitted on {seen:,} of these test users, so its score would not be fair "
-            f"(its fit had {fitted_with(record, setting, record.seed) or 'other data of the same name'}): "
-            "fit it on this split, or test it on other users"
+            f"agent {name!r} has learned online from {met:,} of these {split} users, so its score would not be fair: "
+            "let it learn on another split"
         )
-    if record and not online and (seen := seen_test_users(record.met, setting)):
-        raise AgentError(
-            f"agent {name!r} has learned online from {seen:,} of these test users, so its score would not be fair: "
-            'evaluate it online, or let it learn on split="train"'
-        )
-    brings = {each: getattr(agent, each, None) for each in ("codebook", "probing_codebook")}
-    with blaming(name, "bring a codebook"):
-        if brings["codebook"] is not None:
-            table = table.through(brings["codebook"])
-        if brings["probing_codebook"] is not None:
-            table = table.with_probes(brings["probing_codebook"], "probing_codebook")
-    if record and record.env and brings["codebook"] is None:
-        reads_probes = brings["probing_codebook"] is None and (
-            agent.read_beams > record.layout.serving_beams if isinstance(agent, BuiltIn) else True
-        )
-        had, has = (record.beams, table.beams) if reads_probes else (record.layout.serving_beams, table.serving_beams)
-        if had != has:
-            raise AgentError(f"agent {name!r} was fitted on {had} beams, and this environment has {has}: fit a new one")
-        if reads_probes and record.probes_id and record.probes_id != probes_id(Game(setting)):
-            raise AgentError(f"agent {name!r} was fitted on other probe-only beams: set probing_beams as for its fit")
-        if record.floor_db != table.floor_db:
-            raise AgentError(
-                f"agent {name!r} reads observations from a floor of {record.floor_db:g}, not "
-                f"{table.floor_db:g}: set floor_db={record.floor_db}"
-            )
-    return setting if table is setting.table else replace(setting, table=table)
 
 
-def fitted_with(record: FitRecord, setting: Setting, seed: int) -> str:
-    """The settings of the fit that are not those of the test."""
+def refuse_other_terms(name: str, record: FitRecord, fit_setting: Setting, case: str) -> None:
+    """An agent that was fitted earlier enters a case of the benchmark only if that is the fit which the case gives."""
+    if not record.learned_from and not record.online_episodes:
+        return
+    others = differences(record, fit_setting, record.seed)
+    others = {option: value for option, value in others.items() if option not in _FREE_IN_A_CASE}
+    if others:
+        cause = f"was fitted with {' '.join(assignments(others))}"
+    elif record.earlier_fits or record.online_episodes or (record.users and not record.env):
+        cause = "has learned from more than this case's task"
+    else:
+        return
+    raise AgentError(
+        f"agent {name!r} {cause}, which the case {case!r} does not allow: pass its class, so that each case fits it"
+    )
+
+
+def setting_for(name: str, agent: Any, record: FitRecord | None, setting: Setting) -> Setting:
+    """The setting as this agent meets it, through any beams of its own. Raises if it cannot read its observations."""
+    hooks = AgentHooks(agent)
+    table = setting.table
+    with as_agent_error(name, "bring a codebook"):
+        if hooks.codebook is not None:
+            table = table.through(hooks.codebook)
+        if hooks.probing_codebook is not None:
+            table = table.with_probes(hooks.probing_codebook, "probing_codebook")
+    if table is not setting.table:
+        setting = replace(setting, table=table)
+    if record and record.game and (misfit := _misfit(agent, record.game, setting.game())):
+        raise AgentError(f"agent {name!r} {misfit}")
+    return setting
+
+
+def differences(record: FitRecord, setting: Setting, seed: int) -> dict[str, Any]:
+    """The settings of the fit that are not those of this setting and seed."""
     if record.env is None:
-        return ""
+        return {}
     usual: dict[str, Any] = {"seed": seed, "survey_size": None, "env": setting.env_id}
     if record.env in ENV_IDS.values():
-        with opened_scenario(record.env) as (_, scenario):
-            usual |= describe(default_options(scenario))
+        with opened_scenario(record.env) as (name, scenario):
+            usual |= describe(default_options(name, scenario))
     usual |= setting.options | {"split": "train"}
     had = {"env": record.env, **record.options, "seed": record.seed, "survey_size": record.survey_size}
-    return printable(" ".join(assignments({name: value for name, value in had.items() if value != usual.get(name)})))
+    return {name: value for name, value in had.items() if value != usual.get(name)}
+
+
+def _misfit(agent: Any, fitted: Game, played: Game) -> str | None:
+    """Why an agent that was fitted for one game cannot read the other's observations."""
+    hooks = AgentHooks(agent)
+    if fitted.observation.memory and not played.observation.memory and not hooks.one_shot:
+        return "was fitted for tracking, whose observation this environment lacks: fit a new one"
+    if hooks.codebook is not None:
+        return None
+    reads_probes = hooks.probing_codebook is None
+    if reads_probes and isinstance(agent, BuiltIn):
+        reads_probes = agent.read_beams > fitted.serving_beams
+    had = fitted.beams if reads_probes else fitted.serving_beams
+    has = played.beams if reads_probes else played.serving_beams
+    if had != has:
+        return f"was fitted on {had} beams, and this environment has {has}: fit a new one"
+    for old, new in zip(fitted.layout.ids or (), played.layout.ids or (), strict=False):
+        if old != new:
+            return f"was fitted on the beam {old!r} where this data has the beam {new!r}: fit a new one"
+    if reads_probes and fitted.probes_id and fitted.probes_id != played.probes_id:
+        return "was fitted on other probe-only beams: set probing_beams as for its fit"
+    if fitted.floor_db != played.floor_db:
+        return (
+            f"reads observations from a floor of {fitted.floor_db:g}, not {played.floor_db:g}: "
+            f"set floor_db={fitted.floor_db}"
+        )
+    return None

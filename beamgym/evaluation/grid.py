@@ -6,21 +6,25 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from beamgym import agents, checks, registry
+from beamgym.agent_errors import AgentError
 from beamgym.describing import assignments, describe, digest
+from beamgym.evaluation import folder as stored
 from beamgym.evaluation import workers
-from beamgym.evaluation.fitting import unshared
-from beamgym.evaluation.players import AgentError, is_code, is_saved, name_of
-from beamgym.evaluation.results import Comparison, Result
-from beamgym.evaluation.runs import Run, check_before_running
-from beamgym.evaluation.trial import Trial
-from beamgym.games.rules import checked_probes
+from beamgym.evaluation.comparison import Comparison
+from beamgym.evaluation.opening import is_code, is_saved, name_of, opened_agent
+from beamgym.evaluation.result import Failure, Result
+from beamgym.evaluation.runs import Run
+from beamgym.evaluation.spec import RunSpec
+from beamgym.evaluation.trial import Trial, spec_of
+from beamgym.games.rules import Rules
+from beamgym.games.scoring import Budget
 from beamgym.games.setting import forget_tables
-from beamgym.report import folder as stored
+from beamgym.scenarios.protocol import ScenarioHooks
 from beamgym.storage import FilePath
 
 
@@ -36,17 +40,27 @@ class Progress:
 class _Stage(NamedTuple):
     """What planning keeps of a loaded environment."""
 
-    title: str
+    spec: RunSpec
+    rules: Rules
     references: list[str]
-    contents: tuple[str, ...]  # digests of beamgym, of the test's table and of the fit's
+    code_id: str  # a digest of beamgym and its libraries,
+    table_id: str  # of the test's table with what the scenario says of it,
+    fit_table_id: str  # and of the fit's table
     registrations: list[registry.Registration]
     has_users_metrics: bool
 
 
 class _Planned(NamedTuple):
-    run: Run  # a reference has no agent
+    run: Run
+    spec: RunSpec
+    budget: Budget
     stage: _Stage
-    agent_contents: str
+    agent_id: str
+
+    @property
+    def id(self) -> str:
+        fit_table_id = None if self.spec.is_reference else self.stage.fit_table_id
+        return digest(repr([asdict(self.spec), self.stage.code_id, self.stage.table_id, fit_table_id, self.agent_id]))
 
 
 def run_grid(
@@ -85,16 +99,16 @@ def run_grid(
         stored.claim(folder)
     if jobs > 1 or cluster:
         forget_tables()
-        workers.return_memory()
     progress.planned(len(planned))
     outcomes: dict[str, Result | str] = {}
-    for plan_id, (run, stage, _) in planned.items():
-        runs_users_code = stage.has_users_metrics or (run.agent is not None and is_code(run.agent))
+    for plan_id, plan in planned.items():
+        runs_users_code = plan.stage.has_users_metrics or (plan.run.agent is not None and is_code(plan.run.agent))
         if folder is not None and (resume or not runs_users_code) and (result := _latest(folder, plan_id)):
             outcomes[plan_id] = result
             progress.finished(result, reused=True)
-    calls = [functools.partial(_carry_out, *each, Path.cwd()) for each in planned.items() if each[0] not in outcomes]
-    with closing(workers.carried_out(calls, jobs, cluster)) as finishing:  # type: ignore[type-var]
+    waiting = [plan for plan_id, plan in planned.items() if plan_id not in outcomes]
+    calls = [functools.partial(_carry_out, plan, Path.cwd()) for plan in waiting]
+    with closing(workers.carried_out(calls, jobs, cluster)) as finishing:
         for plan_id, outcome in finishing:
             if isinstance(outcome, Result):
                 outcome.run_id = f"{plan_id}-{time.time_ns():x}"
@@ -102,48 +116,58 @@ def run_grid(
                     stored.write_run(outcome, folder)
             outcomes[plan_id] = outcome
             progress.finished(outcome, reused=False)
-    results = [outcome for plan_id in planned if isinstance(outcome := outcomes[plan_id], Result)]
-    return Comparison(results, _failures(planned, outcomes))
+    return _comparison(planned, outcomes)
 
 
 def _plan(runs: Sequence[Run], progress: Progress) -> dict[str, _Planned]:
     """Check every run before any starts, add the references, and name each by all that it depends on."""
     for run in {(run.name, id(run.agent), id(run.agent_options)): run for run in runs}.values():
-        check_before_running(run.name, run.agent, run.agent_options)
+        if not is_code(run.agent):  # a misspelt name or option, or a damaged file, is found by opening it
+            with opened_agent(run.name, run.agent, run.agent_options):
+                pass
     planned: dict[str, _Planned] = {}
     stages: dict[str, _Stage] = {}
     for run in runs:
-        checked_probes("probes", run.options.get("probes", 1))
-        checks.integer("seed", run.seed, 0, 2**32 - 1)
+        # All budgets and seeds share one loading, and all budgets share their references.
         options = {option: value for option, value in run.options.items() if option != "probes"}
-        loading = repr((id(run.env), describe([options, run.fit_options]), run.episodes, run.online))
+        loading = repr((id(run.env), describe([options, run.fit_options]), run.episodes, run.online, run.case))
         if loading not in stages:
-            trial = run.trial()
+            trial = run.loaded or Trial(replace(run, options=options))
             stages[loading] = _stage(trial)
-            progress.loaded(trial.title, trial.setting.table.notes)
+            progress.loaded(trial.spec.title(), trial.setting.table.notes)
         stage = stages[loading]
         bare = replace(run, agent=None, options=options, agent_options={}, fit_options={}, survey_size=None)
         for each in (*(replace(bare, name=name) for name in stage.references), run):
-            plan = _Planned(each, stage, _agent_contents(each.agent))
-            settings = [each.options, each.agent_options, each.fit_options, each.episodes, each.seed, each.survey_size]
-            contents = stage.contents[: 2 if each.agent is None else 3]
-            plan_id = digest(repr([stage.title, contents, each.name, plan.agent_contents, describe(settings)]))
-            first = planned.setdefault(plan_id, plan).run
+            plan = _planned(each, stage)
+            first = planned.setdefault(plan.id, plan).run
             if not isinstance(each.agent, str | os.PathLike) and first.agent is not each.agent:
                 raise ValueError(f"two agents are named {each.name!r}: pass a dict that gives each a name of its own")
     return planned
 
 
+def _planned(run: Run, stage: _Stage) -> _Planned:
+    rules = replace(stage.rules, probes=run.options.get("probes", stage.rules.probes))
+    seed = checks.integer("seed", run.seed, 0, 2**32 - 1)
+    spec = replace(stage.spec, seed=seed, options=stage.spec.options | {"probes": describe(rules.probes)})
+    return _Planned(run, spec_of(run, spec), Budget.of(rules.rounds), stage, _agent_id(run.agent))
+
+
 def _stage(trial: Trial) -> _Stage:
     setting = trial.setting
-    contents = (_code_digest(), setting.table.digest, trial.fit_setting.table.digest)
-    metrics = getattr(setting.scenario, "metrics", None)
-    has_users_metrics = metrics is not None and not metrics.__module__.startswith("beamgym.")
-    registrations = registry.outside_registrations(setting.name)
-    return _Stage(trial.title, trial.reference_names(), contents, registrations, has_users_metrics)
+    scenario = ScenarioHooks(setting.scenario)
+    return _Stage(
+        spec=trial.spec,
+        rules=setting.rules,
+        references=setting.kind.references(setting.table),
+        code_id=_code_digest(),
+        table_id=digest(repr([setting.table.digest, setting.table.credit, scenario.headings])),
+        fit_table_id=trial.fit_setting.table.digest,
+        registrations=registry.outside_registrations(setting.name),
+        has_users_metrics=scenario.metrics is not None and not scenario.metrics.__module__.startswith("beamgym."),
+    )
 
 
-def _agent_contents(agent: Any) -> str:
+def _agent_id(agent: Any) -> str:
     return digest(Path(agent).expanduser().read_bytes()) if is_saved(agent) else name_of(agent)
 
 
@@ -157,54 +181,68 @@ def _code_digest() -> str:
 def _latest(folder: Path, plan_id: str) -> Result | None:
     for path in sorted(folder.glob(f"runs/{plan_id}-*.npz"), reverse=True)[:1]:
         with suppress(ValueError):  # a damaged run is done again
-            return stored.read_run(folder, path.stem, Result)
+            return stored.read_run(folder, path.stem)
     return None
 
 
-def _carry_out(plan_id: str, plan: _Planned, working_folder: Path) -> tuple[str, Result | str]:
-    run, stage, agent_contents = plan
+def _carry_out(plan: _Planned, working_folder: Path) -> tuple[str, Result | str]:
+    run = plan.run
+    try:
+        if run.loaded:
+            return plan.id, run.loaded.score(run)
+        trial = _loaded_again(plan, working_folder)
+        with workers.one_thread(_may_use_torch(run.agent)):
+            result = trial.score(run)
+    except AgentError as error:
+        return plan.id, str(error)
+    if _agent_id(run.agent) != plan.agent_id:
+        return plan.id, f"agent {run.name!r} was replaced while the grid ran: run it again"
+    return plan.id, replace(result, fitted_agent=None)
+
+
+def _loaded_again(plan: _Planned, working_folder: Path) -> Trial:
+    """The run's environment in this process, which must be the one that was planned."""
     with suppress(OSError):  # so that relative paths mean the same on a worker that shares the disk
         os.chdir(working_folder)
-    for registration in stage.registrations:
+    for registration in plan.stage.registrations:
         registry.register(*registration)
-    trial = run.trial()
+    trial = Trial(plan.run)
     forget_tables(but_those_of=trial.setting.scenario)
-    workers.return_memory()
-    if _code_digest() != stage.contents[0]:
+    stage = _stage(trial)
+    if stage.code_id != plan.stage.code_id:
         raise ValueError("a worker has another beamgym, or other libraries, than this process: install the same")
-    if trial.setting.table.digest != stage.contents[1] or (
-        run.agent is not None and trial.fit_setting.table.digest != stage.contents[2]
-    ):
+    if plan._replace(spec=spec_of(plan.run, trial.spec), stage=stage).id != plan.id:
         raise ValueError(
-            f"the users of {stage.title} are not those that the grid began with: "
-            "a file has changed since, or the scenario draws them without a seed"
+            f"{plan.spec.title()} is not as it was when the grid began: "
+            "a file has changed since, or the scenario draws its users without a seed"
         )
-    if run.agent is None:
-        with workers.one_thread(False):
-            return plan_id, trial.reference(run.name)
-    uses_torch = is_code(run.agent) or (not is_saved(run.agent) and "device" in agents.default_options(run.agent))
-    try:
-        with workers.one_thread(uses_torch):
-            result = trial.score(run.name, unshared(run.name, run.agent, run.online), run.agent_options)
-    except AgentError as error:
-        return plan_id, str(error)
-    if _agent_contents(run.agent) != agent_contents:
-        return plan_id, f"agent {run.name!r} was replaced while the grid ran: run it again"
-    return plan_id, result
+    return trial
 
 
-def _failures(planned: dict[str, _Planned], outcomes: dict[str, Result | str]) -> dict[str, str]:
-    """By the agent's name, with what tells the run apart if the agent has several."""
+def _may_use_torch(agent: Any) -> bool:
+    if agent is None or is_saved(agent):
+        return False
+    return is_code(agent) or "device" in agents.default_options(agent)
+
+
+def _comparison(planned: dict[str, _Planned], outcomes: dict[str, Result | str]) -> Comparison:
+    """Failures go by the agent's name, with what tells the run apart if the agent has several."""
     runs_of = Counter(plan.run.name for plan in planned.values())
-    failures: dict[str, str] = {}
-    for plan_id, (run, stage, _) in planned.items():
-        if isinstance(reason := outcomes[plan_id], str) and runs_of[run.name] == 1:
-            failures[run.name] = reason
-        elif isinstance(reason, str):
-            own = {"probes": run.options.get("probes"), "seed": run.seed, "survey_size": run.survey_size}
-            given = {option: value for option, value in own.items() if value is not None}
-            fitted = [f"fit {each}" for each in assignments(run.fit_options)]
-            where = ", ".join([stage.title, *assignments(given), *fitted])
-            where += f", run {plan_id[:8]}" * (f"{run.name} ({where})" in failures)
-            failures[f"{run.name} ({where})"] = f"{where}: {reason}"
-    return failures
+    comparison = Comparison([])
+    for plan_id, (run, spec, budget, _, _) in planned.items():
+        outcome = outcomes[plan_id]
+        if isinstance(outcome, Result):
+            comparison.results.append(outcome)
+            continue
+        comparison.failed_runs.append(Failure(spec, budget, outcome))
+        if runs_of[run.name] == 1:
+            comparison.failures[run.name] = outcome
+            continue
+        own = {"probes": run.options.get("probes"), "seed": run.seed, "survey_size": run.survey_size}
+        given = {option: value for option, value in own.items() if value is not None}
+        fitted = [f"fit {each}" for each in assignments(run.fit_options)]
+        where = ", ".join([spec.title(), *assignments(given), *fitted])
+        if f"{run.name} ({where})" in comparison.failures:
+            where += f", run {plan_id[:8]}"
+        comparison.failures[f"{run.name} ({where})"] = f"{where}: {outcome}"
+    return comparison

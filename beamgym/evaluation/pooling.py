@@ -1,6 +1,5 @@
-"""Pools the runs that differ only in their seeds, `seed` and `split_seed`, into one result each."""
+"""Pools the runs that differ only in `seed` and `split_seed` into one result each. A pool is whole, or left out."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,20 +8,23 @@ from typing import Any
 import numpy as np
 
 from beamgym.describing import digest
-from beamgym.evaluation.metrics import spread, worst_group
-from beamgym.report.scores import SEEDS, Scores
+from beamgym.evaluation import statistics
+from beamgym.evaluation.result import Failure, Result
+from beamgym.games.scoring import weighted_mean
 
-_NOT_AVERAGED = ("options", "agent_options", "fitted_on")
 
-
-def pooled[Kind: Scores](results: Sequence[Kind]) -> list[Kind]:
+def pooled(results: Sequence[Result], failed: Sequence[Failure]) -> list[Result]:
     """In the order of each pool's first run."""
-    pools: dict[str, list[list[Kind]]] = defaultdict(list)
-    ordered: list[list[Kind]] = []
-    for run in _with_splits_joined(results):
-        fit = _without("seed", run.fitted_with)  # a saved agent keeps the seed of its fit
-        setting = [run.scenario, run.table_id, run.agent, run.agent_options, run.schedule, fit, run.episode_count]
-        alike = pools[repr([*setting, run.group_names, list(run.records)])]
+    broken = {(failure.spec.pool_key, failure.budget) for failure in failed}
+    mixed = _settings_with_several_tables(results)
+    pools: dict[str, list[list[Result]]] = defaultdict(list)
+    ordered: list[list[Result]] = []
+    for run in results:
+        if (run.spec.pool_key, run.budget) in broken:
+            continue
+        table_id = run.table_id if run.spec.setting_key in mixed else None
+        fit = run.training.without_seeds().differences
+        alike = pools[repr([run.spec.pool_key, run.budget, table_id, fit, run.group_names, list(run.records)])]
         pool = next((each for each in alike if all(set(run.seeds).isdisjoint(member.seeds) for member in each)), [])
         if not pool:  # it is the first, or repeats a seed and so tells nothing new
             alike.append(pool)
@@ -31,41 +33,48 @@ def pooled[Kind: Scores](results: Sequence[Kind]) -> list[Kind]:
     return [_pool(sorted(pool, key=lambda run: run.seeds)) if len(pool) > 1 else pool[0] for pool in ordered]
 
 
-def _with_splits_joined[Kind: Scores](results: Sequence[Kind]) -> list[Kind]:
-    """Give one title to the splits of one scenario, unless a split stands for several tables."""
-    tables: dict[str, set[tuple[int, str]]] = defaultdict(set)
+def _settings_with_several_tables(results: Sequence[Result]) -> set[str]:
+    """Those in which one split stands for other users in other runs, as when a file has changed between them."""
+    tables: dict[tuple[str, int], set[str]] = defaultdict(set)
     for run in results:
-        tables[_without("split_seed", run.scenario)].add((run.options["split_seed"], run.table_id))
-
-    def joined(run: Kind) -> Kind:
-        title = _without("split_seed", run.scenario)
-        splits, table_ids = zip(*sorted(tables[title]), strict=True)
-        if not 1 < len(splits) == len(set(splits)):
-            return run
-        return replace(run, scenario=f"{title} split_seed={_listed(splits)}", table_id=digest(table_ids))
-
-    return [joined(run) for run in results]
+        tables[run.spec.setting_key, run.spec.options["split_seed"]].add(run.table_id)
+    return {setting for (setting, _), table_ids in tables.items() if len(table_ids) > 1}
 
 
-def _pool[Kind: Scores](runs: list[Kind]) -> Kind:
-    records = {name: np.concatenate([run.records[name] for run in runs]) for name in runs[0].records}
+def _pool(runs: list[Result]) -> Result:
+    first = runs[0]
+    records = {name: np.concatenate([run.records[name] for run in runs]) for name in first.records}
     records["weight"] = records["weight"] / len(runs)
-    seeds = dict(zip(SEEDS, np.transpose([run.seeds[0] for run in runs]), strict=True))
-    records |= {name: each.repeat(len(runs[0].records["key"])) for name, each in seeds.items()}
-    row = _mean([run.row for run in runs]) | {name: getattr(runs[0], name) for name in _NOT_AVERAGED}
-    for name, group in row["groups"].items():
-        members = records["groups"][:, runs[0].group_names.index(name)]
-        group |= {"share": float(np.average(members, weights=records["weight"])), "games": int(members.sum())}
-    varied = [f"{name} {_listed(np.unique(each))}" for name, each in seeds.items() if np.ptp(each)]
+    varied = []
+    for name, seeds in zip(statistics.SEEDS, np.transpose([run.seeds[0] for run in runs]), strict=True):
+        records[name] = seeds.repeat([len(run.records["key"]) for run in runs])
+        if np.ptp(seeds):
+            varied.append(f"{name} {','.join(map(str, np.unique(seeds)))}")
     remarks = [f"pools {len(runs)} runs, of {' and '.join(varied)}", *(each for run in runs for each in run.remarks)]
-    row |= spread(records, max(run.stake_db for run in runs)) | {
-        "episode_count": sum(run.episode_count for run in runs),
-        "worst_group": worst_group(row["groups"]),
-        "fitted_with": _without("seed", runs[0].fitted_with),
-        "remarks": list(dict.fromkeys(remarks)),
-        "run_id": digest([run.run_id for run in runs]),
-    }
-    return type(runs[0]).from_row(row, records, runs[0].group_names, runs[0].site_map)
+
+    extremes = (min(run.extremes[0] for run in runs), max(run.extremes[1] for run in runs))
+    figures = _mean([run.figures for run in runs]) | statistics.spread(first.metric, records, extremes)
+    for name, group in figures["groups"].items():
+        is_member = records["groups"][:, first.group_names.index(name)]
+        group |= {"share": weighted_mean(records)(is_member), "games": int(is_member.sum())}
+    figures["worst_group"] = statistics.worst_group(first.metric, figures["groups"])
+
+    table_ids = sorted({run.table_id for run in runs})
+    return replace(
+        first,
+        records=records,
+        figures=figures,
+        extremes=extremes,
+        metrics=_mean([run.metrics for run in runs]),
+        episode_count=sum(run.episode_count for run in runs),
+        training=replace(first.training.without_seeds(), seconds=_mean([run.training.seconds for run in runs])),
+        decision_us=_mean([run.decision_us for run in runs]),
+        remarks=list(dict.fromkeys(remarks)),
+        run_id=digest([run.run_id for run in runs]),
+        table_id=digest(repr(table_ids)) if len(table_ids) > 1 else first.table_id,
+        references=[],
+        fitted_agent=None,
+    )
 
 
 def _mean(values: list[Any]) -> Any:
@@ -78,11 +87,3 @@ def _mean(values: list[Any]) -> Any:
     if isinstance(first, list):
         return [_mean(list(entries)) for entries in zip(*given, strict=False)]
     return float(np.mean(given)) if isinstance(first, float) else first
-
-
-def _without(option: str, assignments: str) -> str:
-    return re.sub(rf"(^| ){option}=\d+(?= |$)", "", assignments).strip()
-
-
-def _listed(seeds: Any) -> str:
-    return ",".join(map(str, seeds))

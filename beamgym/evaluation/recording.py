@@ -1,30 +1,40 @@
-"""Records one episode as an animation."""
+"""Records one episode of a search as an animation."""
 
 from collections.abc import Iterator
-from typing import Any
 
+import numpy as np
 from PIL import Image
 
+from beamgym import keys
 from beamgym.envs.rendering import render
-from beamgym.evaluation import playing
 from beamgym.evaluation.runs import Run
+from beamgym.evaluation.trial import Trial
+from beamgym.games.kind import Episodes
+from beamgym.games.search import playing
+from beamgym.games.search.player import Player
+from beamgym.games.search.simulator import DRAWN
+from beamgym.games.setting import Setting
 from beamgym.report.pictures import save_animation
 from beamgym.storage import FilePath
 
+_SLOT_MS = 160
+_MOVE_MS = 600
+
 
 def record_gif(path: FilePath, run: Run) -> None:
-    """A frame for each move of a test episode or, if it is several games, for the end of each."""
-    trial = run.trial()
-    episode = playing.Episodes(trial.episodes.keys[:1], trial.episodes.users[:0], trial.episodes.weights[:1])
-    several_games = trial.setting.games(1).slots > 1
+    """A frame for each move of a test episode or, if it is several searches, for the end of each."""
+    with Trial(run).entered(run) as (agent, setting, _, _):
+        game = setting.game()
+        episode = Episodes(keys.key_sequence(run.seed, keys.EPISODE, 1), DRAWN, np.ones(1))
+        frames = _frames(setting, episode, Player(run.name, agent, setting.table, game))
+        save_animation(frames, path, _SLOT_MS if game.slots > 1 else _MOVE_MS)
 
-    def frames(player: Any, setting: Any) -> Iterator[Image.Image]:
-        for games, slot, _ in playing.each_game(setting, episode):
-            for move, _ in playing.each_move(games, slot, player):
-                if move is not None and not several_games:
-                    yield Image.fromarray(render(games, 0))
-            if several_games:
-                yield Image.fromarray(render(games, 0))
 
-    with trial.prepared(run.name, run.agent, run.agent_options) as (player, setting, _):
-        save_animation(frames(player, setting), path, 160 if several_games else 600)
+def _frames(setting: Setting, episode: Episodes, player: Player) -> Iterator[Image.Image]:
+    game = setting.game()
+    for simulator, slot, _ in playing.each_search(setting.table, game, episode):
+        for move, _ in playing.each_move(simulator, slot, player):
+            if move is not None and game.slots == 1:
+                yield Image.fromarray(render(simulator, 0))
+        if game.slots > 1:
+            yield Image.fromarray(render(simulator, 0))

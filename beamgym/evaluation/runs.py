@@ -1,37 +1,38 @@
 """The runs of a grid: every combination of agents, options and seeds."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from beamgym import checks
 from beamgym.describing import assignments
-from beamgym.evaluation.fitting import note_changes
-from beamgym.evaluation.players import is_code, name_of, opened_agent
-from beamgym.evaluation.trial import Trial
-from beamgym.report.scores import REFERENCES
+from beamgym.evaluation.opening import name_of
+from beamgym.games.kinds import KINDS
+
+if TYPE_CHECKING:
+    from beamgym.evaluation.trial import Trial
 
 type Values = Mapping[str, Sequence[Any]]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Run:
-    """One agent on one environment."""
+    """One agent on one environment, as it is asked for. A `RunSpec` is what that comes to."""
 
     env: Any
-    name: str
-    agent: Any
     options: dict[str, Any] = field(default_factory=dict)
-    agent_options: dict[str, Any] = field(default_factory=dict)
     fit_options: dict[str, Any] = field(default_factory=dict)
     episodes: int | None = None
     seed: int = 0
     survey_size: int | None = None
     online: bool = False
-
-    def trial(self) -> Trial:
-        return Trial(self.env, self.options, self.fit_options, self.episodes, self.seed, self.survey_size, self.online)
+    case: str | None = None
+    name: str = ""
+    family: str = ""  # the name without the options that a grid added to it
+    agent: Any = None  # a reference has none
+    agent_options: dict[str, Any] = field(default_factory=dict)
+    loaded: Trial | None = None  # the environment, where all of a grid's runs share it in this process
 
 
 def grid(
@@ -68,28 +69,31 @@ def grid(
     named = by_name(agents)
     given = {name_of(owner): values for owner, values in (agent_options or {}).items()}
     checks.known("agent in agent_options", given, dict.fromkeys(a for each in named.items() for a in aliases(*each)))
+    usual = Run(env=env, episodes=episodes, survey_size=survey_size, online=online)
     variants = []
     for name, agent in named.items():
-        values = {o: each for alias in aliases(name, agent) for o, each in given.get(alias, {}).items()}
+        values = {option: each for alias in aliases(name, agent) for option, each in given.get(alias, {}).items()}
         # A name of the user's own choosing gains only what tells its runs apart.
         shown = [option for option in values if name == name_of(agent) or len(values[option]) > 1]
         for own in _combinations(values):
-            variants.append((" ".join([name, *assignments({option: own[option] for option in shown})]), agent, own))
+            full_name = " ".join([name, *assignments({option: own[option] for option in shown})])
+            variants.append(replace(usual, name=full_name, family=name, agent=agent, agent_options=own))
     return [
-        Run(env, name, agent, chosen, own, for_fitting, episodes, seed, survey_size, online)
+        replace(variant, options=chosen, fit_options=for_fitting, seed=seed)
         for chosen, for_fitting, seed in product(_combinations(options), _combinations(fit_options), seeds)
-        for name, agent, own in variants
+        for variant in variants
     ]
 
 
 def by_name(agents: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:
     agents = [agents] if isinstance(agents, str) else agents
     pairs = agents.items() if isinstance(agents, Mapping) else [(name_of(agent), agent) for agent in agents]
+    references = [name for kind in KINDS.values() for name in kind.scoring.references]
     named: dict[str, Any] = {}
     for name, agent in pairs:
-        if isinstance(agent, str) and name == agent in REFERENCES:
+        if isinstance(agent, str) and name == agent in references:
             continue  # every table has it
-        if str(name) in (*named, *REFERENCES):
+        if str(name) in (*named, *references):
             raise ValueError(f"the name {name!r} is taken: pass a dict that gives each agent a name of its own")
         named[str(name)] = agent
     return named
@@ -98,14 +102,6 @@ def by_name(agents: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:
 def aliases(name: str, agent: Any) -> list[str]:
     """What an agent's options may be addressed to, from the loosest to the most exact."""
     return [name_of(agent).rsplit(":")[-1], name_of(agent), name]
-
-
-def check_before_running(name: str, agent: Any, options: dict[str, Any]) -> None:
-    """Find a misspelt name or option, or a damaged file, before any time is spent. Users' code is not run."""
-    note_changes(agent)  # before a worker gets a copy
-    if not is_code(agent):
-        with opened_agent(name, agent, options):
-            pass
 
 
 def _combinations(values: Values | None) -> list[dict[str, Any]]:

@@ -1,64 +1,30 @@
 """Carries out calls in this process, in several, or on a Dask cluster."""
 
-import ctypes
-import gc
 import os
 import re
 import threading
 import time
+import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pickle import PicklingError
 
-from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-# Left to itself, glibc comes to keep freed arrays of up to 32 MB.
-_RETURNING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000", "MALLOC_TRIM_THRESHOLD_": "30000000"}
+_DIED = "a worker died: finished runs are saved, so run the same command again, with --resume"
 
 
-def carried_out[Outcome](calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str | None) -> Iterator[Outcome]:
-    """Each call's outcome as it finishes. Closing the iterator stops the workers."""
-    if cluster is None and min(jobs, len(calls)) <= 1:
+def carried_out[Outcome](calls: Sequence[Callable[[], Outcome]], jobs: int, cluster: str | None) -> Generator[Outcome]:
+    """Each call's outcome as it finishes. Closing the generator stops the workers."""
+    if cluster is not None:
+        yield from _on_cluster(calls, cluster)
+    elif min(jobs, len(calls)) > 1:
+        yield from _in_processes(calls, min(jobs, len(calls)))
+    else:
         yield from (call() for call in calls)
-        return
-    with ExitStack() as stack:
-        deaths: tuple[type[Exception], ...] = (BrokenExecutor,)
-        if cluster is None:
-            # With psutil, loky replaces a worker that has grown by 300 MB. That returns memory, and needs no warning.
-            warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
-            threads = str(max(cpu_count() // jobs, 1))
-            usual = {"OMP_NUM_THREADS": threads, "NUMBA_NUM_THREADS": threads, **_RETURNING_MEMORY}
-            limits = {name: os.environ.get(name, value) for name, value in usual.items()}
-            executor = ProcessPoolExecutor(
-                min(jobs, len(calls)), initializer=_start_worker, initargs=(os.getpid(),), env=limits
-            )
-            stack.callback(executor.shutdown, kill_workers=True)
-        else:
-            try:
-                from distributed import Client, KilledWorker
-            except ImportError as error:
-                raise ValueError(
-                    'a cluster needs Dask: run pip install ".[cluster]" in your clone of beamgym'
-                ) from error
-            executor = stack.enter_context(Client(cluster, timeout=10, set_as_default=False)).get_executor(pure=False)
-            deaths += (KilledWorker,)
-        try:
-            yield from (future.result() for future in as_completed([executor.submit(call) for call in calls]))
-        except PicklingError as error:
-            causes = re.findall(r"(?m)^[\w.]+Error: .*", str(error.__cause__))  # the cause comes as a traceback's text
-            cause = causes[-1] if causes else str(error)
-            raise ValueError(f"your code cannot be sent to a worker ({cause}): name it as file.py:name") from error
-        except deaths as error:
-            if "un-serialize" in str(error):
-                cause = str(error.__cause__).strip('"\n').splitlines()[-1]
-                raise ValueError(f"a worker cannot load your code ({cause}): name it as file.py:name") from error
-            raise ChildProcessError(
-                "a worker died: finished runs are saved, so run the same command again, with --resume"
-            ) from error
 
 
 @contextmanager
@@ -74,24 +40,50 @@ def one_thread(uses_torch: bool) -> Iterator[None]:
         yield
 
 
-def collect_seldom() -> None:
-    """In a process of our own. Importing and compiling make many lasting objects, which each collection searches."""
-    gc.set_threshold(50_000)
+def _in_processes[Outcome](calls: Sequence[Callable[[], Outcome]], jobs: int) -> Iterator[Outcome]:
+    # joblib replaces a worker that has grown by 300 MB. That returns memory, and needs no warning.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
+    parallel = Parallel(
+        jobs,
+        backend="loky",
+        return_as="generator_unordered",
+        batch_size=1,
+        max_nbytes=None,
+        idle_worker_timeout=5,
+        initializer=_end_with_parent,
+        initargs=(os.getpid(), uuid.uuid4()),
+    )
+    try:
+        yield from parallel(delayed(call)() for call in calls)
+    except PicklingError as error:
+        causes = re.findall(r"(?m)^[\w.]+Error: .*", str(error.__cause__))  # the cause comes as a traceback's text
+        cause = causes[-1] if causes else str(error)
+        raise ValueError(f"your code cannot be sent to a worker ({cause}): name it as file.py:name") from error
+    except BrokenExecutor as error:
+        if "un-serialize" not in str(error):
+            raise ChildProcessError(_DIED) from error
+        cause = str(error.__cause__).strip('"\n').splitlines()[-1]
+        raise ValueError(f"a worker cannot load your code ({cause}): name it as file.py:name") from error
 
 
-def return_memory() -> None:
-    """glibc keeps what earlier runs freed, about 100 MB a process."""
-    with suppress(AttributeError, OSError, TypeError):  # other C libraries lack this
-        ctypes.CDLL(None).malloc_trim(0)
+def _on_cluster[Outcome](calls: Sequence[Callable[[], Outcome]], address: str) -> Iterator[Outcome]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise ValueError('a cluster needs Dask: run pip install ".[cluster]" in your clone of beamgym') from error
+    with Client(address, timeout=10, set_as_default=False) as client:
+        executor = client.get_executor(pure=False)
+        try:
+            yield from (future.result() for future in as_completed([executor.submit(call) for call in calls]))
+        except KilledWorker as error:
+            raise ChildProcessError(_DIED) from error
 
 
-def _start_worker(parent: int) -> None:
-    collect_seldom()
-    _end_with_parent(parent)
+def _end_with_parent(parent: int, grid: uuid.UUID) -> None:
+    """A parent that is killed outright cannot stop its workers.
 
-
-def _end_with_parent(parent: int) -> None:
-    """A parent that is killed outright cannot stop its workers."""
+    `grid` keeps joblib from reusing an earlier grid's workers, which may hold old versions of a user's modules.
+    """
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -1,19 +1,15 @@
 """The options of every environment."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.compiled import record
 from beamgym.options import Options, option
-from beamgym.tables.table import SPLITS, SweepTable
+from beamgym.tables.splits import SPLITS
 
 MAX_PROBES = 65_535  # a history counts in 16 bits
-_SSB_SAMPLES = 127  # the resource elements of a synchronisation signal
-_NR_CEILING_DBM = -44.0  # the strongest level that NR can report; on any other scale it has no meaning
 
 
 def checked_probes(name: str, probes: Any) -> int | tuple[int, ...]:
@@ -87,46 +83,22 @@ class Rules(Options):
         0,
         1e6,
     )
+    horizon: int = option(
+        0,
+        'Where users move, and with serve="chosen", the named beam is scored this many slots later.',
+        checks.integer,
+        0,
+        100,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.reports == "nr" and self.step_db not in (0, 1):
             raise ValueError('reports="nr" has steps of its own: leave step_db out')
+        if self.horizon and self.serve != "chosen":
+            raise ValueError('a horizon scores the beam that the agent names: set serve="chosen" too')
 
     @property
     def rounds(self) -> tuple[int, ...]:
         """The probes in each round."""
         return (1,) * self.probes if isinstance(self.probes, int) else self.probes
-
-    @property
-    def schedule(self) -> NDArray:
-        """For each number of probes made, how many are left in that round."""
-        return np.array([*(left for size in self.rounds for left in range(size, 0, -1)), 0], np.int32)
-
-    def samples_on(self, table: SweepTable) -> int | None:
-        """The samples that a report averages on this table, or None if it has no receiver noise."""
-        if not isinstance(self.samples, str):
-            return self.samples
-        is_ideal = not self.noise_db and not self.step_db
-        return None if is_ideal or table.noise_power_db is None else _SSB_SAMPLES
-
-    def packed(self, table: SweepTable, pays_each_round: bool = True) -> NDArray:
-        """One record, from which kernels read each option by name. None is 0, and a choice is its number."""
-        values: dict[str, Any] = {}
-        for each in fields(self):
-            value, check = getattr(self, each.name), each.metadata["check"]
-            if check is checks.one_of:
-                values[each.name] = each.metadata["limits"][0].index(value)
-            elif check in (checks.number, checks.integer):
-                values[each.name] = (float if check is checks.number else int)(value or 0)
-        values |= {
-            "beams": table.beams,
-            "serving_beams": table.serving_beams,
-            "pays_each_round": pays_each_round,
-            "floor_db": float(np.float32(table.floor_db)),
-            "nr_ceiling_db": _NR_CEILING_DBM if table.level_unit == "dBm" else np.inf,
-            "samples": self.samples_on(table) or 0,
-            "noise_power_db": float(table.noise_power_db or 0),
-        }
-        names = ((name, "f8" if isinstance(value, float) else "i8") for name, value in values.items())
-        return np.array([tuple(values.values())], record(*names))

@@ -1,36 +1,52 @@
 """What an agent is told of a game."""
 
 import copy
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from beamgym.games.observation import View
+from beamgym import checks
+from beamgym.compiled import record
+from beamgym.describing import describe, digest
+from beamgym.games.observation import ObservationLayout, View
 from beamgym.games.receiver import round_reports_db
-from beamgym.games.setting import Setting
+from beamgym.games.rules import Rules
+from beamgym.radio.layout import BeamLayout
+from beamgym.tables.routes import RouteTable
+from beamgym.tables.table import SweepTable
+
+_SSB_SAMPLES = 127  # the resource elements of a synchronisation signal
+_NR_CEILING_DBM = -44.0  # the strongest level that NR can report; on any other scale it has no meaning
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Game:
     """What an agent is told of the game that it is about to play. An environment has it as `env.unwrapped.game`.
+
+    It cannot be changed: another game is another environment. Fits, saved agents and results keep it whole.
 
     Attributes:
         rules: The options that every environment has.
         rounds, probes: The probes in each round, and their sum.
         serve: "strongest" or "chosen".
-        horizon: The slots between naming a beam and scoring it.
+        slots, horizon: The searches in an episode; and the slots between naming a beam and scoring it.
         noise_db, step_db, floor_db: A report's Gaussian error, quantisation step and weakest level.
         samples, noise_power_db: What a report averages, and the noise on the scale of the levels; each may be None.
+        level_unit: That of the levels, such as "dBm".
         silence_db: About what a beam reports if it carries no signal: the noise, or else the floor.
         beams: How many beams can be probed. With `rules.stop`, this number is also the action that stops.
         serving_beams: How many of them, from the first on, can serve.
-        layout: What the serving beams stand for: `shape`, and each one's `ap`, `azimuth_deg` and `zenith_deg`.
+        layout: What the serving beams stand for: `shape`, and each one's `ap`, `azimuth_deg` and `zenith_deg`; and
+            their `ids`, if the data names them.
         panel: The rows and columns of an AP's elements, or None if the scenario has only levels.
         aps: The APs that can share a probe, or None likewise.
         codebook: (beams, antennas) complex, each AP's serving beams, or None if they are not known.
         probing_codebook: (probes, APs, antennas) complex, the probe-only beams, or None if they are not known.
+        probes_id: A hash of that codebook.
         observation: Where each part of an observation is.
 
     Example:
@@ -39,21 +55,120 @@ class Game:
         ((8, 4), 360, (10, 4, 8))
     """
 
-    def __init__(self, setting: Setting) -> None:
-        self.rules, table, spatial = setting.rules, setting.table, setting.table.spatial
-        self.rounds, self.probes, self.serve = self.rules.rounds, sum(self.rules.rounds), self.rules.serve
-        self.horizon = getattr(table, "horizon", 0)
-        self.noise_db, self.step_db, self.floor_db = self.rules.noise_db, self.rules.step_db, table.floor_db
-        self.samples, self.noise_power_db = self.rules.samples_on(table), table.noise_power_db
-        self.silence_db = max(self.floor_db, table.noise_power_db or 0.0) if self.samples else self.floor_db
-        self.beams, self.serving_beams = table.beams, table.serving_beams
-        self.panel: Any = None if spatial is None else spatial.panel
-        self.aps: Any = None if spatial is None else spatial.aps
-        arrays = copy.deepcopy((table.layout, table.codebook, table.probing_codebook))  # the agent's to write to
-        self.layout, self.probing_codebook = arrays[0], arrays[2]
-        self.codebook: Any = arrays[1]
-        self.observation = setting.kind.layout_of(table, self.rules)
-        self._packed = self.rules.packed(table)
+    rules: Rules
+    layout: BeamLayout
+    observation: ObservationLayout
+    slots: int = 1
+    samples: int | None = None
+    noise_power_db: float | None = None
+    level_unit: str = "dB"
+    panel: tuple[int, int] | None = None
+    aps: int | None = None
+    codebook: NDArray | None = None
+    probing_codebook: NDArray | None = None
+    probes_id: str = ""
+
+    @classmethod
+    def of(cls, table: SweepTable, rules: Rules) -> Self:
+        """Describe a game.
+
+        Args:
+            table, rules: What it is played on, and by.
+
+        Returns:
+            The game, with copies of the table's arrays, so that an agent which writes to them harms no other.
+        """
+        spatial = table.spatial
+        slots = table.slots if isinstance(table, RouteTable) else 1
+        observation = ObservationLayout(
+            table.beams,
+            table.serving_beams,
+            table.floor_db,
+            memory=isinstance(table, RouteTable),
+            position=rules.position_error_m is not None,
+            stop=rules.stop,
+        )
+        return cls(
+            rules=replace(rules, probing_beams=describe(rules.probing_beams)),
+            layout=copy.deepcopy(table.layout),
+            observation=observation,
+            slots=slots,
+            samples=_samples(rules, table),
+            noise_power_db=table.noise_power_db,
+            level_unit=table.level_unit,
+            panel=None if spatial is None else spatial.panel,
+            aps=None if spatial is None else spatial.aps,
+            codebook=copy.deepcopy(table.codebook),
+            probing_codebook=copy.deepcopy(table.probing_codebook),
+            probes_id="" if table.probing_codebook is None else digest(table.probing_codebook),
+        )
+
+    @property
+    def rounds(self) -> tuple[int, ...]:
+        return self.rules.rounds
+
+    @property
+    def probes(self) -> int:
+        return sum(self.rules.rounds)
+
+    @property
+    def serve(self) -> str:
+        return self.rules.serve
+
+    @property
+    def horizon(self) -> int:
+        return self.rules.horizon
+
+    @property
+    def noise_db(self) -> float:
+        return self.rules.noise_db
+
+    @property
+    def step_db(self) -> float:
+        return self.rules.step_db
+
+    @property
+    def floor_db(self) -> float:
+        return self.observation.floor_db
+
+    @property
+    def beams(self) -> int:
+        return self.observation.beams
+
+    @property
+    def serving_beams(self) -> int:
+        return self.observation.serving_beams
+
+    @property
+    def silence_db(self) -> float:
+        if self.samples and self.noise_power_db is not None:
+            return max(self.floor_db, self.noise_power_db)
+        return self.floor_db
+
+    @cached_property
+    def packed(self) -> NDArray:
+        """One record, from which kernels read each rule by name. None is 0, and a choice is its number."""
+        values: dict[str, float] = {}
+        for each in fields(self.rules):
+            value = vars(self.rules)[each.name]
+            check = each.metadata["check"]
+            if check is checks.one_of:
+                values[each.name] = each.metadata["limits"][0].index(value)
+            elif check is checks.number:
+                values[each.name] = float(value or 0)
+            elif check is checks.integer:
+                values[each.name] = int(value or 0)
+        values |= {
+            "beams": self.beams,
+            "serving_beams": self.serving_beams,
+            "pays_each_round": not self.observation.memory,
+            "floor_db": float(np.float32(self.floor_db)),
+            "nr_ceiling_db": _NR_CEILING_DBM if self.level_unit == "dBm" else np.inf,
+            "samples": self.samples or 0,
+            "noise_power_db": float(self.noise_power_db or 0),
+        }
+        names = ((name, "f8" if isinstance(value, float) else "i8") for name, value in values.items())
+        return np.array([tuple(values.values())], record(*names))
 
     def decode(self, obs: NDArray) -> View:
         """Read observations back in dB.
@@ -95,5 +210,12 @@ class Game:
         ends = [end for end in accumulate(self.rounds) if end < levels_db.shape[1]]
         rounds_db = [part.copy() for part in np.split(levels_db, ends, axis=1)]
         for round_db in rounds_db:
-            round_reports_db(self._packed, round_db.ravel(), rng.integers(2**63, size=round_db.size), round_db.shape[1])
+            round_reports_db(self.packed, round_db.ravel(), rng.integers(2**63, size=round_db.size), round_db.shape[1])
         return np.hstack(rounds_db, dtype=np.float32)
+
+
+def _samples(rules: Rules, table: SweepTable) -> int | None:
+    if not isinstance(rules.samples, str):
+        return rules.samples
+    is_ideal = not rules.noise_db and not rules.step_db
+    return None if is_ideal or table.noise_power_db is None else _SSB_SAMPLES

@@ -1,12 +1,13 @@
 """What each beam index stands for."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-class BeamLayout(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BeamLayout:
     """What each beam index stands for. Beams are numbered row-major over `shape`, whose first axis is the AP."""
 
     shape: tuple[int, ...]

@@ -1,1 +1,1 @@
-"""Results as tables, plots and a page, and the folder that holds them."""
+"""Results as tables, plots and a page."""

@@ -1,9 +1,15 @@
 """A scenario's results as a LaTeX table that fits one column of a paper, and needs no package."""
 
 import re
+from collections import defaultdict
+from typing import TYPE_CHECKING
 
-from beamgym.report.scores import REFERENCES, Scores
-from beamgym.report.tables import Rows, difference_to, has_prices, with_interval
+from beamgym.games.scoring import Cells
+from beamgym.report.section import Section
+from beamgym.report.tables import FAILED, seeds_of, with_interval
+
+if TYPE_CHECKING:
+    from beamgym.evaluation.result import Result
 
 _ESCAPES = str.maketrans(
     {c: rf"\{c}" for c in "&%$#_{}"}
@@ -14,54 +20,89 @@ _LONGEST_UNBROKEN_NAME = 14
 _INTERVAL = r"{}\ {{\scriptstyle[{},\,{}]}}"
 
 
-def as_latex(title: str, rows: Rows, baseline: str | None) -> str:
-    fits = {row.fitted_with for row in rows if row.agent not in REFERENCES}
+def as_latex(section: Section) -> str:
+    agents = section.agents
+    fits = {row.training.fitted_with for row in agents}
     common_fit = fits.pop() if len(fits) == 1 else ""
-    names = [row.agent + f", fit {row.fitted_with}" * (row.fitted_with not in ("", common_fit)) for row in rows]
-    wraps = max(map(len, names)) > _LONGEST_UNBROKEN_NAME
-    figures = [_figures(row, rows, baseline) for row in rows]
-    heads = [head for head in figures[0] if any(each[head] for each in figures)]
-    body = [
-        r"\hline " * (row.schedule != above.schedule and above.agent not in REFERENCES)
-        + " & ".join([r"\raggedright " * wraps + _text(name), *(each[head] for head in heads)])
-        + r" \\"
-        for above, row, name, each in zip([rows[0], *rows], rows, names, figures, strict=False)
+    lines = [(_name(row, section, common_fit), _figures(row, section), row.budget) for row in section.rows]
+    failed = [
+        (each.spec.agent, {"probes": each.budget.schedule, _heading(section.rows[0]): FAILED}, each.budget)
+        for each in section.failed
     ]
-    caption = [
-        title + f", fitted with {common_fit}" * bool(common_fit),
-        f": means with 95% intervals, over {rows[0].episode_count:,} episodes",
-        f" of {len(rows[0].seeds)} runs." if len(rows[0].seeds) > 1 else ".",
-        " The score is the gap plus the price of the probes and rounds that were spent." * has_prices(rows),
-        f" The difference is to {baseline}{' in score' * has_prices(rows)}, paired." * ("difference (dB)" in heads),
+    lines[len(agents) : len(agents)] = failed
+    headings = [
+        heading for heading in _figures(section.rows[0], section) if any(line[1].get(heading) for line in lines)
     ]
+    wraps = max(len(name) for name, _, _ in lines) > _LONGEST_UNBROKEN_NAME
+    body = []
+    for index, (name, cells, budget) in enumerate(lines):
+        if 0 < index <= len(agents) + len(failed) and budget != lines[index - 1][2]:
+            body.append(r"\hline")
+        first = rf"\raggedright {_text(name)}" if wraps else _text(name)
+        body.append(" & ".join([first, *(cells.get(heading, "") for heading in headings)]) + r" \\")
     first_column = r"p{0.22\columnwidth}" if wraps else "l"
-    lines = [
+    table = [
         r"\begin{table}",
-        rf"\caption{{{_text(''.join(caption))}}}",
+        rf"\caption{{{_text(_caption(section, common_fit))}}}",
         r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-        rf"\begin{{tabular}}{{@{{}}{first_column}{'r' * len(heads)}@{{}}}}",
-        *(r"\hline", " & ".join(["agent", *heads]) + r" \\", r"\hline", *body, r"\hline"),
+        rf"\begin{{tabular}}{{@{{}}{first_column}{'r' * len(headings)}@{{}}}}",
+        r"\hline",
+        " & ".join(["agent", *map(_text, headings)]) + r" \\",
+        r"\hline",
+        *body,
+        r"\hline",
         r"\end{tabular}",
         r"\end{table}",
     ]
-    return "\n".join([*lines, ""])
+    return "\n".join([*table, ""])
 
 
-def _figures(row: Scores, rows: Rows, baseline: str | None) -> dict[str, str]:
+def _name(row: Result, section: Section, common_fit: str) -> str:
+    parts = [row.spec.agent]
+    if row.training.fitted_with not in ("", common_fit):
+        parts.append(f"fit {row.training.fitted_with}")
+    if row.seeds != section.rows[-1].seeds:
+        parts.append(f"seed {seeds_of(row)}")
+    return ", ".join(parts)
+
+
+def _caption(section: Section, common_fit: str) -> str:
+    last = section.rows[-1]
+    title = f"{section.title}, fitted with {common_fit}" if common_fit else section.title
+    runs = f" of {len(last.seeds)} runs" if len(last.seeds) > 1 else ""
+    sentences = [f"{title}: means with 95% intervals, over {last.episode_count:,} episodes{runs}."]
+    if section.has_prices:
+        sentences.append(f"The score is the {last.metric.name} plus the price of what was spent.")
+    if any(map(section.difference, section.rows)):
+        measure = " in score" if section.has_prices else ""
+        sentences.append(f"The difference is to {section.baseline}{measure}, paired.")
+    learners: dict[str, dict[str, None]] = defaultdict(dict)
+    for row in section.agents:
+        learners[row.training.source][row.spec.agent] = None
+    if learners:
+        sources = "; ".join(f"{source} ({', '.join(names)})" for source, names in learners.items())
+        sentences.append(f"Learned from: {sources}.")
+    return " ".join(sentences)
+
+
+def _heading(row: Result) -> str:
+    return f"{row.metric.name} ({row.metric.unit})"
+
+
+def _figures(row: Result, section: Section) -> Cells:
     """A column has room for two intervals, or for one and two plain figures."""
-    stops, priced = row.options.get("stop") and row.rounds, has_prices(rows)
-    probes = f"{row.mean_probes:.1f}" if stops else row.schedule
-    bounds_db = () if priced and baseline else row.mean_gap_interval_db or ()
+    unit = row.metric.unit
+    bounds = None if section.has_prices and section.baseline else row.interval()
     cells = {
-        "probes": probes,
-        "gap (dB)": f"${with_interval(row.mean_gap_db, *bounds_db, form=_INTERVAL)}$",
-        "score (dB)": f"${row.score_db:.2f}$" * priced,
+        "probes": row.scoring.budget_cell(row.row),
+        _heading(row): f"${with_interval(row.mean, *bounds or (), form=_INTERVAL)}$",
     }
-    if baseline:
-        difference = difference_to(baseline, row, rows)
-        return cells | {"difference (dB)": f"${with_interval(*difference, form=_INTERVAL)}$" if difference else ""}
-    rate = "" if priced or row.rate_bps_hz is None else f"{row.rate_bps_hz:.2f}"
-    return cells | {"in 1 dB": rf"{100 * row.within_1db:.0f}\%", "bit/s/Hz": rate}
+    if section.has_prices:
+        cells[f"score ({unit})"] = f"${row.mean + row.scoring.price(row.row):.2f}$"
+    if section.baseline is None:
+        return cells | {heading: _text(text) for heading, text in row.scoring.paper_cells(row.row).items()}
+    difference = section.difference(row)
+    return cells | {f"difference ({unit})": f"${with_interval(*difference, form=_INTERVAL)}$" if difference else ""}
 
 
 def _text(text: str) -> str:

@@ -1,87 +1,80 @@
-"""Mean gaps as Markdown tables of agents by cases, and their place between markers in a page."""
+"""Means as Markdown tables of agents by cases. Each case is a section, under the title of its column."""
 
-import re
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from beamgym.report.scores import REFERENCES, Scores
-from beamgym.report.tables import Rows, with_interval
-from beamgym.storage import FilePath, write_text
+from beamgym.games.scoring import Budget
+from beamgym.report.section import Section
+from beamgym.report.tables import FAILED, with_interval
 
-type Cases = Mapping[str, Rows]  # pooled results, by the title of their case
-_MARKED = re.compile(r"(<!-- benchmark( intervals)? -->).*?(<!-- end -->)", re.DOTALL)
+if TYPE_CHECKING:
+    from beamgym.evaluation.result import Result
 
-
-def overview(cases: Cases) -> str:
-    """One table, in which a cell has a figure for each of the case's schedules. The least of each is bold."""
-
-    def cell(agent: str, rows: Rows) -> str:
-        gaps_db = {row.schedule: round(row.mean_gap_db, 2) for row in rows if row.agent == agent}
-        if agent in REFERENCES or not gaps_db:
-            return "".join(f"{gap_db:.2f}" for gap_db in gaps_db.values())
-        figures = []
-        for schedule in _schedules(rows):
-            least_db = min(round(row.mean_gap_db, 2) for row in _searches(rows) if row.schedule == schedule)
-            figure = f"{gaps_db[schedule]:.2f}" if schedule in gaps_db else "failed"
-            figures.append(f"**{figure}**" if gaps_db.get(schedule) == least_db else figure)
-        return " / ".join(figures)
-
-    return _table(cases, cell)
+type Figure = Callable[[Result, Section], str]
 
 
-def with_intervals(cases: Cases) -> str:
+def overview(cases: Sequence[Section]) -> str:
+    """One table, in which a cell has a figure for each of the case's schedules. The best of each is bold."""
+
+    def loss(row: Result) -> float:
+        return row.metric.sign * round(row.mean, 2)
+
+    def figure(row: Result, case: Section) -> str:
+        rivals = [loss(other) for other in case.agents if other.budget == row.budget]
+        is_best = not row.spec.is_reference and loss(row) == min(rivals)
+        return f"**{row.mean:.2f}**" if is_best else f"{row.mean:.2f}"
+
+    return _table(cases, figure)
+
+
+def with_intervals(cases: Sequence[Section]) -> str:
     """A table of the schedules in rounds, and one of those with a report after each probe."""
-
-    def cell(agent: str, rows: Rows) -> str:
-        return "".join(
-            with_interval(row.mean_gap_db, *row.mean_gap_interval_db or ()) for row in rows if row.agent == agent
-        )
-
     tables = []
     for after_each in (False, True):
-        chosen = {
-            title: [row for row in rows if row.agent in REFERENCES or (row.rounds == row.probes) == after_each]
-            for title, rows in cases.items()
-        }
-        if searched := {title: rows for title, rows in chosen.items() if _searches(rows)}:
-            tables.append(_table(searched, cell))
+        chosen = []
+        for case in cases:
+            budgets = [budget for budget in _budgets(case) if (budget.rounds == budget.probes) == after_each]
+            rows = [row for row in case.rows if row.spec.is_reference or row.budget in budgets]
+            if budgets:
+                chosen.append(case._replace(rows=rows, failed=[each for each in case.failed if each.budget in budgets]))
+        if chosen:
+            tables.append(_table(chosen, lambda row, _: with_interval(row.mean, *row.interval() or ())))
     return "\n\n".join(tables)
 
 
-def check_markers(path: FilePath) -> str:
-    """The page's text, if it has a place for a table."""
-    text = Path(path).expanduser().read_text(encoding="utf-8")
-    if not _MARKED.search(text):
-        raise ValueError(f"{path} has no place for the table: add the lines <!-- benchmark --> and <!-- end -->")
-    return text
-
-
-def write_between_markers(path: FilePath, plain: str, intervals: str) -> None:
-    def filled(found: re.Match[str]) -> str:
-        return f"{found[1]}\n\n{intervals if found[2] else plain}\n\n{found[3]}"
-
-    write_text(path, _MARKED.sub(filled, check_markers(path)))
-
-
-def _table(cases: Cases, cell: Callable[[str, Rows], str]) -> str:
-    agents = dict.fromkeys(row.agent for rows in cases.values() for row in _searches(rows))
+def _table(cases: Sequence[Section], figure: Figure) -> str:
+    scored = [row for case in cases for row in case.agents]
+    agents = [row.spec.agent for row in scored] + [each.spec.agent for case in cases for each in case.failed]
     lines = [
-        ["agent", *cases],
-        ["---", *["---:"] * len(cases)],
-        ["*probes*", *(f"*{' / '.join(_schedules(rows))}*" for rows in cases.values())],
-        *([_code(agent), *(cell(agent, rows) for rows in cases.values())] for agent in agents),
-        ["exhaustive sweep", *(cell("exhaustive", rows) for rows in cases.values())],
+        ["agent", *(case.title.replace("|", r"\|") for case in cases), "learned from"],
+        ["---", *["---:"] * len(cases), "---"],
+        ["*probes*", *(f"*{' / '.join(budget.schedule for budget in _budgets(case))}*" for case in cases), ""],
     ]
+    for agent in dict.fromkeys(agents):
+        sources = dict.fromkeys(_source(row) for row in scored if row.spec.agent == agent)
+        lines.append([_code(agent), *(_cell(agent, case, figure) for case in cases), " / ".join(sources)])
+    for name, label in dict(case.rows[0].scoring.yardstick for case in cases).items():
+        cells = ("".join(figure(row, case) for row in case.rows if row.spec.agent == name) for case in cases)
+        lines.append([label, *cells, ""])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _searches(rows: Rows) -> list[Scores]:
-    return [row for row in rows if row.agent not in REFERENCES]
+def _cell(agent: str, case: Section, figure: Figure) -> str:
+    figures = {each.budget: FAILED for each in case.failed if each.spec.agent == agent}
+    figures |= {row.budget: figure(row, case) for row in case.agents if row.spec.agent == agent}
+    return " / ".join(figures.get(budget, "–") for budget in _budgets(case)) if figures else ""
 
 
-def _schedules(rows: Rows) -> list[str]:
+def _source(row: Result) -> str:
+    if row.training.by == "user" and row.training.source != "nothing":
+        return f"{row.training.source}, fitted earlier"
+    return row.training.source
+
+
+def _budgets(case: Section) -> list[Budget]:
     """From the fewest rounds to the most."""
-    return list(dict.fromkeys(row.schedule for row in sorted(_searches(rows), key=lambda row: row.rounds)))
+    budgets = [row.budget for row in case.agents] + [each.budget for each in case.failed]
+    return sorted(dict.fromkeys(budgets), key=lambda budget: budget.rounds)
 
 
 def _code(name: str) -> str:

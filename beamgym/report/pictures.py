@@ -7,19 +7,19 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from PIL import Image
 
-from beamgym.storage import FilePath, replacing
+from beamgym.storage import FilePath, refuse_to_overwrite, replacing
 
 _SIGNATURE = "beamgym"
 
 
 def check_replaceable(path: FilePath) -> None:
-    path = Path(path).expanduser()
-    if not path.exists() or not path.stat().st_size:
-        return
+    refuse_to_overwrite(Path(path).expanduser(), "picture", _is_signed)
+
+
+def _is_signed(path: Path) -> bool:
     with suppress(OSError), Image.open(path) as image:
-        if image.info.get("Software") == _SIGNATURE or _SIGNATURE.encode() == image.info.get("comment"):
-            return
-    raise ValueError(f"{path} exists, and is no picture of beamgym's: move it, or choose another name")
+        return image.info.get("Software") == _SIGNATURE or image.info.get("comment") == _SIGNATURE.encode()
+    return False
 
 
 def save_figure(figure: Figure, path: FilePath) -> None:

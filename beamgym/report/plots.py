@@ -2,194 +2,220 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from numpy.typing import NDArray
 
+from beamgym.games.scoring import Level, Metric
 from beamgym.report import style
-from beamgym.report.intervals import gap_interval_db
-from beamgym.report.scores import REFERENCES, Scores
 from beamgym.sites.drawing import draw_site
 
-type Lines = dict[str, tuple[Scores, dict[str, Any]]]  # each result and its look, by its label
-_MOST_LINES, _MOST_GROUPS, _MOST_DOTS = 12, 5, 10_000
+if TYPE_CHECKING:
+    from beamgym.evaluation.result import Result
+
+type Lines = dict[str, tuple[Result, style.Look]]  # each result and its look, by its label
+_MOST_LINES = 12
+_MOST_GROUPS = 5
+_MOST_DOTS = 10_000
 _QUANTILES = np.linspace(0, 1, 401)
-_LARGEST_GAP_DB = 20
 _FILLS = ("full", "left", "right", "top")
+_COLOUR_TICKS = np.array([0, 0.05, 0.15, 0.5, 1])  # in shares of the largest value that is drawn
 
 
-def figures(results: Sequence[Scores], looks: style.Looks) -> Iterator[style.Plot]:
+def figures(results: Sequence[Result], looks: style.Looks) -> Iterator[style.Plot]:
     """Each figure that has something to show of these results. Draw under `STYLE`."""
-    agents = [result for result in results if result.agent not in REFERENCES]
+    agents = [result for result in results if not result.spec.is_reference]
     if not agents:
         return
+    usual = _usual_schedule(agents)
     if len(agents) > _MOST_LINES:
-        schedule = _usual_schedule(agents)
-        agents = [agent for agent in agents if agent.schedule == schedule][-style.LOOKS :]
-    lines = _lines([*agents, *(result for result in results if result.agent in REFERENCES)], looks)
-    panels = {label: result for label, (result, _) in lines.items() if result.agent not in REFERENCES}
-    first, usual = agents[0], _usual_schedule(agents)
+        agents = [agent for agent in agents if agent.budget.schedule == usual][-style.LOOKS :]
+    lines = _lines([*agents, *(result for result in results if result.spec.is_reference)], looks)
+    of_agents = {label: line for label, line in lines.items() if not line[0].spec.is_reference}
+    first = agents[0]
+    metric = first.metric
+    level = first.scoring.level
 
     def plot(name: str, caption: str, figure: Figure) -> style.Plot:
-        return style.Plot(first.scenario, name, f"{caption} With {usual} probes, unless stated.", figure)
+        if usual:
+            caption += f" With {usual} probes, unless stated."
+        return style.Plot(first.spec.scenario, name, caption, figure)
 
-    if first.learning_curve:
-        yield plot("learning", "Mean gap as the agents learn online, with 95% intervals.", learning_curves(lines))
-    yield plot("cdf", "The distribution of the gap.", gap_cdfs(lines))
-    yield plot("level", "The distribution of the served beam's level, against the best beam's.", level_cdfs(lines))
-    if len(first.groups) > 1:
-        yield plot("groups", "Mean gap of all, and of the groups that lose most, with 95% intervals.", groups(lines))
+    if first.spec.online:
+        caption = f"Mean {metric.name} as the agents learn online, with 95% intervals."
+        yield plot("learning", caption, learning_curves(lines, metric))
+    yield plot("cdf", f"The distribution of the {metric.name}.", metric_cdfs(lines, metric))
+    if level:
+        yield plot("level", f"The distribution of {level.meaning}.", level_cdfs(lines, level))
+    if len(first.figures["groups"]) > 1:
+        caption = f"Mean {metric.name} of all, and of the groups that lose most, with 95% intervals."
+        yield plot("groups", caption, groups(lines, metric))
     if "position" in first.records:
-        caption = "Where each agent loses: the gap at each place that was played."
-        yield plot("map", caption + " Triangles are APs." * bool(first.site_map), loss_maps(panels))
-    if "slot" in first.records and first.records["slot"].max():
-        yield plot("time", "The served beam's level against the best beam's, on the first route.", over_time(lines))
+        caption = f"Where each agent loses: the {metric.name} at each place that was played."
+        if first.site_map:
+            caption += " Triangles are APs."
+        yield plot("map", caption, loss_maps(of_agents, metric))
+    if level and "slot" in first.records and first.records["slot"].max():
+        yield plot("time", f"Along the first route, {level.meaning}.", over_time(of_agents, level))
 
 
-def gap_cdfs(lines: Lines) -> Figure:
-    figure, axes = _cdfs(lines, "gap_db")
-    least_db, most_db = axes.get_xlim()
-    axes.set(
-        xlabel="gap to the best beam (dB)", xlim=(max(least_db, axes.dataLim.x0 - 0.5), min(most_db, _LARGEST_GAP_DB))
-    )
+def metric_cdfs(lines: Lines, metric: Metric) -> Figure:
+    figure, axes = _cdfs(lines, metric.column)
+    least, most = axes.get_xlim()
+    limits = (max(least, axes.dataLim.x0 - 0.5), min(most, metric.largest_drawn))
+    axes.set(xlabel=f"{metric.meaning} ({metric.unit})", xlim=limits)
     style.add_legend(figure, _entries(lines))
     return figure
 
 
-def level_cdfs(lines: Lines) -> Figure:
-    figure, axes = _cdfs(lines, "served_db")
-    first, best = next(iter(lines.values()))[0], {"color": "k", "linewidth": 0.6}
-    axes.plot(_quantiles(first, "best_db"), _QUANTILES, **best)
-    axes.set_xlabel(f"RSRP ({first.level_unit})")
-    style.add_legend(figure, _entries(lines) | {"best beam": best})
+def level_cdfs(lines: Lines, level: Level) -> Figure:
+    figure, axes = _cdfs(lines, level.reached)
+    first, _ = next(iter(lines.values()))
+    possible: style.Look = {"color": "k", "linewidth": 0.6}
+    axes.plot(_quantiles(first, level.possible), _QUANTILES, **possible)
+    axes.set_xlabel(f"{level.label} ({first.level_unit})")
+    style.add_legend(figure, _entries(lines) | {level.possible_label: possible})
     return figure
 
 
-def groups(lines: Lines) -> Figure:
+def groups(lines: Lines, metric: Metric) -> Figure:
     figure, axes = style.column_figure()
-    losses_db: Counter[str] = Counter()
+    losses: Counter[str] = Counter()
     for result, _ in lines.values():
-        losses_db.update({name: group["mean_gap_db"] for name, group in result.groups.items()})
-    worst = dict(losses_db.most_common(_MOST_GROUPS))
-    names, means_db = [name for name in losses_db if name in worst], []
+        losses.update({name: metric.sign * group[metric.mean] for name, group in result.figures["groups"].items()})
+    worst = dict(losses.most_common(_MOST_GROUPS))
+    names = [name for name in losses if name in worst]
+    drawn = []
     for index, (result, look) in enumerate(lines.values()):
-        own = [name for name in names if name in result.groups]
+        own = [name for name in names if name in result.figures["groups"]]
         members = [result.records["groups"][:, result.group_names.index(name)] for name in own]
-        gaps_db = [result.mean_gap_db, *(result.groups[name]["mean_gap_db"] for name in own)]
-        bounds_db = [result.mean_gap_interval_db, *(gap_interval_db(result, among) for among in members)]
+        means = [result.mean, *(result.figures["groups"][name][metric.mean] for name in own)]
+        intervals = [result.interval(), *map(result.interval, members)]
         x = np.array([0, *(1 + names.index(name) for name in own)]) + 0.8 * ((index + 0.5) / len(lines) - 0.5)
-        style.draw_gaps(axes, x, gaps_db, bounds_db, look | {"linestyle": "none"})
-        means_db += [gap_db for gap_db in gaps_db if gap_db or result.agent not in REFERENCES]
+        style.draw_means(axes, x, means, intervals, look | {"linestyle": "none"})
+        drawn += [mean for mean in means if mean or not result.spec.is_reference]
     labels = [style.shortened(name, 56 // (1 + len(names))) for name in ("all", *names)]
     axes.set(xticks=range(len(labels)), xticklabels=labels, xlim=(-0.5, len(names) + 0.5))
     axes.grid(False, axis="x")
     for edge in range(len(names)):
         axes.axvline(edge + 0.5, color="0.7", linewidth=0.5)
-    style.gap_axis(axes, means_db)
+    style.metric_axis(axes, metric, drawn)
     style.add_legend(figure, {label: look | {"linestyle": "none"} for label, look in _entries(lines).items()})
     return figure
 
 
-def learning_curves(lines: Lines) -> Figure:
+def learning_curves(lines: Lines, metric: Metric) -> Figure:
     figure, axes = style.column_figure()
-    means_db: list[float] = []
+    drawn: list[float] = []
     for index, (result, look) in enumerate(lines.values()):
-        ends, gaps_db = np.transpose(result.learning_curve or [])
-        axes.plot(ends, gaps_db, markevery=(index % 3, 3), **look)
-        if result.agent in REFERENCES:
-            means_db += [result.mean_gap_db] * bool(result.mean_gap_db)
-            continue
-        stretch = np.searchsorted(ends, result.records["episode"], "right")
-        bounds_db = [gap_interval_db(result, stretch == each) or (np.nan, np.nan) for each in range(len(ends))]
-        axes.fill_between(ends, *np.transpose(bounds_db), color=look["color"], alpha=0.12, linewidth=0)
-        means_db += gaps_db.tolist()
+        ends, means = np.transpose(result.figures["learning_curve"])
+        axes.plot(ends, means, markevery=(index % 3, 3), **look)
+        if not result.spec.is_reference:
+            stretch = np.searchsorted(ends, result.records["episode"], "right")
+            intervals = [result.interval(stretch == each) or (np.nan, np.nan) for each in range(len(ends))]
+            lows, highs = np.transpose(intervals)
+            axes.fill_between(ends, lows, highs, color=look["color"], alpha=0.12, linewidth=0)
+            drawn += means.tolist()
+        elif result.mean:
+            drawn.append(result.mean)
     axes.set(xlabel="users served so far", xlim=(0, None))
-    style.gap_axis(axes, means_db)
+    style.metric_axis(axes, metric, drawn)
     style.add_legend(figure, _entries(lines))
     return figure
 
 
-def loss_maps(results: dict[str, Scores]) -> Figure:
-    columns = min(len(results), 2 if len(results) <= 4 else 3)
-    rows = -(-len(results) // columns)
+def loss_maps(lines: Lines, metric: Metric) -> Figure:
+    columns = min(len(lines), 2 if len(lines) <= 4 else 3)
+    rows = -(-len(lines) // columns)
     figure = Figure(figsize=(style.COLUMN_IN, rows * (style.COLUMN_IN / columns + 0.12) + 0.55))
-    panels: list[Any] = [figure.add_subplot(rows, columns, i + 1) for i in range(len(results))]
-    colours: dict[str, Any] = {"cmap": "viridis_r", "norm": PowerNorm(0.5, 0, _LARGEST_GAP_DB, clip=True)}
-    for axes, (label, result) in zip(panels, results.items(), strict=True):
-        every = len(result.records["gap_db"]) // _MOST_DOTS + 1
-        gaps_db, positions_m = result.records["gap_db"][::every], result.records["position"][::every, :2]
-        order = gaps_db.argsort()  # the losses lie on top
-        size = 5 / columns
-        dots = axes.scatter(*positions_m[order].T, size, gaps_db[order], linewidths=0, rasterized=True, **colours)
+    panels = [figure.add_subplot(rows, columns, i + 1) for i in range(len(lines))]
+    look: style.Look = {
+        "cmap": "viridis_r" if metric.lower_is_better else "viridis",
+        "norm": PowerNorm(0.5, 0, metric.largest_drawn, clip=True),
+        "linewidths": 0,
+        "rasterized": True,
+    }
+    for axes, (label, (result, _)) in zip(panels, lines.items(), strict=True):
+        every = len(result.records["key"]) // _MOST_DOTS + 1
+        values = result.records[metric.column][::every]
+        order = (metric.sign * values).argsort()  # the losses lie on top
+        x_m, y_m = result.records["position"][::every][order, :2].T
+        dots = axes.scatter(x_m, y_m, 5 / columns, values[order], **look)
         if result.site_map:
             draw_site(axes, result.site_map)
         axes.set(aspect="equal", xticks=[], yticks=[], title=style.shortened(label, 60 // columns))
     _draw_scale(panels[0])
-    ticks = [0, 1, 3, 10, _LARGEST_GAP_DB]
+    ticks = _COLOUR_TICKS * metric.largest_drawn
     bar = figure.colorbar(dots, ax=panels, location="bottom", ticks=ticks, aspect=40, pad=0.02, extend="max")
-    bar.set_label("gap (dB, square-root scale)")
+    bar.set_label(f"{metric.name} ({metric.unit}, square-root scale)")
     if "OpenStreetMap" in result.credit:
         figure.text(0.995, 0.003, "© OpenStreetMap\ncontributors", ha="right", va="bottom", fontsize=5)
     return figure
 
 
-def over_time(lines: Lines) -> Figure:
-    agents = {label: line for label, line in lines.items() if line[0].agent not in REFERENCES}
-    figure = Figure(figsize=(style.COLUMN_IN, 0.8 * len(agents) + 0.5))
-    panels = figure.subplots(len(agents), sharex=True, sharey=True, squeeze=False)[:, 0]
-    best: dict[str, Any] = {"color": "k", "linewidth": 0.5}
-    for axes, (label, (result, look)) in zip(panels, agents.items(), strict=True):
+def over_time(lines: Lines, level: Level) -> Figure:
+    figure = Figure(figsize=(style.COLUMN_IN, 0.8 * len(lines) + 0.5))
+    panels = figure.subplots(len(lines), sharex=True, sharey=True, squeeze=False)[:, 0]
+    possible: style.Look = {"color": "k", "linewidth": 0.5}
+    for axes, (label, (result, look)) in zip(panels, lines.items(), strict=True):
         route = slice(result.records["slot"].max() + 1)
-        axes.plot(result.records["served_db"][route], markevery=route.stop // 10 + 1, **look)
-        axes.plot(result.records["best_db"][route], **best)
+        axes.plot(result.records[level.reached][route], markevery=route.stop // 10 + 1, **look)
+        axes.plot(result.records[level.possible][route], **possible)
         axes.set_title(style.shortened(label), pad=2)
     axes.set_xlabel("slot")
-    figure.supylabel(f"RSRP ({result.level_unit})", fontsize="medium")
-    style.add_legend(figure, {"best beam": best})
+    figure.supylabel(f"{level.label} ({result.level_unit})", fontsize="medium")
+    style.add_legend(figure, {level.possible_label: possible})
     return figure
 
 
-def training_curve(curve: list[list[float]]) -> Figure:
+def training_curve(curve: list[list[float]], metric: Metric) -> Figure:
     figure = Figure(figsize=(6, 3.6), layout="constrained")
-    axes, (steps, training_db, validation_db) = figure.subplots(), np.transpose(curve)
-    axes.plot(steps, training_db, label="training users, sampled actions")
-    axes.plot(steps, validation_db, label="validation users, best actions")
-    axes.set(xlabel="steps", ylabel="mean gap (dB)")
+    axes = figure.subplots()
+    steps, training, validation = np.transpose(curve)
+    axes.plot(steps, training, label="training users, sampled actions")
+    axes.plot(steps, validation, label="validation users, best actions")
+    axes.set(xlabel="steps", ylabel=f"mean {metric.name} ({metric.unit})")
     axes.legend()
     return figure
 
 
-def _lines(results: Sequence[Scores], looks: style.Looks) -> Lines:
+def _lines(results: Sequence[Result], looks: style.Looks) -> Lines:
     """A label says what sets a result apart. An agent's later results have other lines, and half-filled markers."""
-    agents = [result for result in results if result.agent not in REFERENCES]
-    usual, fits_differ = _usual_schedule(agents), len({agent.fitted_with for agent in agents}) > 1
+    agents = [result for result in results if not result.spec.is_reference]
+    usual = _usual_schedule(agents)
+    fits_differ = len({agent.training.fitted_with for agent in agents}) > 1
     lines: Lines = {}
     earlier: Counter[str] = Counter()
     for result in results:
-        label = result.agent + f", fit {result.fitted_with}" * (fits_differ and bool(result.fitted_with))
-        label += f" ({result.schedule})" * (result.schedule != usual and result.agent not in REFERENCES)
-        variant = earlier[style.plain_name(result)] % len(style.LINE_STYLES)
-        earlier[style.plain_name(result)] += 1
-        look: dict[str, Any] = {"linestyle": style.LINE_STYLES[variant], "fillstyle": _FILLS[variant]}
-        look |= {"markeredgewidth": 0.3} if variant else {}  # or the edge would hide the empty half
+        label = result.spec.agent
+        if fits_differ and result.training.differences:
+            label += f", fit {result.training.fitted_with}"
+        if result.budget.schedule != usual and not result.spec.is_reference:
+            label += f" ({result.budget.schedule})"
+        variant = earlier[result.spec.family] % len(style.LINE_STYLES)
+        earlier[result.spec.family] += 1
+        look: style.Look = {"linestyle": style.LINE_STYLES[variant], "fillstyle": _FILLS[variant]}
+        if variant:
+            look["markeredgewidth"] = 0.3  # or the edge would hide the empty half
         lines.setdefault(label, (result, look | looks(result)))
     return lines
 
 
-def _usual_schedule(agents: Sequence[Scores]) -> str:
-    return Counter(agent.schedule for agent in agents).most_common(1)[0][0]
+def _usual_schedule(agents: Sequence[Result]) -> str:
+    return Counter(agent.budget.schedule for agent in agents).most_common(1)[0][0]
 
 
-def _entries(lines: Lines) -> dict[str, dict[str, Any]]:
+def _entries(lines: Lines) -> dict[str, style.Look]:
     return {label: look for label, (_, look) in lines.items()}
 
 
-def _cdfs(lines: Lines, column: str) -> tuple[Figure, Any]:
+def _cdfs(lines: Lines, column: str) -> tuple[Figure, Axes]:
     figure, axes = style.column_figure()
     for index, (result, look) in enumerate(lines.values()):
         staggered = (0.25 * (index + 0.5) / len(lines), 0.25)  # in shares of the axes' diagonal
@@ -198,11 +224,11 @@ def _cdfs(lines: Lines, column: str) -> tuple[Figure, Any]:
     return figure, axes
 
 
-def _quantiles(result: Scores, column: str) -> NDArray:
+def _quantiles(result: Result, column: str) -> NDArray:
     return np.quantile(result.records[column], _QUANTILES, weights=result.records["weight"], method="inverted_cdf")
 
 
-def _draw_scale(axes: Any) -> None:
+def _draw_scale(axes: Axes) -> None:
     width_m = np.ptp(axes.get_xlim())
     length_m = MaxNLocator(6, steps=[1, 2, 5]).tick_values(0, width_m)[1]
     bar = AnchoredSizeBar(

@@ -1,16 +1,21 @@
-"""What all figures share: the width of a paper's column, one look for each agent, the gap's axis and the legend."""
+"""What all figures share: the width of a paper's column, one look for each agent, the metric's axis and the legend."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
+from numpy.typing import ArrayLike
 
-from beamgym.describing import assignments
-from beamgym.report.scores import REFERENCES, Scores
+from beamgym.games.scoring import Metric
 
+if TYPE_CHECKING:
+    from beamgym.evaluation.result import Result
+
+type Look = dict[str, Any]  # Matplotlib's arguments for a line
 COLUMN_IN = 3.5
 STYLE: Any = {
     "text.parse_math": False,  # agents' names are users' text, in which dollar signs are no formula
@@ -63,38 +68,32 @@ class Plot(NamedTuple):
 class Looks:
     """One colour and one marker for each agent of a report. The markers tell them apart in grey."""
 
-    def __init__(self, results: Sequence[Scores]) -> None:
-        self._agents = list(dict.fromkeys(plain_name(result) for result in results if result.agent not in REFERENCES))
+    def __init__(self, results: Sequence[Result]) -> None:
+        self._agents = list(dict.fromkeys(result.spec.family for result in results if not result.spec.is_reference))
 
-    def __call__(self, result: Scores) -> dict[str, Any]:
-        if result.agent in REFERENCES:
-            return {"color": "k", "marker": "x+"[REFERENCES.index(result.agent)], "linestyle": ":"}
-        index = self._agents.index(plain_name(result))
+    def __call__(self, result: Result) -> Look:
+        if result.spec.is_reference:
+            is_first = result.spec.agent == result.scoring.yardstick[0]
+            return {"color": "k", "marker": "x" if is_first else "+", "linestyle": ":"}
+        index = self._agents.index(result.spec.family)
         lap, marker = divmod(index, len(_MARKERS))
         colour = _COLOURS[index % len(_COLOURS)]
         return {"color": colour, "marker": _MARKERS[marker], "markerfacecolor": "w" if lap % 2 else colour}
-
-
-def plain_name(result: Scores) -> str:
-    """The agent's name, without the options that a grid added to it."""
-    name = result.agent
-    for assignment in reversed(assignments(result.agent_options)):
-        name = name.removesuffix(f" {assignment}")
-    return name
 
 
 def shortened(text: str, most: int = 48) -> str:
     return text if len(text) <= most else f"…{text[1 - most :]}"
 
 
-def column_figure(height_in: float = 2.2) -> tuple[Figure, Any]:
+def column_figure(height_in: float = 2.2) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(COLUMN_IN, height_in))
     return figure, figure.subplots()
 
 
-def add_legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
+def add_legend(figure: Figure, entries: dict[str, Look]) -> None:
     """Below the axes, in as many columns as fit. The figure grows to hold it. An entry is a label and its look."""
-    labels, handles = list(map(shortened, entries)), [Line2D([], [], **look) for look in entries.values()]
+    labels = list(map(shortened, entries))
+    handles = [Line2D([], [], **look) for look in entries.values()]
     for columns in (4, 3, 2, 1):
         legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns)
         if columns == 1 or legend.get_window_extent().width < 0.97 * figure.bbox.width:
@@ -103,18 +102,19 @@ def add_legend(figure: Figure, entries: dict[str, dict[str, Any]]) -> None:
     figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
 
 
-def draw_gaps(axes: Any, x: Any, means_db: Sequence[float], bounds_db: Sequence[Any], look: dict[str, Any]) -> None:
+def draw_means(
+    axes: Axes, x: ArrayLike, means: Sequence[float], intervals: Sequence[list[float] | None], look: Look
+) -> None:
     """Means with their intervals, where they have one."""
-    ends_db = np.array([bounds or (mean, mean) for mean, bounds in zip(means_db, bounds_db, strict=True)])
-    axes.errorbar(x, means_db, abs(ends_db.T - means_db), elinewidth=0.6, capsize=1.2, **look)
+    ends = np.array([interval or (mean, mean) for mean, interval in zip(means, intervals, strict=True)])
+    axes.errorbar(x, means, abs(ends.T - means), elinewidth=0.6, capsize=1.2, **look)
 
 
-def gap_axis(axes: Any, means_db: Sequence[float]) -> None:
+def metric_axis(axes: Axes, metric: Metric, means: Sequence[float]) -> None:
     """Logarithmic if the means are above 0 and far apart, and then labelled so."""
-    least_db, most_db = min(means_db), max(means_db)
-    if not 0 < 8 * least_db < most_db:
-        axes.set_ylabel("mean gap (dB)")
+    if not 0 < 8 * min(means) < max(means):
+        axes.set_ylabel(f"mean {metric.name} ({metric.unit})")
         return
-    top_db = axes.get_ylim()[1]
-    axes.set(yscale="log", ylabel="mean gap (dB, log scale)", ylim=(0.6 * least_db, 1.15 * top_db))
+    limits = (0.6 * min(means), 1.15 * axes.get_ylim()[1])
+    axes.set(yscale="log", ylabel=f"mean {metric.name} ({metric.unit}, log scale)", ylim=limits)
     axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())

@@ -12,7 +12,8 @@ from beamgym.files import option_checks
 from beamgym.options import Options, option
 from beamgym.radio import ula
 from beamgym.radio.layout import BeamLayout
-from beamgym.tables.table import SweepTable, contiguous_blocks, split_blocks, sweeps_through
+from beamgym.tables.splits import contiguous_blocks, split_blocks
+from beamgym.tables.table import SweepTable, sweeps_through
 
 _FLOOR_DB = -40.0  # a rate of 0.0001 bit/s/Hz
 _HELD_OUT_PER_REGION = 3000
@@ -60,7 +61,6 @@ class ImbalancedCell(Options):
     decimal: str | None = option(None, 'The decimal mark of a channel file, "." or ",".', checks.one_of, (".", ","))
 
     level_unit: ClassVar = "dB over the noise"
-    lineup: ClassVar = ((("dft", "nn", "il", "direct"), 16),)
     headings: ClassVar = {"minority_rate_bps_hz": "minority", "worst_region_rate_bps_hz": "worst region"}
 
     @property
@@ -121,7 +121,8 @@ class ImbalancedCell(Options):
             channels = ula.cluster_channels((regions + within) * np.pi / len(counts), antennas, paths, spread_rad, rng)
             parts.append((channels, regions, np.full(len(regions), split, np.int8), counts[regions] / sizes[regions]))
         channels, regions, splits, weights = map(np.concatenate, zip(*parts, strict=True))
-        return channels, regions, {"splits": splits, "weights": weights, "blocks": np.arange(len(splits))}
+        columns = {"splits": splits, "weights": weights, "oversampled": True, "blocks": np.arange(len(splits))}
+        return channels, regions, columns
 
     def _given_users(self, counts: NDArray, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
         from beamgym.files.channels import read_channels

@@ -10,7 +10,8 @@ from beamgym import checks, keys
 from beamgym.options import option
 from beamgym.scenarios.deployment import Deployment, street_blocks
 from beamgym.tables.identity import place_identities
-from beamgym.tables.table import SweepTable, split_blocks
+from beamgym.tables.splits import split_blocks
+from beamgym.tables.table import SweepTable
 
 _RARE_SHARE = 0.05
 
@@ -36,13 +37,6 @@ class DMIMO(Deployment):
     )
 
     level_unit: ClassVar = "dBm"
-    # In this order, one of two workers comes to need torch, and the other the kernels of bayes.
-    lineup: ClassVar = (
-        (("learned-probes",), (4, 2)),
-        (("random", "rf", "mf", "cgan", "bayes", "fixed"), (16, 16)),
-        (("bayes",), 8),
-        (("knn", "lookup", "coarse-to-fine"), (16, 16)),
-    )
 
     def table(self, split_seed: int) -> SweepTable:
         site, layout = self.placed()

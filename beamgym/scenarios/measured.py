@@ -25,7 +25,8 @@ from beamgym.options import option
 from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.cell import ImbalancedCell
 from beamgym.tables.export import is_export, read_export
-from beamgym.tables.table import SPLIT_SHARES, SPLITS, SweepTable, contiguous_blocks, fill_unheard, split_blocks
+from beamgym.tables.splits import SPLIT_SHARES, SPLITS, contiguous_blocks, split_blocks
+from beamgym.tables.table import SweepTable, fill_unheard
 
 _NOTED_FILES = 12
 _OF_DATA_ALONE = dict.fromkeys(("array", "columns", "group", "positions"))

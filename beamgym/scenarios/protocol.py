@@ -2,12 +2,14 @@
 
 import dataclasses
 import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from beamgym import user_code
+from beamgym.hooks import Hook, Hooks
 from beamgym.tables.table import SweepTable
 
-_SEARCHERS = ("random", "rf", "mf", "cgan", "knn", "lookup", "coarse-to-fine", "bayes", "fixed")
+type Lineup = Sequence[tuple[Sequence[str], int | Sequence[int]]]  # pairs of agents' names and their probes
 
 
 class Scenario(Protocol):
@@ -47,9 +49,15 @@ class Scenario(Protocol):
         ...
 
 
-def lineup(scenario: Any) -> Any:
-    """The scenario's standard agents, as pairs of names and probes."""
-    return getattr(scenario, "lineup", [(_SEARCHERS, getattr(scenario, "defaults", {}).get("probes", (4, 4)))])
+class ScenarioHooks(Hooks):
+    """The optional members that `Scenario` describes."""
+
+    defaults = Hook[Mapping[str, Any]]({})
+    metrics = Hook[Callable[[Any], Mapping[str, Any]] | None](None)
+    headings = Hook[Mapping[str, str]]({})
+    level_unit = Hook[str | None](None)
+    lineup = Hook[Lineup | None](None)
+    cacheable = Hook(False)
 
 
 def option_defaults(scenario: Any) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from beamgym.radio.panel import angles_deg, steering
 from beamgym.scenarios.uma_drop import BEAM_ROWS, PANEL, Drop, sector_cosines
 from beamgym.sites.links import THERMAL_NOISE_DBM
 from beamgym.tables.identity import row_hashes
-from beamgym.tables.table import SweepTable, split_blocks
+from beamgym.tables.splits import split_blocks
+from beamgym.tables.table import SweepTable
 
 _POWER_DBM = 40 - 10 * math.log10(55 * 12)  # in each resource element of 80 MHz
 _FLOOR_DBM = -140.0  # the weakest level that NR can report

@@ -1,6 +1,6 @@
 """Tells whether a fit has seen a table's test users, by where they are or by what they hear."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -36,8 +36,16 @@ class Footprint:
     def joined(self, other: Footprint | None) -> Footprint:
         if other is None:
             return self
-        identities, contents = np.union1d(self.identities, other.identities), np.union1d(self.contents, other.contents)
-        return Footprint(identities, contents, self.fine and other.fine)
+        identities = np.union1d(self.identities, other.identities)
+        contents = np.concatenate([self.contents, other.contents[~np.isin(other.contents, self.contents)]])
+        return Footprint(identities, np.sort(contents), self.fine and other.fine)
+
+    def with_identities(self, identities: NDArray) -> Self:
+        return replace(self, identities=np.union1d(self.identities, identities))
+
+    def holds(self, identities: NDArray, contents: NDArray) -> NDArray:
+        """Whether each of these users is in the footprint, or equals one of it by chance."""
+        return np.isin(identities, self.identities).any(axis=1) | np.isin(contents, self.contents)
 
     def __post_init__(self) -> None:
         for name in ("identities", "contents"):
@@ -61,7 +69,8 @@ class Footprint:
             return matches
         from scipy.stats import hypergeom
 
-        usual, rows = repeats / len(self.contents), len(self.contents) + len(tested)
+        usual = repeats / len(self.contents)
+        rows = len(self.contents) + len(tested)
         unlikely = hypergeom.sf(matches - 1, rows, repeats + matches, len(tested)) < _BY_CHANCE  # Fisher's exact test
         return matches if unlikely and matches / len(tested) > min(2 * usual, (1 + usual) / 2) else 0
 
@@ -94,5 +103,6 @@ def row_hashes(values: NDArray, floor: float) -> NDArray:
 
 def _once_a_block(contents: NDArray, blocks: NDArray) -> NDArray:
     order = np.lexsort((blocks, contents))
-    contents, blocks = contents[order], blocks[order]
+    contents = contents[order]
+    blocks = blocks[order]
     return contents[np.r_[True, (contents[1:] != contents[:-1]) | (blocks[1:] != blocks[:-1])]]

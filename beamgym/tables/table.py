@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from beamgym import checks, keys
+from beamgym import checks
 from beamgym.compiled import chunks
 from beamgym.describing import digest
 from beamgym.radio import ula
@@ -19,9 +19,9 @@ from beamgym.radio.layout import BeamLayout
 from beamgym.radio.probes import checked_beams, random_probes, wide_probes
 from beamgym.sites.site import Site
 from beamgym.tables.identity import Footprint, channel_hashes, row_hashes
+from beamgym.tables.splits import SPLITS, contiguous_blocks, split_blocks
 
-SPLITS = ("train", "val", "test")
-SPLIT_SHARES = (0.7, 0.1, 0.2)
+_MOST_REPEATS = 3  # of a surveyed user of the mean weight
 PER_USER = (
     "sweeps_db",
     "splits",
@@ -57,6 +57,9 @@ class SweepTable:
         probing_codebook: (probes, APs, antennas), the probe-only beams, if they are known.
         reference_db, reference_beam: (users,), the best of the default codebook, if this is another.
         site: The map, if there is one.
+        credit: Whom the data is owed to; by default as the site says.
+        oversampled: Rare users were drawn more often than they occur, and `weights` undo that. Surveys are then thinned
+            back to the population, which has only few of them.
         notes: What was read, for the user to check.
         level_unit: That of the scenario, if it states one. NR's reports have a ceiling only in "dBm".
 
@@ -85,7 +88,13 @@ class SweepTable:
     reference_beam: NDArray | None = None
     site: Site | None = None
     notes: tuple[str, ...] = ()
+    credit: str = ""
+    oversampled: bool = False
     level_unit: str = "dB"
+
+    def __post_init__(self) -> None:
+        if self.site and not self.credit:
+            object.__setattr__(self, "credit", self.site.credit)
 
     @classmethod
     def from_sweeps(
@@ -109,7 +118,8 @@ class SweepTable:
             floor_db: The weakest level that can be reported; by default the weakest heard in training.
             groups: A label for each user, or a name and a (users,) mask for each group. Results are given for each.
             positions_m: (users, 2 or 3), for the report's map.
-            weights: (users,) positive, each user's share of the population; by default equal.
+            weights: (users,) positive, each user's share of the population; by default equal. A survey has every
+                user, and repeats the heavy ones.
             blocks: (users,) labels; a block is held out whole. Rows are often like their neighbours, so the default is
                 40 contiguous blocks. For independent users, `np.arange(users)` gives narrower intervals.
             identities: (users,) whole numbers that stay with a user whatever the options. With them, a test user is
@@ -128,7 +138,8 @@ class SweepTable:
         given = np.asarray(sweeps_db)
         if given.ndim < 2 or given.dtype.kind not in "iuf" or not given.size:
             raise ValueError(f"sweeps_db must be real numbers of users × beams, not {given.dtype} {given.shape}")
-        users, shape = len(given), given.shape[1:]
+        users = len(given)
+        shape = given.shape[1:]
         checks.table_size("sweeps_db", users, prod(shape))
         levels_db = np.array(given, np.float32, order="C").reshape(users, -1)
         levels_db[np.isneginf(levels_db) | np.ma.getmaskarray(np.asanyarray(sweeps_db)).reshape(users, -1)] = np.nan
@@ -186,9 +197,12 @@ class SweepTable:
     @cached_property
     def digest(self) -> str:
         """A hash of all that a result can depend on."""
-        facts = repr((self.floor_db, self.noise_power_db, self.estimate_snr_db, list(self.groups)))
-        columns = [getattr(self, name) for name in PER_USER]
-        return digest(facts, *columns, *self.groups.values(), *self.layout, self.codebook, self.probing_codebook)
+        layout = self.layout
+        facts = (self.floor_db, self.noise_power_db, self.estimate_snr_db, self.oversampled, self.level_unit)
+        names = (list(self.groups), layout.shape, layout.ids)
+        columns = [*self.per_user().values(), *self.groups.values()]
+        beams = (layout.azimuth_deg, layout.zenith_deg, self.codebook, self.probing_codebook)
+        return digest(repr((facts, names)), *columns, *beams)
 
     @cached_property
     def footprint(self) -> Footprint:
@@ -200,9 +214,24 @@ class SweepTable:
         some_rows = rows[:: len(rows) * self.serving_beams // 50_000 + 1]
         return Footprint.of(*self._hashes(rows), self.sweeps_db[some_rows, : self.serving_beams])
 
-    def tested_in(self, footprint: Footprint) -> int:
-        """How many test users a fit with this footprint has seen."""
-        return footprint.count(*self._hashes(self.users("test")), self.footprint)
+    def footprint_of_episodes(self, split: str, episode_keys: NDArray, users: NDArray) -> Footprint:
+        """The users that these episodes of a split meet. Without `users`, any of the split may come."""
+        return self.footprint_of(np.unique(users) if len(users) else self.users(split))
+
+    def known_episodes(self, footprint: Footprint, split: str, episode_keys: NDArray, users: NDArray) -> NDArray:
+        """Whether each episode meets a user of the footprint."""
+        if not len(users):
+            return np.full(len(episode_keys), self.count_seen(footprint, split) > 0)
+        identities, contents, _ = self._hashes(users)
+        return footprint.holds(identities, contents)
+
+    def count_seen(self, footprint: Footprint, split: str) -> int:
+        """How many users of a split a fit with this footprint has seen."""
+        return footprint.count(*self._hashes(self.users(split)), self.footprint)
+
+    def per_user(self) -> dict[str, NDArray]:
+        """The arrays that have a row for each user, by name."""
+        return {name: vars(self)[name] for name in PER_USER if vars(self)[name] is not None}
 
     def check(self) -> None:
         """Raise `ValueError` unless the columns fit together. Compiled code trusts them."""
@@ -225,8 +254,9 @@ class SweepTable:
             "reference_beam": ((users,), "iu"),
         }
         for name, expected in columns.items():
-            if getattr(self, name) is not None or name in ("splits", "blocks"):
-                checks.stored_array(name, getattr(self, name), *expected)
+            column = vars(self)[name]
+            if column is not None or name in ("splits", "blocks"):
+                checks.stored_array(name, column, *expected)
         for name, members in self.groups.items():
             checks.stored_array(f"the mask of the group {name!r}", members, (users,), "b")
         if self.covariances is not None and len(self.covariances) != users:
@@ -248,19 +278,39 @@ class SweepTable:
         weights = np.ones(len(users)) if self.weights is None else self.weights[users]
         return weights / weights.sum()
 
+    def population(self, split: str, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        """The users of a split that a network would meet, each once, and their shares."""
+        users = self.users(split)
+        weights = self.weights_of(users)
+        kept = users[rng.random(len(users)) < weights / weights.max()]
+        if self.oversampled:
+            return kept, np.full(len(kept), 1 / len(kept))
+        return users, weights
+
     def surveyed(self, split: str, size: int | None, rng: np.random.Generator) -> tuple[NDArray, NDArray | None]:
         """The rows of a survey of at most `size` sweeps, and each one's route if they lie on routes."""
-        users = self.users(split)
-        # Thinning gives the population's mix. Handing over weights would reveal the groups.
-        weights = self.weights_of(users)
-        users = users[rng.random(len(users)) < weights / weights.max()]
-        return (users if size is None or size >= len(users) else np.sort(rng.choice(users, size, replace=False))), None
+        users, weights = self.population(split, rng)
+        # Repeats give every agent the population's mix, and lose nobody.
+        one_sweep = max(weights.min(), weights.mean() / _MOST_REPEATS)
+        rows = users.repeat(np.rint(weights / one_sweep).clip(1).astype(int))
+        if size is not None and size < len(rows):
+            rows = np.sort(rng.choice(rows, size, replace=False))
+        return rows, None
+
+    def only_surveyed(self, rows: NDArray) -> Self:
+        """The table from which a simulator can give no other sweeps than these, which are rows of surveys."""
+        return replace(self.subset(rows), weights=None)
 
     def subset(self, keep: NDArray) -> Self:
         """The table of only these rows."""
-        given = (name for name in (*PER_USER, "covariances") if getattr(self, name) is not None)
-        columns = {name: getattr(self, name)[keep] for name in given}
+        columns: dict[str, Any] = {name: column[keep] for name, column in self.per_user().items()}
+        if self.covariances is not None:
+            columns["covariances"] = self.covariances[keep]
         return replace(self, groups={name: members[keep] for name, members in self.groups.items()}, **columns)
+
+    def with_horizon(self, horizon: int) -> Self:
+        """The table whose surveys reach this many slots ahead."""
+        raise ValueError("a horizon needs users who move, and those of this scenario stand still: leave horizon out")
 
     def through(self, codebook: NDArray) -> Self:
         """The same users, and the same best level, seen through another codebook."""
@@ -278,7 +328,8 @@ class SweepTable:
 
     def with_probes(self, codebook: Any, name: str = "probing_beams") -> Self:
         """The same users with these probe-only beams in place of any others: an array, "wide", "random" or None."""
-        serving_db, spatial = self.sweeps_db[:, : self.serving_beams], self.spatial
+        serving_db = self.sweeps_db[:, : self.serving_beams]
+        spatial = self.spatial
         if codebook is None:
             return replace(self, sweeps_db=np.ascontiguousarray(serving_db), probing_codebook=None)
         if spatial is None:
@@ -325,22 +376,3 @@ def fill_unheard(levels_db: NDArray, splits: NDArray, floor_db: float | None) ->
 def sweeps_through(channels: NDArray, codebook: NDArray) -> NDArray:
     checks.table_size("this codebook's sweep table", len(channels), len(codebook))
     return to_db(ula.gains(channels, codebook))
-
-
-def split_blocks(blocks: NDArray, split_seed: int, shares: tuple[float, ...] = SPLIT_SHARES) -> NDArray:
-    """Deal whole blocks, in random order, to splits of about these shares of the users. No split stays empty."""
-    _, block_of_user, sizes = np.unique(blocks, return_inverse=True, return_counts=True)
-    if len(sizes) < len(shares):
-        raise ValueError(f"{len(sizes)} rows, blocks or groups cannot fill {len(shares)} splits: bring more data")
-    order = keys.key_sequence(split_seed, keys.SPLIT, len(sizes)).argsort()
-    midpoints = (sizes[order].cumsum() - sizes[order] / 2) / sizes.sum() * sum(shares)
-    splits, start = np.zeros(len(sizes), np.int8), 0
-    for split, boundary in enumerate(np.cumsum(shares[:-1]), 1):
-        start = np.clip(midpoints.searchsorted(boundary), start + 1, len(sizes) - len(shares) + split)
-        splits[order[start:]] = split
-    return splits[block_of_user]
-
-
-def contiguous_blocks(rows: int) -> NDArray:
-    """Rows are usually in time order and like their neighbours, so they are held out in 40 stretches."""
-    return np.arange(rows) * 40 // rows

@@ -216,6 +216,6 @@ def test_a_new_field_with_a_default_leaves_old_files_whole(monkeypatch):
     class Bayes(agents.Bayes):
         patience: int = 3
 
-    monkeypatch.setitem(saving._CLASSES, "Bayes", Bayes)
+    monkeypatch.setitem(saving._PACKER._classes, "Bayes", Bayes)
     agent = beamgym.load_agent(STORED / "agents-1" / "bayes.npz")
     assert (agent.patience, agent.fitted_on.rounds) == (3, (2, 2))

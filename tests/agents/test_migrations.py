@@ -1,6 +1,7 @@
 """Files of earlier formats, in the forms that the stored samples lack."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -52,5 +53,6 @@ def test_each_ap_of_an_old_bayes_keeps_its_own_patterns():
 def test_a_fit_that_recorded_no_users_is_not_fine_tuned():
     agent = beamgym.load_agent(STORED / "agents-1" / "fixed.npz")
     agent.warm_start = True
+    agent.fitted_on = replace(agent.fitted_on, users=None)  # as when its data is gone
     with pytest.raises(ValueError, match="recorded its users"):
         beamgym.fit(agent, "cell", antennas=8, probes=[2, 2])

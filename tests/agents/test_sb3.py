@@ -9,7 +9,8 @@ import pytest
 import sb3_contrib
 import stable_baselines3
 import torch
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from sb3_contrib.common.wrappers import ActionMasker
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 import beamgym
 from beamgym.agents import SB3Agent
@@ -123,3 +124,17 @@ def test_the_manuals_recipe(in_tmp):
     assert main(re.search(r"    beamgym (evaluate .*policy.py.*)", manual)[1].split()) == 0
     result = beamgym.load_results("beamgym-results")["policy.py:agent"]
     assert result.mean_gap_db == beamgym.evaluate(names["model"], probes=8).mean_gap_db
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_model_that_was_trained_under_a_mask_of_its_own_is_refused(options, wrapper):
+    def model(allowed):
+        def make():
+            env = gym.make("beamgym/Measured-v0", **options)
+            return ActionMasker(env, lambda env: env.unwrapped.action_masks() & allowed)
+
+        return trained("MaskablePPO", WRAPPERS[wrapper](DummyVecEnv([make] * 2)))
+
+    assert beamgym.evaluate(model(True), "measured", episodes=5, **options).episode_count == 5
+    with pytest.raises(beamgym.AgentError, match="under other masks"):
+        beamgym.evaluate(model(np.arange(24) % 2 == 0), "measured", episodes=5, **options)

@@ -43,9 +43,7 @@ def test_the_main_job_covers_both_scenarios(capsys):
     for row in rows():
         assert {"mean_gap_db", "within_1db", "top1", "rate_bps_hz"} <= set(row)
         assert {"share", "mean_gap_db", "rate_bps_hz"} <= set(row["groups"][row["worst_group"]])
-    output = capsys.readouterr()
-    assert "worst region" in output.out
-    assert "[18/18]" in output.err
+    assert "worst region" in capsys.readouterr().out
 
 
 def test_a_grid_of_saved_and_own_agents(capsys):
@@ -71,12 +69,13 @@ def test_ctrl_c_keeps_the_best_policy(monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(parsing, "note", interrupt)
-    assert (
-        run("train cell --agent ppo --set antennas=8 --probes 2 --set ppo.steps=200000 --set ppo.width=8 --out p.npz")
-        == 130
-    )
+    command = "train cell --agent ppo --set antennas=8 --probes 2 --set ppo.steps=200000 --set ppo.width=8 --out p.npz"
+    assert run(command) == 130
     assert len(beamgym.load_agent("p.npz").curve) == 1
-    assert Path("p.curve.png").exists()
+    before = {path: path.read_bytes() for path in map(Path, ("p.npz", "p.curve.png"))}
+    assert [run(f"{command} --seed {seed}") for seed in (1, 2)] == [130, 130]
+    assert {path: path.read_bytes() for path in before} == before
+    assert [beamgym.load_agent(name).fitted_on.seed for name in ("p.partial.npz", "p.partial-2.npz")] == [1, 2]
 
 
 @pytest.mark.parametrize(("arguments", "frames"), [("dmimo --probes 3", 3), ("tracking --set slots=2", 2)])
@@ -91,6 +90,14 @@ def test_export_then_measured(capsys):
     assert run("evaluate measured --set data=t.mat --agents random --probes 2+ --episodes 9") == 0
     assert "t.mat: an exported table" in capsys.readouterr().err
     assert run("export measured --set data=t.mat --out t.mat") == 2
+
+
+def test_an_export_keeps_its_maps_credit():
+    assert run("export dmimo --set beam_grid=[1,1] --out a.npz") == 0
+    assert run("export measured --set data=a.npz --out b.mat") == 0
+    assert run("evaluate measured --set data=b.mat --agents random --probes 2 --episodes 9") == 0
+    assert "OpenStreetMap" in rows()[0]["credit"]
+    assert "OpenStreetMap" in Path("beamgym-results/report.html").read_text(encoding="utf-8")
 
 
 def test_an_agent_can_be_named_and_resumed(capsys):

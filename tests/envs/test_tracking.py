@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from beamgym.games.search.tracking import simulator_for
 from beamgym.games.setting import load_setting
 from beamgym.scenarios.deployment import open_site
 from beamgym.sites.links import CENTRES, HEADING
@@ -15,9 +16,10 @@ TRACKING = "beamgym/Tracking-v0"
 
 
 def walk(slots, **options):
-    games = load_setting("tracking", slots=slots + 1, **options).games(300)
+    setting = load_setting("tracking", slots=slots + 1, **options)
+    games = simulator_for(setting.table, setting.game(), 300)
     games.seed(np.arange(300))
-    games.start(games.everyone)
+    games.reset(games.everyone)
     walkers = []
     for _ in range(slots):
         walkers.append(games.walkers.copy())

@@ -1,5 +1,6 @@
 """The benchmark's cases, and its command on small ones."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -26,8 +27,8 @@ def test_every_case_has_known_agents_and_options_and_an_equal_budget():
     runs = benchmark.benchmark_runs([], None, None)
     for run in runs:
         agents.make(run.agent, **run.agent_options)
-        with opened_scenario(run.env) as (_, scenario):
-            assert {*run.options, *run.fit_options} <= default_options(scenario).keys()
+        with opened_scenario(run.env) as (name, scenario):
+            assert {*run.options, *run.fit_options} <= default_options(name, scenario).keys()
     assert {str(run.options["probes"]) for run in runs if run.env != "tracking"} == {"[8, 4]", "12"}
     assert next(run.agent_options for run in runs if run.name == "rf-cover") == {"first": "cover"}
 
@@ -52,7 +53,8 @@ def test_the_command_adds_an_agent_to_a_finished_benchmark_and_writes_its_table(
         "intervals -->\n", "intervals -->\n\n" + "\n\n".join(with_intervals) + "\n\n"
     )
     cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in plain.splitlines()]
-    assert cells[0] == ["agent", "surveyed map", "unseen streets", "another city"]
+    assert cells[0] == ["agent", "surveyed map", "unseen streets", "another city", "learned from"]
+    assert [row[-1] for row in cells[3:]] == ["nothing", "not known", ""]
     assert [row[0] for row in cells[3:]] == ["`random`", "`Ours`", "exhaustive sweep"]
     results = beamgym.load_results("beamgym-benchmark")
     streets = [row.mean_gap_db for row in results if (row.agent, row.options["holdout"]) == ("random", "blocks")]
@@ -62,7 +64,51 @@ def test_the_command_adds_an_agent_to_a_finished_benchmark_and_writes_its_table(
 def test_in_python_an_agent_that_fails_leaves_the_baselines(small):
     results = beamgym.benchmark({"broken": lambda obs: -1, "wide": "dft"}, ["cell"])
     assert len(results.failures) == 2
-    assert [line.split("|")[1].strip() for line in results.markdown().splitlines()[3:5]] == ["`random`", "`wide`"]
+    lines = results.markdown().splitlines()
+    assert [line.split("|")[1].strip() for line in lines[3:5]] == ["`random`", "`wide`"]
+    assert lines[5] == "| `broken` | failed / failed |  |"
+
+
+def test_a_row_that_lacks_some_splits_is_failed_in_every_output(small):
+    saved = beamgym.fit("lookup", "dmimo", holdout="blocks", split_seed=1, survey_size=200)
+    results = beamgym.benchmark({"Ours": saved}, ["streets"], "out")
+    assert [result.seeds for result in results if result.agent == "Ours"] == [[(1, 0)]] * 2
+    results.against("random").save("out")
+    for name in ("benchmark.md", "results.tex", "report.html"):
+        lines = [line for line in Path("out", name).read_text(encoding="utf-8").splitlines() if "Ours" in line]
+        rows = [line for line in lines if "not allow" not in line and "agent &#39;Ours" not in line]
+        assert rows
+        assert all("failed" in row and not re.search(r"\d\.\d\d", row) for row in rows), name
+    assert Path("out/results.csv").read_text(encoding="utf-8").count("which the case") == 4
+    for comparison in (results, beamgym.load_results("out")):
+        assert re.findall(r"(?m)^Ours +\S+ +(\S+)$", repr(comparison)) == ["failed", "failed"]
+        assert comparison.differences("random").empty
+        with pytest.raises(ValueError, match="Ours"):
+            comparison.pooled()["Ours"]
+
+
+def test_a_case_takes_no_agent_that_was_fitted_on_other_terms(small):
+    def fitted(agent="lookup", **options):
+        return beamgym.fit(agent, "dmimo", survey_size=100, probes=4, **options)
+
+    class Keeps:
+        def fit(self, task): ...
+        def act(self, obs):
+            return [0] * len(obs)
+
+    agents = {
+        "fair": fitted(),
+        "untrained": fitted("coarse-to-fine", site="florence"),
+        "florence": fitted(site="florence"),
+        "quiet": fitted(noise_db=0),
+        "both": fitted(fitted(Keeps, site="florence")),
+    }
+    results = beamgym.benchmark(agents, ["city"])
+    assert {name.split()[0] for name in results.failures} == {"florence", "quiet", "both"}
+    assert "fitted with site=florence, which the case 'city' does not allow" in repr(results)
+    assert re.search(r"`fair` .* survey, fitted earlier \|", results.markdown())
+    results.save("out")
+    assert "nothing (random, untrained); survey (fair)" in Path("out/results.tex").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

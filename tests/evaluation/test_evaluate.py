@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import beamgym
-from beamgym.evaluation import playing
+from beamgym.games.search import playing
 from beamgym.games.setting import load_setting
 from beamgym.radio import ula
 from beamgym.scenarios.tracking import Tracking
@@ -70,6 +70,12 @@ def test_strata_are_weighted_back_to_the_population():
         np.log2(1 + ula.gains(table.channels[result.episodes["user"]], table.codebook[:1])[:, 0]),
         atol=1e-3,
     )
+
+
+def test_an_episodes_place_in_the_batch_tells_nothing_of_its_group():
+    groups = beamgym.evaluate("random", "cell", probes=1).episodes["groups"]
+    shares = groups.value_counts(normalize=True)
+    assert (groups == groups.shift()).mean() == pytest.approx(shares @ shares, abs=0.03)
 
 
 def test_tracking_figures_on_a_known_route():

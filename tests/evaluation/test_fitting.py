@@ -1,12 +1,9 @@
 """Which agents an evaluation fits, and that none is scored on users that it has seen."""
 
-import pickle
-import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-import cloudpickle
 import numpy as np
 import pytest
 
@@ -56,52 +53,32 @@ def test_a_trailing_underscore_is_no_sign_of_a_fit(attribute, value):
     assert (beam(Sklearnish, 7), beam(Sklearnish(), 7)) == (7, 7)
 
 
-def test_an_object_is_fitted_afresh_when_the_settings_or_its_options_change():
+def test_an_evaluation_fits_a_copy_and_says_so():
     agent = Adding()
     assert [beam(agent, size) for size in (5, 9, 3)] == [5, 9, 3]
-    fit = agent.fitted_on
-    assert beam(agent, 3) == 3
-    assert agent.fitted_on is fit
-    for change in ({"seed": 1}, {"fit_options": {"snr_db": 3}}, {"probes": 2}):
-        assert beam(agent, 3, **change) == 3
-        assert agent.fitted_on is not fit
-        fit = agent.fitted_on
     agent.extra = 10
-    assert (beam(agent, 3), beam(pickle.loads(pickle.dumps(agent)), 4)) == (13, 14)
+    result = beamgym.evaluate(agent, "cell", survey_size=4, episodes=5)
+    assert vars(agent) == {"extra": 10, "sizes": []}
+    assert (result.fitted_agent.sizes, result.fitted_by) == ([4], "evaluation")
+    assert "this evaluation fitted a copy" in repr(result)
+    assert beam(result.fitted_agent, 9) == 14
+    assert beamgym.compare([agent], "cell", survey_size=6, episodes=5)["Adding"].fitted_agent.sizes == [6]
 
 
-def test_an_agent_that_marks_itself_is_still_fitted_afresh():
-    class Marking(Adding):
-        def fit(self, task):
-            super().fit(task)
-            self.fitted = True
-
-    agent = Marking()
-    assert [beam(agent, size) for size in (5, 9)] == [5, 9]
-    built_in = beamgym.agents.make("knn")
+def test_an_unfitted_built_in_stays_so():
+    agent = beamgym.agents.make("knn")
     for size in (50, 30):
-        beam(built_in, size)
-        assert len(built_in.imputer.rows_db) == size
+        result = beamgym.evaluate(agent, "cell", survey_size=size, episodes=5)
+        assert len(result.fitted_agent.imputer.rows_db) == size
+    assert not agent.fitted
 
 
 def test_what_the_user_fitted_is_left_alone_and_its_row_tells_the_truth():
     agent = beamgym.fit(Adding(), "cell", survey_size=4, snr_db=5)
     result = beamgym.evaluate(agent, "cell", survey_size=9, fit_options={"snr_db": -5}, episodes=5)
     assert (agent.sizes, result.fitted_on["survey_size"], result.fitted_with) == ([4], 4, "snr_db=5.0 survey_size=4")
+    assert (result.fitted_by, result.fitted_agent) == ("user", agent)
     assert "-5" not in repr(result)
-
-    frozen = Adding()
-    beam(frozen, 6)
-    frozen.fitted = True
-    assert beam(frozen, 8) == 6
-
-    by_hand = Adding()
-    beam(by_hand, 6)
-    by_hand.fit(beamgym.Task("cell", survey_size=1))
-    by_hand.fitted = True
-    result = beamgym.evaluate(by_hand, "cell", episodes=5)
-    assert (by_hand.sizes, result.fitted_on) == ([6, 1], None)
-    assert "not known" in repr(result)
 
 
 def test_a_frozen_agent_keeps_its_record():
@@ -113,51 +90,18 @@ def test_a_frozen_agent_keeps_its_record():
     assert beam(beamgym.fit(Frozen([]), "cell", survey_size=4), 9) == 4
 
 
-def test_an_agent_that_may_have_been_fitted_by_hand_is_asked_about():
-    agent = Learning()
-    agent.fit(beamgym.Task("cell", survey_size=3))
-    with pytest.raises(beamgym.AgentError, match="set its fitted to True"):
-        beam(agent, 4)
-    agent.fitted = True
-    assert beam(agent, 4) == 1
-    agent.fitted = False
-    assert beam(agent, 4) == 0
-
-
-def test_a_none_that_a_fit_has_replaced_is_asked_about():
+def test_a_fit_by_hand_counts_only_if_the_object_says_so():
     class Blank(Learning):
         def __init__(self):
-            self.size = None
+            self.size = self.other = None
 
-    assert beam(Blank(), 3) == 1
     agent = Blank()
     agent.fit(beamgym.Task("cell", survey_size=3))
-    with pytest.raises(beamgym.AgentError, match="set its fitted to True"):
-        beam(agent, 4)
-
-
-def test_a_change_to_what_an_evaluation_fitted_is_asked_about_and_kept():
-    agent = Adding()
-    beam(agent, 5)
-    agent.sizes.append(10)
-    for _ in range(2):
-        with pytest.raises(beamgym.AgentError, match="sizes has changed"):
-            beam(agent, 3)
-    cloudpickle.register_pickle_by_value(sys.modules[__name__])  # a worker cannot import a test
-    for jobs in (1, 2):
-        failures = beamgym.run_grid(beamgym.grid("cell", [agent], episodes=5), jobs=jobs).failures
-        assert "sizes has changed" in failures["Adding"]
-    agent.fitted = False
-    assert beam(agent, 3) == 18
-
-
-def test_a_grid_keeps_an_option_that_was_changed_within_a_fitted_part(bumps_db):
-    agent, options = beamgym.agents.make("rf", trees=1), {"data": bumps_db, "probes": [2, 2]}
-    beamgym.evaluate(agent, "measured", episodes=50, **options)
-    agent.imputer.trees = 5
-    runs = beamgym.grid("measured", {"rf": agent}, {name: [value] for name, value in options.items()}, episodes=50)
-    expected = beamgym.evaluate(beamgym.agents.make("rf", trees=5), "measured", episodes=50, **options)
-    assert beamgym.run_grid(runs)["rf"].mean_gap_db == expected.mean_gap_db
+    assert (beam(agent, 4), agent.size) == (0, 3)
+    agent.fitted = True
+    result = beamgym.evaluate(agent, "cell", survey_size=4, episodes=5)
+    assert (result.records["probes"][0, 0], result.fitted_on) == (1, None)
+    assert "a leak cannot be ruled out" in repr(result)
 
 
 def test_a_method_named_fitted_is_no_sign_of_a_fit():

@@ -1,6 +1,7 @@
 """The results folder, and other files that beamgym writes."""
 
 import csv
+import errno
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -65,6 +66,35 @@ def test_a_damaged_results_file_is_named_before_any_run(tmp_path, damage):
     (tmp_path / "results.json").write_text(json.dumps(summary | damage))
     with pytest.raises(ValueError, match=r"results\.json is damaged"):
         beamgym.run_grid(beamgym.grid("cell", ["random"]), tmp_path)
+
+
+def test_a_full_disk_is_reported_with_the_files_name(tmp_path, monkeypatch):
+    def full(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    comparison = named("a")
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*report\.html"):
+        patch.setattr(Path, "write_bytes", full)
+        comparison.save(tmp_path)
+    monkeypatch.setattr("numpy.savez_compressed", full)
+    with pytest.raises(OSError, match=r"No space.*agent\.npz"):
+        beamgym.save_agent(beamgym.fit("random", "cell"), tmp_path / "agent.npz")
+
+
+def test_a_result_keeps_its_spec_and_its_game(tmp_path):
+    comparison = beamgym.compare(
+        ["knn"], "cell", probing_beams="wide", fit_options={"snr_db": 3}, survey_size=30, episodes=9
+    )
+    comparison.save(tmp_path)
+    old = comparison["knn"]
+    new = beamgym.load_results(tmp_path)["knn"]
+    assert (new.spec, new.training, new.budget, new.game.rules) == (old.spec, old.training, old.budget, old.game.rules)
+    assert (new.spec.fit_options, new.game.observation, new.game.panel) == (
+        {"snr_db": 3},
+        old.game.observation,
+        (1, 64),
+    )
+    assert (new.game.probing_codebook == old.game.probing_codebook).all()
 
 
 def test_an_interrupted_write_leaves_the_old_file(tmp_path):

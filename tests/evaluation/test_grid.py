@@ -105,6 +105,21 @@ def test_built_in_and_saved_agents_are_reused_by_content(in_tmp, bumps_db):
     assert len(list(Path("out/runs").glob("*.npz"))) == 10
 
 
+def test_a_run_is_known_by_the_defaults_of_its_scenario(in_tmp, bumps_db):
+    np.save("sweeps.npy", bumps_db)
+
+    def run(defaults, folder):
+        Path("s.py").write_text(
+            f"import beamgym, numpy\nclass S:\n    defaults = {defaults}\n    def table(self, split_seed):\n"
+            "        return beamgym.SweepTable.from_sweeps(numpy.load('sweeps.npy'))"
+        )
+        return gaps(beamgym.run_grid(beamgym.grid("s.py:S", ["coarse-to-fine"], episodes=50), folder))
+
+    first = run({}, "out")
+    for defaults in ({"noise_db": 8}, {"probes": 2}, {"floor_db": -62}):
+        assert run(defaults, "out") == run(defaults, None) != first
+
+
 def test_users_code_is_run_again_unless_it_is_resumed(in_tmp):
     def beam(**options):
         return probed(beamgym.run_grid(beamgym.grid("cell", ["policy.py:act"], episodes=9), "out", **options))[

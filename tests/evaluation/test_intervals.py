@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import beamgym
-from beamgym.evaluation.metrics import interval
+from beamgym.evaluation.statistics import interval
 
 TRIALS = 1000
 

@@ -10,6 +10,7 @@ import pytest
 
 import beamgym
 from beamgym.report import latex, plots, style, sweeps
+from beamgym.report.section import Section
 
 PAPER = r"""\documentclass[twocolumn]{article}\setlength{\textwidth}{516pt}\setlength{\columnsep}{12pt}
 \begin{document}\input{results}\end{document}"""
@@ -95,7 +96,8 @@ def test_the_latex_compiles_and_fits_a_column(tmp_path):
     agents = {"coarse-to-fine": "coarse-to-fine", "[*a] 5% & $_#{\\^~<": "dft", "methods/mine.py:Net": "random"}
     plain = run("cell", agents, {"probes": [[16, 16], 2]}).sections()
     priced = run("cell", agents, {"stop": [True], "probe_cost_db": [1]}).sections()
-    tables = [latex.as_latex(*each, name) for each in (plain | priced).items() for name in (None, "coarse-to-fine")]
+    sections = [Section(*each, baseline=name) for each in (plain | priced).items() for name in (None, "coarse-to-fine")]
+    tables = map(latex.as_latex, sections)
     (tmp_path / "results.tex").write_text("\n".join(tables))
     (tmp_path / "paper.tex").write_text(PAPER)
     done = subprocess.run(

@@ -1,6 +1,7 @@
 """Seeds pooled into one row, and paired differences."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -68,6 +69,29 @@ def test_a_repeated_seed_and_other_options_are_kept_apart(bumps_db):
     results = beamgym.run_grid(runs(1, [0]) + runs(9, [1])).results
     pooled = beamgym.Comparison(results + results).pooled()
     assert [len(row.seeds) for row in pooled if row.agent == "Ours"] == [1] * 4
+
+
+def test_a_pool_of_which_a_seed_failed_has_no_figure():
+    class Unlucky:
+        def fit(self, task):
+            assert task.seed or task.probes == 2
+
+        def act(self, obs):
+            return np.zeros(len(obs), int)
+
+    study = beamgym.run_grid(beamgym.grid("cell", [Unlucky], {"probes": [1, 2]}, seeds=[0, 1, 2], episodes=20))
+    assert study.pooled()["Unlucky"].schedule == "2"
+    assert re.search(r"(?m)^Unlucky +1 +failed$", repr(study))
+    assert "<td>failed</td>" in study._repr_html_()
+
+
+def test_rows_of_other_splits_do_not_share_a_table(bumps_db):
+    def runs(agent, splits):
+        return beamgym.grid("measured", [agent], {"data": [bumps_db], "split_seed": splits}, episodes=20)
+
+    sections = beamgym.run_grid(runs("random", [0, 1]) + runs("knn", [1])).pooled().sections()
+    agents = {title.split()[-1]: [row.agent for row in rows] for title, rows in sections.items()}
+    assert agents["split_seed=0,1"] == ["random", "exhaustive"]
 
 
 def test_a_saved_agent_is_pooled_over_the_seeds_of_its_episodes():

@@ -1,23 +1,24 @@
-"""A batch of games: the state that the single environment, the vector environment and the evaluator all drive."""
+"""A batch of searches: the state that the single environment, the vector environment and the evaluator all drive."""
 
+from collections.abc import Callable
 from operator import itemgetter
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from beamgym import checks, keys
 from beamgym.compiled import THREADS, chunks, inlined, kernel, lean_kernel, threaded
-from beamgym.games.observation import COUNTERS, METRES_PER_UNIT, ObservationLayout
+from beamgym.games.observation import COUNTERS, METRES_PER_UNIT
 from beamgym.games.receiver import HISTORY, told_positions_m
-from beamgym.games.rules import Rules
 from beamgym.games.search.moves import GAME, OVER, begin, listen, play, show
+from beamgym.games.spec import Game
 from beamgym.keys import EPISODE, USER, derive, uniform
 from beamgym.tables.table import SweepTable
 
 DRAWN = np.empty(0, np.int64)  # in place of keys or users: draw them
-_CELLS_A_THREAD = 400_000  # of observations: fewer are written sooner than a thread wakes
 OUTCOME = {"gap_db": np.float64, "served_beam": np.int64, "best_beam": np.int64}
+_CELLS_A_THREAD = 400_000  # of observations: fewer are written sooner than a thread wakes
+_MAX_BYTES = 2**32
 _outcome_of = itemgetter(*map((GAME.names or ()).index, OUTCOME))  # reading a game as one tuple is faster than by name
 
 
@@ -57,62 +58,42 @@ class Simulator:
         `terminated` on the last step, whose info has `gap_db`, `served_beam` and `best_beam`.
     """
 
-    plays: ClassVar[type] = SweepTable
-    has_memory: ClassVar[bool] = False
-    pays_each_round: ClassVar[bool] = True
-    scores_rankings: ClassVar[bool] = True
-    usual_episodes: ClassVar[int] = 2000
-    slots = 1  # the games of an episode
-    horizon = 0  # the slots between naming a beam and scoring it
-
-    @classmethod
-    def layout_of(cls, table: SweepTable, rules: Rules) -> ObservationLayout:
-        told = rules.position_error_m is not None
-        return ObservationLayout(table.beams, table.serving_beams, table.floor_db, cls.has_memory, told, rules.stop)
-
-    @classmethod
-    def check(cls, table: SweepTable, rules: Rules) -> None:
-        """Refuse rules that have no meaning in this kind of game."""
-
-    def __init__(self, table: SweepTable, rules: Rules, count: int) -> None:
-        self.table, self.rules, self.count, self.beams = table, rules, count, table.beams
-        self.layout = self.layout_of(table, rules)
-        self.features, self.actions = self.layout.features, self.layout.actions
-        self.packed, self.schedule = rules.packed(table, self.pays_each_round), rules.schedule
+    def __init__(self, table: SweepTable, game: Game, count: int) -> None:
+        _check_size(game, count)
+        self.table = table
+        self.game = game
+        self.count = count
+        self.features = game.observation.features
+        self.actions = game.observation.actions
+        self.packed = game.packed
+        # For each number of probes made, how many are left in that round.
+        self.schedule = np.array([*(left for size in game.rounds for left in range(size, 0, -1)), 0], np.int32)
         self.sweeps_db = table.sweeps_db
         self.state = np.zeros(count, GAME)
-        self.history = np.zeros((count, sum(rules.rounds)), HISTORY)
-        self.context = np.zeros((count, self.features - self.beams - COUNTERS), np.float32)  # position and memory
-        self.everyone, self.nobody = np.ones(count, bool), np.zeros(count, bool)
+        self.history = np.zeros((count, game.probes), HISTORY)
+        self.context = np.zeros((count, self.features - game.beams - COUNTERS), np.float32)  # position and memory
+        self.everyone = np.ones(count, bool)
+        self.nobody = np.zeros(count, bool)
+        self._tells_position = game.observation.position
         self._work = np.zeros((count, 5))  # four numbers a game for `listen`, and one for a single action
         threads = min(max(count * self.features // _CELLS_A_THREAD, 1), THREADS)
         self._parts = chunks(count, -(-count // threads))
-        self._pool = table.users(rules.split)
-        shares = np.empty(0) if table.weights is None else table.weights_of(self._pool).cumsum()
+        self.pool = table.users(game.rules.split)
+        shares = np.empty(0) if table.weights is None else table.weights_of(self.pool).cumsum()
         shares[-1:] = 1
-        self._draw = (self._pool, shares, table.best_db, table.best_beam)
+        self._draw = (self.pool, shares, table.best_db, table.best_beam)
 
-    def seed(self, seeds: Any, which: Any = slice(None)) -> None:
-        self.state["seed"][which], self.state["episodes"][which] = seeds, 0
+    def seed(self, seeds: ArrayLike, which: slice | list[int] = slice(None)) -> None:
+        self.state["seed"][which] = seeds
+        self.state["episodes"][which] = 0
 
-    def start(self, which: NDArray, episode_keys: NDArray = DRAWN, users: NDArray = DRAWN) -> None:
+    def reset(self, which: NDArray, episode_keys: NDArray = DRAWN, users: NDArray = DRAWN) -> None:
         """Start new episodes where `which` is true. Without keys, each game takes the next of its own sequence."""
         _start(self.state, which, episode_keys, users, *self._draw)
-        if self.layout.position:
+        if self._tells_position:
             self._tell_positions(which)
 
-    def replay(self, which: NDArray, options: dict[str, Any]) -> None:
-        """Start the episodes that reset options ask for. Other tools' options are left alone."""
-        given = {"key": DRAWN, "user": DRAWN}
-        for name in given.keys() & options.keys():
-            values = np.ravel(np.array(options[name], object)).tolist()
-            values = values * self.count if len(values) == 1 else values
-            given[name] = np.array(checks.integers(f"the reset option {name}", values, 0, self.count, 2**63 - 1))
-        if not np.isin(given["user"], self._pool).all():
-            raise ValueError(f"user {options['user']} is not in the {self.rules.split} split: set split to match")
-        self.start(which, given["key"], given["user"])
-
-    def play(self, actions: Any, idle: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray, int]:
+    def play(self, actions: ArrayLike, idle: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray, int]:
         """Make a move in each game that is neither over nor `idle`.
 
         Returns the observations, the masks, the rewards, which games that move ended, and how many.
@@ -133,7 +114,7 @@ class Simulator:
         """Begin the next game of these episodes, whose last one is over. Returns which of them have ended instead."""
         return which
 
-    def step(self, actions: Any, idle: NDArray) -> Step:
+    def step(self, actions: ArrayLike, idle: NDArray) -> Step:
         """One step of each episode."""
         observations, masks, rewards, over, ended = self.play(actions, idle)
         outcome = {name: self.state[name].astype(dtype) for name, dtype in OUTCOME.items()} if ended else {}
@@ -141,7 +122,8 @@ class Simulator:
 
     def step_one(self, beam: int) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
         """`step` for a batch of one and a valid beam, in Gymnasium's form, at a third of the cost."""
-        observation, mask = np.empty(self.features, np.float32), np.empty(self.actions, np.int8)
+        observation = np.empty(self.features, np.float32)
+        mask = np.empty(self.actions, np.int8)
         reward, over = _play_one(
             self.packed,
             self.schedule,
@@ -172,57 +154,47 @@ class Simulator:
     def positions_m(self) -> NDArray | None:
         return None if self.table.positions_m is None else self.table.positions_m[self.state["row"]]
 
-    def circumstances(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
-        """Columns that say who plays each game, among them the `block`; and the members of each group."""
+    def whereabouts(self) -> dict[str, NDArray]:
+        """Columns that say who plays each game, among them the `block`."""
         users = self.state["row"].copy()
-        groups = {name: members[users] for name, members in self.table.groups.items()}
-        return {"user": users, "block": self.table.blocks[users]}, groups
+        return {"user": users, "block": self.table.blocks[users]}
 
-    def draw_users(self, count: int, seed: int) -> tuple[NDArray, NDArray]:
-        """An evaluation's users and their weights.
+    def groups(self) -> dict[str, NDArray]:
+        """Which of the games are in each group."""
+        return {name: members[self.state["row"]] for name, members in self.table.groups.items()}
 
-        They are drawn by strata (each combination of groups), in proportion to the root of each one's share.
-        """
-        pool = self._pool[keys.key_sequence(seed, USER, len(self._pool)).argsort()]
-        pool_weights = self.table.weights_of(pool)
-        stratum = np.zeros(len(pool), int)
-        for members in self.table.groups.values():
-            stratum = np.unique(2 * stratum + members[pool], return_inverse=True)[1]
-        shares = np.bincount(stratum, pool_weights)
-        if count < len(shares):
-            raise ValueError(f"episodes must be at least {len(shares)} here, so that each group of users is met")
-        edges = np.rint(np.sqrt(shares).cumsum() / np.sqrt(shares).sum() * (count - len(shares))).astype(int)
-        # No user comes twice before all of its stratum have come once.
-        sizes = 1 + np.diff(edges, prepend=0)
-        drawn = np.concatenate([np.resize(np.flatnonzero(stratum == s), size) for s, size in enumerate(sizes)])
-        weights = pool_weights[drawn] / np.bincount(drawn)[drawn]
-        return pool[drawn], weights * (shares / np.bincount(stratum[drawn], weights))[stratum[drawn]]
-
-    def draw_arrivals(self, count: int, seed: int) -> NDArray:
-        """Users in the order in which a network meets them. Of equal weights, none comes twice before all have come."""
-        rng, pool = np.random.default_rng([seed, USER]), self._pool
-        if self.table.weights is not None:
-            return rng.choice(pool, count, p=self.table.weights_of(pool))
-        return np.concatenate([rng.permutation(pool) for _ in range(0, count, len(pool))])[:count]
-
-    def bad_action(self, action: Any) -> ValueError:
-        or_stop = f" or {self.beams} to stop" * self.rules.stop
-        return ValueError(
-            f"an action must be an integer, a beam index from 0 to {self.beams - 1}{or_stop}, not {action!r}"
-        )
+    def bad_action(self, action: object) -> ValueError:
+        allowed = f"a beam index from 0 to {self.game.beams - 1}"
+        if self.game.rules.stop:
+            allowed += f" or {self.game.beams} to stop"
+        return ValueError(f"an action must be an integer, {allowed}, not {action!r}")
 
     def _tell_positions(self, which: NDArray) -> None:
-        true_m: Any = self.positions_m()
+        true_m = self.positions_m()
+        assert true_m is not None
         told_m = told_positions_m(self.packed, true_m[which], self.state["report_key"][which])
         self.context[which, :2] = told_m / METRES_PER_UNIT
 
-    def _in_parts(self, work: Any, shared: tuple[NDArray, ...], by_game: tuple[NDArray, ...]) -> list[Any]:
+    def _in_parts[Output](
+        self, work: Callable[..., Output], shared: tuple[NDArray, ...], by_game: tuple[NDArray, ...]
+    ) -> list[Output]:
         if len(self._parts) == 1:
             return [work(*shared, *by_game)]
         return threaded(lambda part: work(*shared, *(each[part] for each in by_game)), self._parts)
 
     def _blank(self) -> tuple[NDArray, NDArray]:
         return np.empty((self.count, self.features), np.float32), np.empty((self.count, self.actions), np.int8)
+
+
+def _check_size(game: Game, count: int) -> None:
+    observation_bytes = 4 * game.observation.features * 4  # its context, its two bounds, and the one that is returned
+    ahead_bytes = 4 * game.beams * (game.horizon + 1)
+    size = count * (observation_bytes + ahead_bytes + HISTORY.itemsize * game.probes)
+    if size > _MAX_BYTES:
+        raise ValueError(
+            f"{count:,} copies with {game.beams:,} beams, {game.probes:,} probes and a horizon of {game.horizon} would "
+            f"take {size / 2**30:,.1f} GiB, and the limit is {_MAX_BYTES // 2**30} GiB: lower num_envs"
+        )
 
 
 @inlined
@@ -272,7 +244,8 @@ def _play_one(
     mask: NDArray,
 ) -> tuple[float, bool]:
     work = work.reshape(5, 1)
-    game, actions = games[0], work[4].view(np.int64)
+    game = games[0]
+    actions = work[4].view(np.int64)
     actions[0] = beam
     listen(packed[0], sweeps_db, games, history, actions, work)
     reward = play(packed[0], schedule, sweeps_db, game, history[0], beam, work[0, 0])
@@ -306,7 +279,9 @@ def _play_all(
     over: NDArray,
 ) -> int:
     """Returns how many games ended."""
-    rules, ended, work = packed[0], 0, work.reshape(5, len(games))
+    rules = packed[0]
+    work = work.reshape(5, len(games))
+    ended = 0
     listen(rules, sweeps_db, games, history, beams, work)
     for i in range(len(games)):
         game = games[i]

@@ -1,21 +1,21 @@
-"""Tracking: a game for each slot of a route, with a memory of earlier reports."""
+"""Tracking: a search in each slot of a route, with a memory of earlier reports."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamgym.compiled import chunks, inlined, lean_kernel, threaded
-from beamgym.games.rules import Rules
 from beamgym.games.search.moves import begin, shown
 from beamgym.games.search.simulator import DRAWN, Simulator, Step, take_key
-from beamgym.keys import derive
+from beamgym.games.spec import Game
 from beamgym.radio.covariances import lag_weights
 from beamgym.radio.decibels import to_db
-from beamgym.scenarios.tracking import RouteTable, World
-from beamgym.sites.routes import WALKER_SIZE, move, power_at
-from beamgym.tables.table import SPLITS
+from beamgym.sites.routes import WALKER_SIZE, X, Y, move, power_at
+from beamgym.tables.routes import RouteTable, World, route_of
+from beamgym.tables.splits import SPLITS
+from beamgym.tables.table import SweepTable
 
 ACQUISITION_SLOTS = 10
 _GAMES_A_THREAD = 128
@@ -44,51 +44,46 @@ class TrackingSimulator(Simulator):
         `truncated` after the last slot. The user walks on, so the last observation is one to bootstrap from.
     """
 
-    plays, has_memory, pays_each_round, scores_rankings, usual_episodes = RouteTable, True, False, False, 200
-
-    @classmethod
-    def check(cls, table: Any, rules: Rules) -> None:
-        if table.horizon and rules.serve != "chosen":
-            raise ValueError('a horizon scores the beam that the agent names: set serve="chosen" too')
-
-    def __init__(self, table: RouteTable, rules: Rules, count: int) -> None:
-        super().__init__(table, rules, count)
-        self.world, self.slots, self.horizon = table.worlds[SPLITS.index(rules.split)], table.slots, table.horizon
+    def __init__(self, table: RouteTable, game: Game, count: int) -> None:
+        super().__init__(table, game, count)
+        self.world = table.town.worlds[SPLITS.index(game.rules.split)]
         # Each game has a ring of rows, for its current slot and for those as far as the horizon.
-        self.sweeps_db = np.zeros((count * (self.horizon + 1), self.beams), np.float32)
+        self.sweeps_db = np.zeros((count * (game.horizon + 1), game.beams), np.float32)
         self.walkers = np.zeros((len(self.sweeps_db), WALKER_SIZE))
         self._walking_parts = chunks(count, _GAMES_A_THREAD)
-        self._heard_in_slot = np.zeros((count, self.beams), np.int32)
-        self._first_blocks, self._block_of_point = np.zeros(count, int), table.block_of_point
-        if table.probing_codebook is not None and table.spatial is not None:
-            self._covariances = partial(self.world.covariances, table.spatial.aps, table.spatial.panel)
-            self._probe_weights = lag_weights(table.probing_codebook, table.spatial.panel).astype(np.complex64)
+        self._heard_in_slot = np.zeros((count, game.beams), np.int32)
+        self._first_blocks = np.zeros(count, int)
+        self._block_of_point = table.town.block_of_point
+        self._probe_weights = None
+        if table.probing_codebook is not None:
+            self._covariances = partial(self.world.covariances, len(table.town.ap_positions_m), table.town.panel)
+            self._probe_weights = lag_weights(table.probing_codebook, table.town.panel).astype(np.complex64)
 
-    def start(self, which: NDArray, episode_keys: NDArray = DRAWN, users: NDArray = DRAWN) -> None:
+    def reset(self, which: NDArray, episode_keys: NDArray = DRAWN, users: NDArray = DRAWN) -> None:
         if len(users):
             raise ValueError("a route is chosen by its key alone: leave out the reset option user")
         _start_routes(self.state, which, episode_keys, self.context)
         self.move_on(which)
         if self._block_of_point is not None:
-            corners = self.world.corners(self.walkers[self.state["row"][which]])
+            corners = self.world.corners(self.walkers[self.state["row"][which]][:, [X, Y]])
             self._first_blocks[which] = self._block_of_point[corners[:, 0]]
 
     def move_on(self, which: NDArray) -> NDArray:
         def walk(part: slice) -> None:
             state = self.packed, which, self.state, self.history, self.context, self._heard_in_slot
             work = np.empty(self.world.links.work_shape, np.float32)
-            _next_slot(self.world, self.horizon, *state, self.walkers, self.sweeps_db, work, part.start, part.stop)
+            _next_slot(self.world, *state, self.walkers, self.sweeps_db, work, part.start, part.stop)
 
         threaded(walk, self._walking_parts)
-        if self.beams > self.layout.serving_beams and which.any():
+        if self._probe_weights is not None and which.any():
             rows = self.state["row"][which]
             power_mw = self._covariances(self.walkers[rows]).weighted(self._probe_weights)
-            self.sweeps_db[rows, self.layout.serving_beams :] = to_db(power_mw)
-        if self.layout.position:
+            self.sweeps_db[rows, self.game.serving_beams :] = to_db(power_mw)
+        if self._tells_position:
             self._tell_positions(which)
-        return which & (self.state["slot"] == self.slots)
+        return which & (self.state["slot"] == self.game.slots)
 
-    def step(self, actions: Any, idle: NDArray) -> Step:
+    def step(self, actions: ArrayLike, idle: NDArray) -> Step:
         step = super().step(actions, idle)
         if not step.outcome:
             return step
@@ -100,23 +95,27 @@ class TrackingSimulator(Simulator):
         if over:
             truncated = self.move_on(self.everyone).item()
             observations, masks = self.observe()
-            observation, info["action_mask"] = observations[0], masks[0]
+            observation = observations[0]
+            info["action_mask"] = masks[0]
         return observation, reward, False, truncated, info
 
     def positions_m(self) -> NDArray:
         return self.world.positions_m(self.walkers[self.state["row"]])
 
-    def circumstances(self) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
-        slots = self.state["slot"].astype(int)
-        groups = {"acquisition": slots < ACQUISITION_SLOTS, "settled": slots >= ACQUISITION_SLOTS}
+    def whereabouts(self) -> dict[str, NDArray]:
         blocks = self.state["key"] if self._block_of_point is None else self._first_blocks
-        return {"slot": slots, "block": blocks.copy()}, groups
+        return {"slot": self.state["slot"].astype(int), "block": blocks.copy()}
 
-    def draw_users(self, count: int, seed: int) -> tuple[NDArray, NDArray]:
-        return DRAWN, np.full(count, 1 / count)  # the key is the route
+    def groups(self) -> dict[str, NDArray]:
+        is_early = self.state["slot"] < ACQUISITION_SLOTS
+        return {"acquisition": is_early, "settled": ~is_early}
 
-    def draw_arrivals(self, count: int, seed: int) -> NDArray:
-        return DRAWN
+
+def simulator_for(table: SweepTable, game: Game, count: int) -> Simulator:
+    """`count` copies of the game, on users who stand or who move."""
+    if isinstance(table, RouteTable):
+        return TrackingSimulator(table, game, count)
+    return Simulator(table, game, count)
 
 
 @lean_kernel
@@ -125,18 +124,23 @@ def _start_routes(games: NDArray, which: NDArray, episode_keys: NDArray, context
         if which[i]:
             game = games[i]
             take_key(game, episode_keys, i)
-            game.slot, game.distinct, context[i, :] = -1, 0, 0
+            game.slot = -1
+            game.distinct = 0
+            context[i, :] = 0
 
 
 @inlined
 def _remember(rules: Any, game: Any, history: NDArray, context: NDArray, heard_in_slot: NDArray) -> None:
     """Put the slot's reports into the memory, and age it by one slot."""
-    beams, slot = len(heard_in_slot), game.slot + 1
-    last, recency = context[-2 * beams : -beams], context[-beams:]
+    beams = len(heard_in_slot)
+    slot = game.slot + 1
+    last = context[-2 * beams : -beams]
+    recency = context[-beams:]
     for at in range(game.distinct):
         entry = history[at]
         if entry.heard:
-            last[entry.beam], heard_in_slot[entry.beam] = shown(rules.floor_db, entry), game.slot
+            last[entry.beam] = shown(rules.floor_db, entry)
+            heard_in_slot[entry.beam] = game.slot
     for beam in range(beams):
         recency[beam] = np.float32(1) / np.float32(slot - heard_in_slot[beam]) if last[beam] else np.float32(0)
 
@@ -144,7 +148,6 @@ def _remember(rules: Any, game: Any, history: NDArray, context: NDArray, heard_i
 @lean_kernel
 def _next_slot(
     world: World,
-    horizon: int,
     packed: NDArray,
     which: NDArray,
     games: NDArray,
@@ -157,24 +160,31 @@ def _next_slot(
     start: int,
     stop: int,
 ) -> None:
-    rules, ring = packed[0], horizon + 1
+    rules = packed[0]
+    horizon = rules.horizon
+    ring = horizon + 1
     for i in range(start, stop):
         if not which[i]:
             continue
-        game, first = games[i], i * ring
+        game = games[i]
+        first_row = i * ring
         _remember(rules, game, history[i], context[i], heard_in_slot[i])
         slot = game.slot + 1
-        for ahead in range(slot + horizon if slot else 0, slot + ring):
-            row, before = first + ahead % ring, first + (ahead + horizon) % ring
+        route = route_of(world, game.key)
+        first_unknown = slot + horizon if slot else 0
+        for ahead in range(first_unknown, slot + ring):
+            row = first_row + ahead % ring
+            row_before = first_row + (ahead + horizon) % ring
             for column in range(WALKER_SIZE):
-                walkers[row, column] = walkers[before, column]
-            route = derive(world.key, game.key)
+                walkers[row, column] = walkers[row_before, column]
             move(world.streets, route, ahead, world.stride_m, world.blocker_correlation, walkers[row])
             power_at(world.streets, world.links, walkers[row], work, sweeps_db[row])
             to_db(sweeps_db[row])
-        scored_row = first + (slot + horizon) % ring
-        best, best_db = 0, sweeps_db[scored_row, 0]
+        scored_row = first_row + (slot + horizon) % ring
+        best = 0
+        best_db = sweeps_db[scored_row, 0]
         for beam in range(rules.serving_beams):
             if sweeps_db[scored_row, beam] > best_db:
-                best, best_db = beam, sweeps_db[scored_row, beam]
-        begin(game, slot, first + slot % ring, scored_row, max(best_db, rules.floor_db), best)
+                best = beam
+                best_db = sweeps_db[scored_row, beam]
+        begin(game, slot, first_row + slot % ring, scored_row, max(best_db, rules.floor_db), best)

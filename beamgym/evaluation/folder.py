@@ -1,51 +1,59 @@
 """A folder of results: the runs, results.json, and the report, which is replaced whole and only if it is beamgym's."""
 
-import hashlib
 import json
 import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
-from beamgym.report.scores import Scores
-from beamgym.storage import check_stamp, read_archive, stamped, undamaged, write_archive, write_text
+from beamgym.evaluation import migrations
+from beamgym.evaluation.result import Failure, Result
+from beamgym.packing import Arrays, Packer
+from beamgym.storage import (
+    check_stamp,
+    file_digest,
+    read_archive,
+    refuse_to_overwrite,
+    stamped,
+    undamaged,
+    write_archive,
+    write_text,
+    writing,
+)
 from beamgym.version import __version__
 
 _LIBRARIES = ("gymnasium", "numpy", "numba", "scikit-learn", "torch")
-_SITE = "site_map/"  # the start of those arrays' names in a run's file
 _IN_EVERY_REPORT = ("results.csv", "results.tex", "report.html")
-# The files of a report, and what each holds near its start. The first results.json did not list them.
-_REPORT = {
-    "results.csv": b"env,scenario,agent,schedule",
-    "results.tex": b"\\begin{table}\n\\caption{",
-    "report.html": b"<title>beamgym results</title>",
-    "benchmark.md": b"| agent |",
-    "figures/[0-9]*-*-*.png": b"Matplotlib",
-    "figures/[0-9]*-*-*.pdf": b"%PDF",
-}
+_IN_ANY_REPORT = (*_IN_EVERY_REPORT, "benchmark.md", "figures/[0-9]*-*-*.png", "figures/[0-9]*-*-*.pdf")
+_PACKER = Packer([Result, Failure])
 
 
 def versions() -> dict[str, str]:
     return {"beamgym": __version__, "python": sys.version.split()[0]} | {name: version(name) for name in _LIBRARIES}
 
 
-def write_run(result: Scores, folder: Path) -> None:
-    header = {"row": result.row, "groups": result.group_names}
-    site_map = {_SITE + name: array for name, array in result.site_map.items()}
-    write_archive(_run_path(folder, result.run_id), "run", header, result.records | site_map)
+def write_run(result: Result, folder: Path) -> None:
+    arrays = {f"records/{name}": column for name, column in result.records.items()}
+    arrays |= {f"site_map/{name}": array for name, array in result.site_map.items()}
+    tree = _PACKER.pack(replace(result, records={}, site_map={}, references=[], fitted_agent=None), arrays)
+    write_archive(_run_path(folder, result.run_id), "run", {"result": tree}, arrays)
 
 
-def read_run[Kind: Scores](folder: Path, run_id: str, kind: type[Kind]) -> Kind:
-    header, records = read_archive(path := _run_path(folder, run_id), "run")
-    site_map = {name.removeprefix(_SITE): records.pop(name) for name in list(records) if name.startswith(_SITE)}
+def read_run(folder: Path, run_id: str) -> Result:
+    path = _run_path(folder, run_id)
+    header, arrays = read_archive(path, "run")
     with undamaged(path):
-        return kind.from_row(header["row"], records, header["groups"], site_map)
+        if header["version"] < 3:
+            return migrations.early_run(header, arrays)
+        result = _PACKER.unpack(header["result"], arrays)
+        return replace(result, records=_under("records/", arrays), site_map=_under("site_map/", arrays))
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
@@ -56,10 +64,12 @@ def read_summary(folder: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is missing, or is not a beamgym results file: choose another folder") from error
     check_stamp(summary, "results", path)
     with undamaged(path):
-        run_ids = [row["run_id"] for row in summary.get("earlier_results", []) + summary["results"]]
-        if not all(isinstance(name, str) for name in (*run_ids, *summary.get("files", {}).keys())):
+        if summary["version"] < 3:
+            summary = migrations.early_summary(summary, folder)
+        run_ids = [row["run_id"] for row in summary["earlier_results"] + summary["results"]]
+        if not all(isinstance(name, str) for name in (*run_ids, *summary["files"].keys())):
             raise ValueError("its runs and files must be named by text")
-    return summary
+        return summary | {"failed_runs": _PACKER.unpack(summary["failed_runs"], {})}
 
 
 def claim(folder: Path) -> None:
@@ -73,7 +83,7 @@ def claim(folder: Path) -> None:
 
 @contextmanager
 def publishing(
-    folder: Path, results: Sequence[Scores], failures: dict[str, str], command: str | None
+    folder: Path, results: Sequence[Result], failed_runs: list[Failure]
 ) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Yields an empty folder for the report, and the summary. Afterwards the two take the place of the earlier ones.
 
@@ -83,10 +93,13 @@ def publishing(
     for result in results:
         if not _run_path(folder, result.run_id).exists():
             write_run(result, folder)
-    summary = {"versions": versions(), "command": command, "results": [r.row for r in results], "failures": failures}
+    summary: dict[str, Any] = {"versions": versions(), "results": [result.row for result in results]}
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as name:
-        yield (draft := Path(name)), summary
-        files = {path.relative_to(draft).as_posix(): _digest(path) for path in draft.rglob("*") if path.is_file()}
+        draft = Path(name)
+        with writing(folder / "report.html"):
+            yield draft, summary
+        summary["failed_runs"] = _PACKER.pack(failed_runs, {})
+        files = {path.relative_to(draft).as_posix(): file_digest(path) for path in draft.rglob("*") if path.is_file()}
         with _locked(folder):
             rows, replaced = _earlier(folder, files)
             current = {result.run_id for result in results}
@@ -102,27 +115,25 @@ def publishing(
 
 def _earlier(folder: Path, needed: Iterable[str]) -> tuple[list[dict[str, Any]], set[Path]]:
     """The rows that the folder has had, and the files of its report that are still as they were written."""
-    summary = read_summary(folder) if (folder / "results.json").exists() else {"files": {}}
-    found = {path: start for pattern, start in _REPORT.items() for path in folder.glob(pattern) if path.is_file()}
-    if "files" in summary:
-        ours = {path for path in found if summary["files"].get(path.relative_to(folder).as_posix()) == _digest(path)}
-    else:
-        ours = {folder / name for name in needed if folder / name in found}
-        ours = {path for path in ours if found[path] in path.read_bytes()[:1000]}
-    for path in (folder / name for name in needed):
-        if path.exists() and path not in ours:
-            raise ValueError(
-                f"{path} is not as beamgym wrote it, so it is not replaced: move it, or choose another folder"
-            )
-    return summary.get("earlier_results", []) + summary.get("results", []), ours
+    rows = []
+    digests = {}
+    if (folder / "results.json").exists():
+        summary = read_summary(folder)
+        rows = summary["earlier_results"] + summary["results"]
+        digests = {folder / name: each for name, each in summary["files"].items()}
+    found = (path for pattern in _IN_ANY_REPORT for path in folder.glob(pattern) if path.is_file())
+    ours = {path for path in found if digests.get(path) == file_digest(path)}
+    for name in needed:
+        refuse_to_overwrite(folder / name, "report", ours.__contains__)
+    return rows, ours
 
 
-def _locked(folder: Path) -> Any:
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def _locked(folder: Path) -> BaseFileLock:
     return FileLock(folder / "runs" / ".lock")
-
-
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _run_path(folder: Path, run_id: str) -> Path:

@@ -1,0 +1,90 @@
+"""Gives every kind of agent one face in a search, and checks its answers."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import keys, user_code
+from beamgym.agent_errors import AgentError, as_agent_error
+from beamgym.games.kind import AgentHooks
+from beamgym.games.spec import Game
+from beamgym.tables.table import SweepTable
+
+
+class Player:
+    """Plays an object with `act`, or a plain function, on batches of episodes."""
+
+    def __init__(self, name: str, agent: Any, table: SweepTable, game: Game) -> None:
+        self.name = name
+        self.hooks = AgentHooks(agent)
+        if self.hooks.act is None and not callable(agent):
+            raise AgentError(f"agent {name!r} has no act method, and is not a function or a Stable-Baselines3 model")
+        self._game = Game.of(table, game.rules)  # the agent's own
+        self._act = self.hooks.act or (lambda obs: [agent(one) for one in obs])
+        self.ranks = self.hooks.ranking is not None and table.reference_beam is None and not game.observation.memory
+        self.deciding_s = 0.0
+        self.decisions = 0
+
+    def start_search(self, episode_keys: NDArray, slot: int) -> None:
+        reset = self.hooks.reset
+        if reset is None or self.hooks.act is None or (slot and not self.hooks.one_shot):
+            return
+        seeds = keys.derive_each(keys.derive_each(episode_keys, keys.AGENT), slot)
+        with as_agent_error(self.name, "reset"):
+            if "game" in user_code.parameters(reset):
+                reset(seeds, game=self._game)
+            else:
+                reset(seeds)
+
+    def act(self, observations: NDArray, moving: NDArray) -> NDArray:
+        """The agent's actions. Those of the episodes that are not `moving` are not checked."""
+        self.decisions += int(moving.sum())
+        with self._deciding("act"):
+            actions = np.asarray(self._act(self._as_seen(observations)))
+        if actions.shape != (len(observations),) or actions.dtype.kind not in "iu":
+            raise AgentError(
+                f"agent {self.name!r} must return one integer beam for each episode, shape ({len(observations)},), "
+                f"not {actions.dtype} of shape {actions.shape}"
+            )
+        last = self._game.observation.actions - 1
+        outside = moving & ((actions < 0) | (actions > last))
+        if outside.any():
+            raise AgentError(f"agent {self.name!r} chose beam {actions[outside][0]}, out of the range 0 to {last}")
+        return actions
+
+    def update(self, observations: NDArray) -> None:
+        if self.hooks.update is not None:
+            with as_agent_error(self.name, "update"):
+                self.hooks.update(self._as_seen(observations).copy())
+
+    @property
+    def predicts_after(self) -> int:
+        """The probes before the confirming ones: the rounds of the agent's `set_b`, or else all but the last round."""
+        ends = np.cumsum(self._game.rounds)
+        if self.hooks.set_b is None:
+            return int(ends[:-1].max(initial=ends[0]))
+        return int(ends[ends >= np.size(self.hooks.set_b)].min(initial=ends[-1]))
+
+    def ranking(self, observations: NDArray) -> NDArray:
+        """The agent's score for each serving beam."""
+        with self._deciding("rank the beams"):
+            scores = np.reshape(self.hooks.ranking(self._as_seen(observations).copy()), (len(observations), -1))
+            if scores.shape[1] not in (self._game.serving_beams, self._game.beams):
+                raise ValueError(f"it must score each of the {self._game.serving_beams} beams, not {scores.shape[1]}")
+            return scores[:, : self._game.serving_beams].astype(float)
+
+    @contextmanager
+    def _deciding(self, action: str) -> Iterator[None]:
+        started_s = time.perf_counter()
+        with as_agent_error(self.name, action):
+            yield
+        self.deciding_s += time.perf_counter() - started_s
+
+    def _as_seen(self, observations: NDArray) -> NDArray:
+        if self.hooks.one_shot:
+            return np.ascontiguousarray(observations[:, : self._game.observation.one_shot.features])
+        return observations
