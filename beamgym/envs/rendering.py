@@ -20,6 +20,7 @@ _BEST = "#00b4d8"
 _USER = "#111111"
 _RAY_M = 28.0
 _LOBE_V = -0.2
+_MOST_IDS = 8
 _MAX_DRAWN = 3000
 
 
@@ -103,6 +104,9 @@ def _draw_levels(
         axes.plot(true_db, color="0.4", linewidth=1)
         axes.set_ylabel("true level (dB)")
     axes.set_xlabel("beam")
+    if table.layout.ids is not None:
+        ticks = range(0, width, width // _MOST_IDS + 1)
+        axes.set_xticks(ticks, [table.layout.ids[beam] for beam in ticks], fontsize=7, parse_math=False)
     marks: list[tuple[ArrayLike, str, str, str, int]] = [
         (probed, "probed", "o", _PROBED, 30),
         (best, "best", "s", _BEST, 130),

@@ -55,7 +55,7 @@ class Training:
     """How a run's agent was fitted."""
 
     by: str | None = None  # "evaluation" or "user"; None if nothing says that it was fitted
-    is_known: bool = True  # not if the agent has no record of what it learned from
+    is_known: bool = True  # not if the agent has no record of the users that it learned from
     learned_from: str | None = None
     settings: Values | None = None  # all those of the fit
     differences: Values = field(default_factory=dict)  # those that are not the test's
@@ -64,7 +64,9 @@ class Training:
     @property
     def source(self) -> str:
         """What the agent learned from, as the tables say it."""
-        return (self.learned_from or "nothing") if self.is_known else "not known"
+        if self.is_known:
+            return self.learned_from or "nothing"
+        return f"{self.learned_from}, users not known" if self.learned_from else "not known"
 
     @property
     def fitted_with(self) -> str:

@@ -96,7 +96,8 @@ class Trial:
             if learns_online:
                 met = self.setting.table.footprint_of_episodes(setting.rules.split, *self.episodes[:2])
                 fitting.keep_record(agent, (record or FitRecord()).after_online(len(self.episodes.keys), met))
-                training = replace(training, is_known=True, learned_from=training.learned_from or "online")
+                training = replace(training, is_known=training.is_known or not is_fitted)
+                training = replace(training, learned_from=training.learned_from or "online")
             yield Entrant(agent, setting, training, remarks)
 
     def _draw(self, earlier: FitRecord | None) -> Episodes:
@@ -124,6 +125,7 @@ class Trial:
             return Training(by=by, is_known=False)
         return Training(
             by=by,
+            is_known=record.learned_from is None or record.users is not None,
             learned_from=record.learned_from or ("online" if record.online_episodes else None),
             settings=record.as_json() if record.env else None,
             differences=fairness.differences(record, self.setting, self.run.seed),
@@ -211,7 +213,7 @@ def _remarks(training: Training, record: FitRecord | None) -> list[str]:
     remarks = []
     if training.by == "user" and training.settings:
         remarks.append(f"fitted earlier, with {training.fitted_with or 'these settings'}")
-    if training.by == "user" and (record is None or (record.learned_from and not record.users)):
+    if training.by == "user" and not training.is_known:
         remarks.append("fitted earlier, on users that are not known: a leak cannot be ruled out")
     if record and record.online_episodes:
         remarks.append(f"it had learned from {record.online_episodes:,} episodes online before these")
