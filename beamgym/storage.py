@@ -30,10 +30,11 @@ def writing(path: FilePath) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[Path]:
+def replacing(path: FilePath, keeps_hard_links: bool = False) -> Iterator[Path]:
     """Yield a scratch file that takes the place of `path` only once the block has finished.
 
-    A link stays a link to the new contents, and the file keeps its permissions.
+    A symbolic link leads to the new contents, and the file keeps its permissions. Its hard links, which may be backups,
+    keep the old contents unless `keeps_hard_links`.
     """
     path = Path(path).expanduser()
     target = path.resolve()
@@ -46,7 +47,10 @@ def replacing(path: FilePath) -> Iterator[Path]:
                 os.fsync(written.fileno())
             if target.exists():
                 shutil.copymode(target, scratch)
-            scratch.replace(target)
+            if keeps_hard_links and target.stat().st_nlink > 1:
+                shutil.copyfile(scratch, target)
+            else:
+                scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
 

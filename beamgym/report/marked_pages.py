@@ -32,7 +32,7 @@ def fill(path: FilePath, plain: str, intervals: str) -> None:
         line_end = lines[start].removeprefix(lines[start].rstrip(b"\r\n"))
         table = plain if marker == _PLAIN else intervals
         lines[start + 1 : end] = [line + line_end for line in (b"", *table.encode().splitlines(), b"")]
-    with replacing(path) as scratch:
+    with replacing(path, keeps_hard_links=True) as scratch:
         scratch.write_bytes(b"".join(lines))
 
 

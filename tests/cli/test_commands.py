@@ -100,14 +100,14 @@ def test_an_export_keeps_its_maps_credit():
     assert "OpenStreetMap" in Path("beamgym-results/report.html").read_text(encoding="utf-8")
 
 
-def test_an_agent_can_be_named_and_resumed(capsys):
+def test_an_agent_can_be_named_and_resumed():
     Path("lr=1").mkdir()
     for path in ("p.py", "lr=1/p.py"):
         Path(path).write_text(CLASS)
     command = "evaluate cell --agents Ours=p.py:Still,lr=1/p.py:Still --set Still.beam=3 --episodes 9"
-    for arguments, reused in (("", 0), ("", 2), (" --resume", 4)):
+    for arguments, saved_runs in (("", 4), ("", 6), (" --resume", 6)):
         assert run(command + arguments) == 0
-        assert capsys.readouterr().err.count("saved earlier") == reused
+        assert len(list(Path("beamgym-results/runs").glob("*.npz"))) == saved_runs
     assert [row["agent"] for row in rows()[2:]] == ["Ours", "lr=1/p.py:Still beam=3"]
     assert rows()[2]["mean_gap_db"] == rows()[3]["mean_gap_db"]
 

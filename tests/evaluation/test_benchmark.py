@@ -40,11 +40,11 @@ def test_the_command_adds_an_agent_to_a_finished_benchmark_and_writes_its_table(
     )
     command = ["benchmark", "--cases", "surveyed,streets,city", "--jobs", "1"]
     assert main(command) == 0
-    first = capsys.readouterr().err.count(", gap ")
+    first = set(Path("beamgym-benchmark/runs").glob("*.npz"))
     mine = ["--agents", "Ours=p.py:Still", "--set", "Ours.beam=3", "--baseline", "random", "--into", "page.md"]
     assert main(command + mine) == 0
     output = capsys.readouterr()
-    assert (output.err.count("saved earlier"), output.err.count(": Ours with")) == (first, 10)
+    assert len(set(Path("beamgym-benchmark/runs").glob("*.npz")) - first) == 10
     assert "minus random" in output.out
 
     plain, *with_intervals = Path("beamgym-benchmark/benchmark.md").read_text().strip().split("\n\n")

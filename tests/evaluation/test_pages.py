@@ -69,3 +69,10 @@ def test_a_link_and_the_permissions_stay(results, tmp_path):
     assert (tmp_path / "link.md").is_symlink()
     assert results.markdown() in page.read_text(encoding="utf-8")
     assert stat.S_IMODE(page.stat().st_mode) == 0o600
+
+
+def test_a_hard_link_gets_the_table_too(results, tmp_path):
+    (tmp_path / "page.md").write_text(f"{START}\n{END}\n")
+    (tmp_path / "link.md").hardlink_to(tmp_path / "page.md")
+    results.write_into(tmp_path / "link.md")
+    assert results.markdown() in (tmp_path / "page.md").read_text(encoding="utf-8")
