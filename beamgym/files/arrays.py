@@ -1,12 +1,11 @@
 """Arrays in .npy, .npz, .mat (v5 and v7.3) and HDF5 files. A struct's fields are named as `struct/field`."""
 
-import math
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, NamedTuple
 
 import h5py
 import numpy as np
@@ -14,9 +13,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from scipy.io.matlab import MatlabOpaque, loadmat
 
-from beamgym import checks
-from beamgym.files.columns import names_no_beam
-from beamgym.files.sources import DataError, brief, listing
+from beamgym.files.sources import DataError, Source, brief, check_cells, listing
 
 
 class Stored(NamedTuple):
@@ -26,19 +23,14 @@ class Stored(NamedTuple):
     numeric: bool
     read: Callable[[], NDArray]
 
-    def check_size(self) -> None:
-        if math.prod(self.shape) > checks.MAX_CELLS:
-            size = " × ".join(f"{length:,}" for length in self.shape)
-            raise DataError(f"the array has {size} cells, and the limit is 2³¹: use fewer rows")
-
     def load(self) -> NDArray:
-        self.check_size()
+        check_cells(*self.shape)
         return self.read()
 
 
-def list_arrays(source: Path | NDArray) -> dict[str, Stored]:
-    if isinstance(source, np.ndarray):
-        return {"": _in_memory(source)}
+def list_arrays(source: Source) -> dict[str, Stored]:
+    if not isinstance(source, Path):
+        return {"": _in_memory(np.asanyarray(source))}
     suffix = source.suffix.lower()
     if suffix == ".npy":
         with source.open("rb") as file:
@@ -59,29 +51,18 @@ def has_array(path: Path, name: str) -> bool:
 
 def pick_array(arrays: dict[str, Stored], name: str | None, vectors: bool = False) -> str:
     """The given name, or that of the only numeric matrix. With `vectors`, a vector will do if there is none."""
-
-    def described(names: Any) -> str:
-        return listing([f"{brief(each)} {arrays[each].shape}".strip() for each in names], 8) if names else "nothing"
-
-    def numeric(axes: int) -> list[str]:
-        return [each for each, s in arrays.items() if s.numeric and sum(n > 1 for n in s.shape) >= axes]
-
+    long_axes = {each: sum(length > 1 for length in stored.shape) for each, stored in arrays.items() if stored.numeric}
+    candidates = [each for each in long_axes if long_axes[each] > 1]
     if name is not None and "" not in arrays:
-        name = spelled(name, arrays)
-        if name not in arrays or not arrays[name].numeric:
-            raise DataError(f"it has no numeric array {name!r}: it holds {described(numeric(1) or list(arrays))}")
-        return name
-    candidates = numeric(2) or numeric(1) * vectors
+        candidates = [each for each in long_axes if each == spelled(name, arrays)]
+    elif vectors and not candidates:
+        candidates = [each for each in long_axes if long_axes[each]]
+    held = listing([f"{brief(each)} {arrays[each].shape}".strip() for each in candidates or arrays], 8) or "nothing"
     if not candidates:
-        raise DataError(f"it holds no numeric array with several rows and columns, only: {described(list(arrays))}")
+        wanted = "with several rows and columns" if name is None else repr(name)
+        raise DataError(f"it has no numeric array {wanted}: it holds {held}")
     if len(candidates) > 1:
-        likeliest = max(candidates, key=lambda each: (not names_no_beam(each), math.prod(arrays[each].shape)))
-        raise DataError(f"it holds several arrays: {described(candidates)}; choose one, such as array={likeliest}")
-    if len(arrays) > 1 and names_no_beam(candidates[0].split("/")[-1]):
-        raise DataError(
-            f"its only numeric matrix is {described(candidates)}, whose name suggests positions, times or labels: "
-            "save the measurements as a plain matrix, or name this one with the option array"
-        )
+        raise DataError(f"it holds several arrays: {held}; set array to one of them")
     return candidates[0]
 
 
@@ -94,7 +75,7 @@ def _in_memory(array: NDArray) -> Stored:
     return Stored(array.shape, array.dtype.kind in "iufc", lambda: array)
 
 
-def _from_header(file: Any, read: Callable[[], Any]) -> Stored:
+def _from_header(file: IO[bytes], read: Callable[[], NDArray]) -> Stored:
     shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0)(file)
     return Stored(shape, dtype.kind in "iufc", read)
 
@@ -108,12 +89,12 @@ def _is_old_mat(path: Path) -> bool:
     return path.suffix.lower() == ".mat" and not h5py.is_hdf5(path)
 
 
-def _load_mat(path: Path, names: list[str] | None = None) -> dict[str, Any]:
+def _load_mat(path: Path, names: list[str] | None = None) -> dict[str, NDArray]:
     with path.open("rb") as file:
         return {name: value for name, value in loadmat(file, variable_names=names).items() if name[:2] != "__"}
 
 
-def _flattened(value: Any) -> dict[str, NDArray]:
+def _flattened(value: object) -> dict[str, NDArray]:
     """The arrays within a MATLAB value, by the path to them. The like entries of a cell array are stacked."""
     if isinstance(value, dict | np.void):
         fields = value if isinstance(value, dict) else value.dtype.names or ()
@@ -145,7 +126,7 @@ def _flattened(value: Any) -> dict[str, NDArray]:
 def _list_hdf5(path: Path) -> dict[str, Stored]:
     found: dict[str, Stored] = {}
 
-    def note(name: str, item: Any) -> None:
+    def note(name: str, item: h5py.HLObject) -> None:
         if not isinstance(item, h5py.Dataset) or not item.shape or name.startswith("#"):
             return
         kind = np.bytes_(item.attrs.get("MATLAB_class", b"")).decode()
@@ -163,10 +144,10 @@ def _list_hdf5(path: Path) -> dict[str, Stored]:
 
 def _read_hdf5(path: Path, name: str) -> NDArray:
     with h5py.File(path, "r") as file:
-        return _from_hdf5(file[name])
+        return np.asarray(_from_hdf5(file[name]))
 
 
-def _from_hdf5(item: Any) -> Any:
+def _from_hdf5(item: h5py.Dataset | h5py.Group) -> NDArray | dict:
     """A dataset or group as `loadmat` would give it. MATLAB is column-major, so HDF5 shows its arrays transposed."""
     if isinstance(item, h5py.Group):
         return {field: _from_hdf5(member) for field, member in item.items()}

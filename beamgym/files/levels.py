@@ -1,105 +1,140 @@
-"""Turns the numbers of a file into levels in dB, and refuses those that cannot be levels."""
+"""The one check of the finished table: it turns the numbers into dB, and refuses what is no set of sweeps."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import kernel
-from beamgym.describing import typed
-from beamgym.files.cells import marked_numbers
+from beamgym.files.beams import DBM_BELOW, GLANCE_ROWS, NAME_THE_BEAMS, unlike_levels
+from beamgym.files.options import FileOptions
+from beamgym.files.sources import DataError
+from beamgym.files.sweeps import Sweeps
 
 _REACH_DB = 400.0  # no level is this far from the middle ones
 _MOST_DBM = 40.0  # 10 W
 _MARK_GAP_DB = 30.0
+_SET_UNIT = "set unit=db, unit=linear or unit=amplitude"
+_OVERRULE = f"{NAME_THE_BEAMS}. If every column is a beam, set columns=:"
 
 
 class Levels(NamedTuple):
-    heard: NDArray  # cells in each row
+    heard: NDArray  # how many beams each row hears
     lowest: float
     highest: float
     next_highest: float
 
 
-def to_levels_db(
-    option: str, values: NDArray, unit: str | None, marks: list[Any], floored: bool, place: Callable[[int, int], str]
-) -> Levels:
+def to_levels_db(values: NDArray, options: FileOptions, floored: bool, place: Callable[[int, int], str]) -> Levels:
     """Overwrite `values` with dB, and NaN for not heard.
 
-    `marks` mean not heard. If the user has `floored` the levels, none is too low. `place` names a row and beam.
+    If the user has `floored` the levels, none is too low. `place` names a row and beam.
     """
-    levels = _blank_out(values, marked_numbers(marks))
-    if not levels.heard.any():
-        raise ValueError(f"nothing is heard in {option}: every cell is missing")
+    levels = _blank_out(values, options.marked_levels)
+    heard, lowest, highest, next_highest = levels
+    if not heard.any():
+        raise DataError("nothing is heard: every cell is missing")
 
-    def refuse(bad: NDArray, fault: str, otherwise: str = "") -> ValueError:
+    def refuse(bad: NDArray, fault: str, remedy: str) -> DataError:
         row, beam = divmod(int(bad.argmax()), values.shape[1])
-        found = [_as_written(value) for value in np.unique(values[bad])[:7]]
-        advice = f"set {_missing([*marks, *found])} if that means not heard" if len(found) < 7 else ""
-        return ValueError(
-            f"{option} has {bad.sum():,} cells {fault}; the first is {_as_written(values[row, beam])}, in "
-            f"{place(row, beam)}: " + ", or ".join(filter(None, ["correct them", advice, otherwise]))
+        return DataError(
+            f"{bad.sum():,} cells are {fault}. The first is {values[row, beam]!s}, in {place(row, beam)}: "
+            f"correct them, set missing if that means not heard, or {remedy}"
         )
 
-    if unit == "linear":
-        if levels.highest <= 0:
-            raise ValueError(f"no value of {option} is positive, so it is not linear power: set unit=db")
-        if levels.lowest < 0 or levels.highest == np.inf:
-            raise refuse((values < 0) | (values == np.inf), "that are impossible as linear power", "set unit=db")
+    if options.unit in ("linear", "amplitude"):
+        if lowest < 0 or highest in (0, np.inf):
+            raise refuse((values <= 0) | (values == np.inf), f"impossible with unit={options.unit}", "check the unit")
         with np.errstate(divide="ignore"):
             np.log10(values, out=values)
-        values *= 10
+        values *= 10 if options.unit == "linear" else 20
         return _blank_out(values, np.empty(0, np.float32))
-    if unit is None and levels.lowest >= 0:
-        raise ValueError(
-            f"no value of {option} is negative, so it could be dB or linear power: set unit=db or unit=linear"
-        )
-
-    rows = np.flatnonzero(levels.heard)
+    rows = np.flatnonzero(heard)
     distinct = np.unique(values[rows[:: len(rows) // 100 + 1]])
     distinct = distinct[np.abs(distinct) < _REACH_DB]
-    middle_db = float(np.median(distinct)) if len(distinct) else 0.0
+    if options.unit is None and lowest >= -1 and not (distinct % 1).any():  # −1 pads lists of beam numbers
+        raise DataError(
+            f"its whole numbers may be labels or beam numbers, and not levels. If they are levels, {_SET_UNIT}"
+        )
+    if options.unit is None and lowest >= 0:
+        raise DataError(f"no value is negative, so the unit is unclear: {_SET_UNIT}")
+    middle_db = np.median(distinct) if len(distinct) else 0.0
     low_db = -np.inf if floored else middle_db - _REACH_DB
-    high_db = _MOST_DBM if middle_db < -30 else middle_db + _REACH_DB
-    if levels.lowest < low_db or levels.highest > high_db:
-        linear = "set unit=linear" * (levels.lowest >= 0)
-        raise refuse((values < low_db) | (values > high_db), "that are impossible as levels in dB", linear)
-    top = levels.highest
-    is_level = any(str(mark).lower() == "nan" for mark in marks)
-    if top - levels.next_highest > (15 if top == 0 else _MARK_GAP_DB) and len(distinct) > 10 and not is_level:
-        keep = f"{_missing([*marks, 'nan'])} if it is a level"
-        raise refuse(values == top, "far above every other level", keep)
+    high_db = _MOST_DBM if middle_db < DBM_BELOW else middle_db + _REACH_DB
+    if lowest < low_db or highest > high_db:
+        raise refuse((values < low_db) | (values > high_db), "impossible as levels in dB", NAME_THE_BEAMS)
+    stands_alone = highest - next_highest > (15 if highest == 0 else _MARK_GAP_DB) and len(distinct) > 10
+    if stands_alone and "nan" not in options.marks:
+        raise refuse(values == highest, "far above every other level", 'add "nan" to missing if it is a level')
     return levels
 
 
-def _as_written(value: np.float32) -> float:
-    """The shortest number that is this float32. The usual marks 2³¹ − 1 and 2³² − 1 were rounded up."""
-    if value in (2**31, 2**32):
-        return int(value) - 1
-    return int(value) if abs(value) < 1e10 and value % 1 == 0 else float(str(value))
+def refuse_non_sweeps(sweeps: Sweeps, heard: NDArray, may_dominate: bool) -> None:
+    """`sweeps` are in dB, and `heard` counts each row's beams."""
+    rows = np.flatnonzero(heard)
+    if len(rows) < 8:
+        return
+    if (alone := np.sum(heard == 1)) >= 0.9 * len(rows):
+        raise DataError(f"{alone:,} of its {len(rows):,} sweeps hear one beam alone, so there is nothing to search")
+    some_db = sweeps.values[rows[:: len(rows) // GLANCE_ROWS + 1]]
+    steps_db = np.diff(some_db.reshape(-1, sweeps.shape[-1]))
+    rises = (steps_db > 0).any(axis=1).mean()
+    falls = (steps_db < 0).any(axis=1).mean()
+    if "log" not in sweeps.form and sweeps.shape[-1] > 2 and min(rises, falls) == 0 and max(rises, falls) > 0.5:
+        raise DataError(
+            f"every row {'descends' if falls else 'ascends'}, so its columns are ranks and not beams: "
+            "if other columns say which beam each level is of, read the file with long"
+        )
+    is_best = some_db == np.nanmax(some_db, axis=1, keepdims=True)
+    wins = is_best[is_best.sum(axis=1) == 1].sum(axis=0) / len(some_db)
+    if not may_dominate and wins.max() > (0.9 if sweeps.form == "named" else 0.8):
+        label = sweeps.label(int(wins.argmax()))
+        raise DataError(f"one column ({label}) is best in nearly every row ({wins.max():.0%}): {_OVERRULE}")
 
 
-def _missing(marks: list[Any]) -> str:
-    return f"missing={typed(marks if len(marks) > 1 else marks[0])}"
+def refuse_other_columns(sweeps: Sweeps, first_rows: NDArray) -> None:
+    """Without names, only its numbers tell a beam from a position or a time. `first_rows` are in the file's unit."""
+    columns = first_rows.reshape(-1, sweeps.shape[-1]).astype(float)
+    edge = min(6, columns.shape[1] // 3)
+    if edge > 1 and np.isnan(columns[:, 1::2]).all():
+        raise DataError(f"every second column is empty, as if two tabs parted the cells: {NAME_THE_BEAMS}")
+    if (unlike := unlike_levels(columns, columns[:, edge : columns.shape[1] - edge])).any():
+        label = sweeps.label(int(unlike.argmax()))
+        raise DataError(f"one column ({label}) is unlike the others, as a position or a label would be: {_OVERRULE}")
+
+
+def refuse_censored(lists_db: NDArray, is_ranked: bool) -> None:
+    """A list of the strongest few says only that the other beams are weaker. Each row of `lists_db` is one list."""
+    listed = ~np.isnan(lists_db[:: len(lists_db) // GLANCE_ROWS + 1])
+    counts = listed[listed.any(axis=1)].sum(axis=1)
+    most = int(np.quantile(counts, 0.95)) if len(counts) else 0
+    beams = listed.any(axis=0).sum()
+    if most < beams and (is_ranked or (np.mean(counts >= most) > 0.5 and most <= 0.75 * beams)):
+        raise DataError(
+            f"its sweeps list {most} of {beams} beams, so the others are weaker but unknown: set unlisted=floor to put "
+            "them at the floor, or unlisted=weakest for just under the weakest listed. Their true levels are between"
+        )
 
 
 @kernel
 def _blank_out(values: NDArray, missing: NDArray) -> Levels:
-    """Replace `missing` and −inf with NaN, and sum up the rest, in one pass and without a copy."""
-    heard, lowest, highest, next_highest = np.zeros(len(values), np.int64), np.inf, -np.inf, -np.inf
+    """Replace `missing` and −inf with NaN, in one pass that finds each row's count and the extremes of the rest."""
+    heard = np.zeros(len(values), np.int64)
+    lowest = np.inf
+    highest = next_highest = -np.inf
     for row in range(len(values)):
         for beam in range(values.shape[1]):
             value = np.float64(values[row, beam])
             unheard = not value > -np.inf
-            for mark in range(len(missing)):
-                unheard |= value == missing[mark]
+            for mark in missing:
+                unheard |= value == mark
             if unheard:
                 values[row, beam] = np.nan
                 continue
             heard[row] += 1
-            if value < lowest:
-                lowest = value
+            lowest = min(lowest, value)
             if value > next_highest and value != highest:
-                highest, next_highest = max(highest, value), min(highest, value)
+                next_highest = min(highest, value)
+                highest = max(highest, value)
     return Levels(heard, lowest, highest, next_highest)

@@ -1,107 +1,90 @@
-"""The options that say how a file holds its sweeps."""
+"""The options that say how to read a file, and their checks. It imports no reading library."""
 
-import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from numbers import Real
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.describing import typed
-from beamgym.files import option_checks
-from beamgym.files.cells import BLANKS, marked_numbers
-from beamgym.files.columns import chosen_columns
-from beamgym.files.positions import are_apart, coordinate_columns
-from beamgym.files.sources import DataError, brief, refusing
-from beamgym.files.text import Dialect
+from beamgym.files.cells import BLANKS, number_or_nan
+from beamgym.files.sources import Given
 from beamgym.options import Options, option
+
+type Columns = str | int | Sequence[Columns]  # a name, a pattern, an index from 0, a range, or a list of them
+
+_UNITS = ("db", "linear", "amplitude")
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def check_name(option: str, value: object) -> str:
+    """A sheet may be named 2026, which the command line takes for a number."""
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ValueError(f"{option} must be a name, not {value!r}")
+    return str(value)
+
+
+def check_delimiter(option: str, value: object) -> str:
+    mark = _DELIMITERS.get(str(value), value)
+    if not (isinstance(mark, str) and len(mark) == 1 and mark.isascii() and mark not in '"\r\n'):
+        raise ValueError(f"{option} must be one character, or tab or space, not {value!r}")
+    return mark
+
+
+def check_encoding(option: str, value: str) -> str:
+    try:
+        "a".encode(value)
+    except LookupError, TypeError:
+        raise ValueError(f"{option} must name an encoding, such as cp1252 or utf-16, not {value!r}") from None
+    return value
+
+
+def check_marks(option: str, value: object) -> object:
+    if not all(isinstance(each, str | Real) for each in (value if isinstance(value, list | tuple) else [value])):
+        raise ValueError(f"{option} must be a number, a text or a list of them, not {value!r}")
+    return value
+
+
+def check_long(option: str, value: object) -> tuple[Columns | None, ...]:
+    if isinstance(value, str):  # a shell takes the quotes out of ["time","beam","rsrp"]
+        parts = [part.strip() for part in value.removeprefix("[").removesuffix("]").split(",")]
+        value = [None if part == "null" else int(part) if re.fullmatch(r"-?\d+", part) else part for part in parts]
+    if not isinstance(value, list | tuple) or len(value) != 3 or value[1] is None or value[2] is None:
+        raise ValueError(f'{option} must be [SWEEP, BEAM, LEVEL], such as ["time","beam","rsrp"], not {value!r}')
+    return tuple(value)
 
 
 @dataclass(frozen=True, eq=False)
 class FileOptions(Options):
     """The options that say how a file holds its sweeps."""
 
-    array: str | None = option(None, "Which array of a file, or sheet of a workbook, to read.", option_checks.name)
-    columns: Any = option(None, "Which columns are beams: names, a pattern, indexes from 0, or a range such as 3:67.")
-    long: tuple[Any, Any, Any] | None = option(
-        None, "[SWEEP, BEAM, LEVEL]: the columns of a log with a row for each measurement.", option_checks.long
-    )
-    beam_axes: Any = option(None, "Which axes are beams: 0 if beams are rows. Of several, the first is the AP.")
-    group: str | int | None = option(
-        None, "The column or array whose rows are held out together; by default 40 contiguous blocks are."
-    )
-    positions: Any = option(
-        None, "Two or three coordinates in metres for each sweep: columns, the name of an array, an array or a file."
-    )
-    missing: Any = option(None, "The number or text that means not heard, or a list of them.", option_checks.marks)
+    array: str | None = option(None, "Which array of a file, or sheet of a workbook, to read.", check_name)
+    columns: Columns | None = option(None, "The beams: names, a pattern, indexes from 0, or a range such as 3:67.")
+    long: Sequence[Columns | None] | None = option(None, "A log's columns [SWEEP, BEAM, LEVEL].", check_long)
+    beam_axes: int | Sequence[int] | None = option(None, "Which axes are beams. Of several, the first is the AP.")
+    group: str | int | None = option(None, "The column or array that says which rows are held out together.")
+    positions: Columns | Given | None = option(None, "Each sweep's coordinates in metres: columns, an array or a file.")
+    unit: str | None = option(None, '"db", "linear" power, or "amplitude" (20·log₁₀).', checks.one_of, _UNITS)
+    missing: ArrayLike | None = option(None, "The number or text that means not heard, or a list.", check_marks)
     header: bool | None = option(None, "Whether a table has one, where that is unclear.", checks.one_of, (True, False))
-    decimal: str | None = option(
-        None, 'The decimal mark, "." or ",", where that is unclear.', checks.one_of, (".", ",")
-    )
-    delimiter: str | None = option(
-        None, 'The character between the cells of a text file, or "tab" or "space".', option_checks.delimiter
-    )
-    encoding: str | None = option(None, "That of a text file; by default UTF-8.", option_checks.encoding)
+    decimal: str | None = option(None, 'The decimal mark, "." or ",", if that is unclear.', checks.one_of, (".", ","))
+    delimiter: str | None = option(None, 'What parts cells: a character, "tab" or "space".', check_delimiter)
+    encoding: str | None = option(None, "That of a text file; by default UTF-8.", check_encoding)
 
     @cached_property
-    def missing_marks(self) -> list[Any]:
-        return [] if self.missing is None else list(self.missing) if isinstance(self.missing, tuple) else [self.missing]
+    def marks(self) -> list[str]:
+        """What means not heard, as text."""
+        return [] if self.missing is None else [str(mark).strip().lower() for mark in np.ravel(self.missing)]
 
     @cached_property
-    def missing_numbers(self) -> NDArray:
-        return marked_numbers(self.missing_marks)
+    def marked_levels(self) -> NDArray:
+        """The same, as it stands in a float32 table."""
+        with np.errstate(over="ignore"):
+            return np.array([number_or_nan(mark) for mark in self.marks], np.float32)
 
     @cached_property
-    def dialect(self) -> Dialect:
-        blanks = BLANKS | {mark.strip().lower() for mark in self.missing_marks if isinstance(mark, str)}
-        return Dialect(self.delimiter, self.encoding, self.decimal, self.header, blanks)
-
-    def beam_columns(self, names: list[str] | None, width: int, taken: list[Any]) -> list[int]:
-        """The columns that were chosen, or else all, but for those that are `taken`."""
-        chosen = range(width) if self.columns is None else chosen_columns(self.columns, names, width)
-        if not (columns := [column for column in chosen if column not in taken]):
-            raise DataError("no column is left for the beams")
-        return columns
-
-    def group_column(self, names: list[str] | None, width: int) -> int | None:
-        if self.group is None:
-            return None
-        group, *more = chosen_columns(self.group, names, width, "group")
-        if more:
-            raise DataError(f"group must be one column, and {brief(self.group)} is {len(more) + 1}")
-        return group
-
-    def position_columns(self, names: list[str] | None, width: int) -> list[int]:
-        if self.positions is None or are_apart(self.positions):
-            return []
-        return coordinate_columns(self.positions, names, width)
-
-    def beam_axes_of(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        if self.beam_axes is None:
-            long_axes = [axis for axis, length in enumerate(shape) if length > 1] or [0]
-            if len(long_axes) > 2:
-                raise DataError(
-                    f"the array has the shape {shape}: say which axes are beams, as {_axes_advice(shape, long_axes)}"
-                )
-            return (long_axes[-1],)
-        with refusing():
-            axes = tuple(
-                checks.integer("beam_axes", axis, -len(shape), len(shape) - 1) % len(shape)
-                for axis in np.ravel(self.beam_axes).tolist()
-            )
-        if not 0 < len(set(axes)) == len(axes) < max(len(shape), 2):
-            raise DataError("beam_axes must be distinct, and leave an axis for the rows")
-        return axes
-
-
-def _axes_advice(shape: tuple[int, ...], axes: list[int]) -> str:
-    ends = [part for cut in range(1, len(axes)) for part in (axes[-cut:], axes[:cut])]
-    choices = []
-    for each in [*ends, *([axis] for axis in axes[1:-1])][:8]:
-        beams = math.prod(shape[axis] for axis in each)
-        if beams <= checks.MAX_BEAMS:
-            value = -1 if each == [len(shape) - 1] else each[0] if len(each) == 1 else each
-            choices.append(f"beam_axes={typed(value)} ({math.prod(shape) // beams:,} sweeps of {beams:,})")
-    return ", ".join(choices)
+    def blanks(self) -> frozenset[str]:
+        return BLANKS | {mark for mark in self.marks if np.isnan(number_or_nan(mark))}

@@ -2,41 +2,53 @@
 
 import glob
 import hashlib
-import os
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from beamgym import checks
 from beamgym.describing import printable
 
+IN_PYTHON = "For any other layout, make the array in Python and pass that"
 _KINDS = {
-    **{suffix + packed: "text" for packed in ("", ".gz") for suffix in (".csv", ".tsv", ".txt", ".dat", ".log")},
+    **{suffix + packed: "text file" for packed in ("", ".gz") for suffix in (".csv", ".tsv", ".txt", ".dat", ".log")},
     ".xlsx": "workbook",
-    ".parquet": "frame",
-    ".npy": "array",
-    **dict.fromkeys((".npz", ".mat", ".h5", ".hdf5"), "arrays"),
+    ".parquet": "Parquet file",
+    ".npy": "NumPy array",
+    **dict.fromkeys((".npz", ".mat", ".h5", ".hdf5"), "file of arrays"),
 }
-_NEEDS = {
-    "array": (("arrays", "workbook"), "files of several arrays or sheets"),
-    "header": (("text", "workbook"), "text files and workbooks"),
-    "decimal": (("text", "workbook"), "text files and workbooks"),
-    "delimiter": (("text",), "text files"),
-    "encoding": (("text",), "text files"),
+_KINDS_FOR_OPTION = {
+    "array": ("file of arrays", "workbook"),
+    **dict.fromkeys(("header", "decimal"), ("text file", "workbook")),
+    **dict.fromkeys(("delimiter", "encoding"), ("text file",)),
 }
+
+
+@runtime_checkable
+class Frame(Protocol):
+    """A DataFrame of any library."""
+
+    columns: object
+
+
+type Source = Path | NDArray | Frame
+type Given = str | PathLike[str] | ArrayLike | Frame | Sequence[Given]
 
 
 class DataError(ValueError):
     """Our own refusal, whose message already names the cause."""
 
 
-def sources_of(option: str, value: Any) -> list[Any]:
+def sources_of(option: str, value: object) -> list[Source]:
     """A list of paths, arrays and DataFrames. A pattern's files come in natural order: BS2 before BS10."""
-    if isinstance(value, str | os.PathLike):
+    if isinstance(value, str | PathLike):
         path = Path(value).expanduser()
         # Brackets in a name that exists are not a pattern.
         known = next(each for each in (path, *path.parents) if each.exists())
@@ -44,40 +56,41 @@ def sources_of(option: str, value: Any) -> list[Any]:
         matches = [Path(name) for name in sorted(glob.glob(str(pattern)), key=natural)]  # noqa: PTH207
         if not matches:
             raise ValueError(f"there is no file {printable(value)}: check the path in {option}")
-        for match in matches:
-            if not match.is_file() or not kind_of(match):
-                raise ValueError(f"cannot read {printable(match)}: give a file that ends in {', '.join(_KINDS)}")
-        return matches
-    if (
-        isinstance(value, list | tuple)
-        and value
-        and all(isinstance(v, str | os.PathLike) or getattr(v, "ndim", 0) > 1 for v in value)
-    ):
+        if unread := [match for match in matches if not match.is_file() or not kind_of(match)]:
+            raise ValueError(f"cannot read {printable(unread[0])}: give a file that ends in {', '.join(_KINDS)}")
+        return [*matches]
+    if isinstance(value, list | tuple) and value and all(map(_is_source, value)):
         return [source for entry in value for source in sources_of(option, entry)]
-    if hasattr(value, "columns"):
-        return [value]
     try:
-        return [np.asanyarray(value) if np.ma.is_masked(value) else np.asarray(value)]
+        return [value if isinstance(value, Frame | np.ma.MaskedArray) else np.asarray(value)]
     except ValueError as error:
         raise ValueError(f"the rows of {option} differ in length: give a rectangular array") from error
 
 
-def kind_of(source: Any) -> str | None:
+def _is_source(entry: object) -> bool:
+    return isinstance(entry, str | PathLike | Frame) or (isinstance(entry, np.ndarray) and entry.ndim > 1)
+
+
+def kind_of(source: Source) -> str | None:
     if isinstance(source, Path):
         return _KINDS.get(source.suffix.lower()) or _KINDS.get("".join(source.suffixes[-2:]).lower())
-    return "frame" if hasattr(source, "columns") else "array"
+    return "NumPy array" if isinstance(source, np.ndarray) else "DataFrame"
 
 
-def is_table(source: Any) -> bool:
-    return kind_of(source) in ("text", "workbook", "frame")
+def name_of(source: Source) -> str:
+    return printable(source.name) if isinstance(source, Path) else "the given data"
 
 
-def refuse_idle_options(sources: Iterable[Any], **options: Any) -> None:
+def is_table(source: Source) -> bool:
+    return kind_of(source) not in ("NumPy array", "file of arrays")
+
+
+def refuse_idle_options(sources: Iterable[Source], **options: object) -> None:
     """An option that no source has a use for is a misunderstanding, and must not pass in silence."""
     kinds = set(map(kind_of, sources))
-    for name, (needed, described) in _NEEDS.items():
+    for name, needed in _KINDS_FOR_OPTION.items():
         if options.get(name) is not None and kinds.isdisjoint(needed):
-            raise ValueError(f"{name} is only for {described}, and you gave none: leave it out")
+            raise ValueError(f"{name} is only for a {' or a '.join(needed)}, and you gave none: leave it out")
 
 
 def refuse_copies(parts: Iterable[tuple[str, NDArray]]) -> None:
@@ -86,17 +99,25 @@ def refuse_copies(parts: Iterable[tuple[str, NDArray]]) -> None:
     for name, values in parts:
         digest = hashlib.sha256(np.ascontiguousarray(values).data).digest()
         if digest in seen:
-            raise ValueError(
-                f"{seen[digest]} and {name} hold the same values, which would be both trained and tested on: "
-                "leave one out"
-            )
+            raise ValueError(f"{seen[digest]} and {name} hold the same values, which would leak: leave one out")
         seen[digest] = name
 
 
+def check_cells(*shape: int) -> None:
+    if math.prod(shape) > checks.MAX_CELLS:
+        raise DataError(f"it has about {math.prod(shape):,} cells, and the limit is 2³¹: use fewer rows")
+
+
+def check_size(rows: int, beams: int) -> None:
+    if beams > checks.MAX_BEAMS:
+        raise DataError(f"it has {beams:,} beams or antennas, and the limit is 16,384: are its axes the right way?")
+    check_cells(rows, beams)
+
+
 @contextmanager
-def reading(source: Any) -> Iterator[str]:
+def reading(source: Source) -> Iterator[str]:
     """Yields the source's name, and turns whatever a reading library raises into one line that names it."""
-    name = printable(source.name) if isinstance(source, Path) else "the given data"
+    name = name_of(source)
     try:
         if isinstance(source, Path):
             with source.open("rb") as file:
@@ -108,21 +129,17 @@ def reading(source: Any) -> Iterator[str]:
         yield name
     except DataError as error:
         raise ValueError(f"{name}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{name} is not {error.encoding.upper()} text: set encoding to the one it was saved in"
+        ) from error
     except MemoryError as error:
         raise ValueError(f"{name} is too large for this computer's memory: use fewer rows") from error
     except Exception as error:  # each library has its own family of errors
+        kind = kind_of(source) or "file of this kind"
         raise ValueError(
-            f"{name} cannot be read; it may be truncated, or not of the kind that its name says ({brief(error, 200)})"
+            f"{name} cannot be read: it is no {kind}, or is truncated or damaged ({brief(error, 200)})"
         ) from error
-
-
-@contextmanager
-def refusing() -> Iterator[None]:
-    """Marks the errors of our own checks, so that `reading` passes them on as they are."""
-    try:
-        yield
-    except ValueError as error:
-        raise DataError(str(error)) from error
 
 
 def brief(text: object, most: int = 40) -> str:

@@ -1,190 +1,136 @@
-"""Text files and workbooks as lines, and how those lines form a table: its delimiter, titles and header."""
+"""Reads text files, and workbooks by the same rules. Arrow turns the bytes into cells."""
 
 import csv
 import gzip
 import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, read_csv
 from python_calamine import CalamineWorkbook
 
-from beamgym.files.cells import BLANKS, COMPLEX, is_number, is_word, number_or_nan
-from beamgym.files.sources import DataError, brief, listing
+from beamgym.files.cells import cell_kind
+from beamgym.files.options import FileOptions
+from beamgym.files.outline import SPACES, Outline, find_delimiter, has_decimal_commas
+from beamgym.files.sources import DataError, brief, check_cells, listing
+from beamgym.files.table import Table
 
-SPACES = " "  # as a delimiter, any run of spaces and tabs
-
-
-class Dialect(NamedTuple):
-    """The user's options for a table. None leaves the choice to the file, where that is clear."""
-
-    delimiter: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    header: bool | None = None
-    blanks: Collection[str] = BLANKS
-    of_sweeps: bool = True  # only sweeps have the options `header` and `missing`, so only they are advised of them
+_GLANCE_BYTES = 2**13
 
 
-@contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding or "utf-8") as file:
-            yield file
-    except UnicodeDecodeError as error:
-        likely = "utf-16" if error.object[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8" if encoding else "cp1252"
-        raise DataError(f"it is not {encoding or 'UTF-8'} text: name its encoding, such as encoding={likely}") from None
+def read_text(path: Path, options: FileOptions) -> Table:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        start = file.read(_GLANCE_BYTES)
+        check_cells(max(len(start.split()), *map(start.count, b",;|")), path.stat().st_size // _GLANCE_BYTES)
+        file.seek(0)
+        content = file.read()
+    if options.encoding or not content.isascii():  # ASCII is UTF-8 already
+        content = content.decode(options.encoding or "utf-8").encode()
+    return _parse(content.removeprefix("\ufeff".encode()), options)
 
 
-def next_lines(file: IO[str], size: int) -> str:
-    """About `size` characters, up to the end of a line that is not within quotes."""
-    parts = [file.read(size), file.readline()]
-    quotes = sum(part.count('"') for part in parts if '"' in part)
-    while quotes % 2 and parts[-1]:
-        parts.append(file.readline())
-        quotes += parts[-1].count('"')
-    text = "".join(parts)
-    before, _, after = text.rpartition('"') if quotes % 2 else ("-", "", "")
-    if before[-1:] in ",;\t|\n":
-        raise DataError(f"the quote before {brief(after[:99])!r} is never closed: correct it")
-    return text.removeprefix("\ufeff")
-
-
-def single_spaced(text: str) -> str:
-    text = text.replace("\t", " ")
-    while "  " in text:
-        text = text.replace("  ", " ")
-    return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
-
-
-def split_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows, each with the number of its last line."""
-    reader = csv.reader(io.StringIO(single_spaced(text) if delimiter == SPACES else text), delimiter=delimiter)
-    return ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-
-
-def as_text(rows: Iterable[Iterable[Any]], decimal: str | None = None) -> str:
-    """Rows as tab-separated lines, so that they are read by the same rules as a text file."""
-    csv.writer(file := io.StringIO(), delimiter="\t", lineterminator="\n").writerows(
-        [f"{cell:.15g}".replace(".", decimal or ".") if isinstance(cell, float) else cell for cell in row]
-        for row in rows
-    )
-    return file.getvalue()
-
-
-def read_sheet(path: Path, name: str | None) -> tuple[str, list[list[Any]]]:
-    """The name and rows of the named sheet, or of the only one with several rows of values."""
+def read_sheet(path: Path, options: FileOptions) -> Table:
+    """The named sheet, or the only one with several rows of numbers."""
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
+    name = options.array
     if name is not None and name not in book.sheet_names:
         raise DataError(f"it has no sheet {name!r}: set array to one of {listing(book.sheet_names)}")
     names = book.sheet_names if name is None else [name]
     sheets = {each: book.get_sheet_by_name(each, load_merged_cells=False).to_python() for each in names}
-    valued = {each: sum(any(not is_word(str(cell), ()) for cell in row) for row in sheets[each][:99]) for each in names}
-    fullest = max(valued, key=valued.__getitem__)
-    if len(tables := [each for each in sheets if valued[each] > 1]) > 1:
-        raise DataError(f"it has several sheets of numbers ({listing(tables)}): choose one, such as array={fullest}")
-    return fullest, sheets[fullest]
+    valued_rows = {
+        each: sum(any(cell_kind(str(cell)) not in ("word", "blank") for cell in row) for row in rows[:99])
+        for each, rows in sheets.items()
+    }
+    if len(tables := [each for each in sheets if valued_rows[each] > 1]) > 1:
+        raise DataError(f"it has several sheets of numbers ({listing(tables)}): set array to one of them")
+    name = max(sheets, key=valued_rows.__getitem__)
+    table = from_rows(sheets[name], options)
+    return table._replace(note=f" in the sheet {brief(name)}{table.note}")
 
 
-def find_delimiter(text: str, decimal: str | None) -> str:
-    """The usual mark that parts all lines alike, or else that sets the most numbers apart; failing those, spaces."""
-    head = "\n".join(text.split("\n", 50)[:50])
-    lines = [line for line in re.sub(r'"[^"]*"|\[[^][\n]*\]', "0", head).split("\n") if line.strip()]
-    middle = [line[:2000] for line in lines[len(lines) // 2 :][:3]]  # clear of titles and notes
-
-    def merit(mark: str) -> tuple[bool, int, int]:
-        cells = [cell.strip() for line in middle for cell in line.split(mark)]
-        return len({line.count(mark) for line in lines}) == 1, sum(map(is_number, cells)), -len(cells)
-
-    spaced = [cell for line in middle for cell in line.split()]
-    otherwise = SPACES if len(spaced) > len(middle) else "\t"
-    marks = [mark for mark in "\t;|," if mark in "".join(middle)]
-    mark = marks[0] if len(marks) == 1 else max(marks, key=merit, default=otherwise)
-    # Numbers that are aligned with spaces may hold decimal commas, or stray tabs.
-    if mark in ",\t" and all(map(is_number, spaced)) and (decimal == mark or len(spaced) > merit(mark)[1]):
-        return otherwise
-    return mark
+def from_rows(rows: Iterable[Iterable[object]], options: FileOptions) -> Table:
+    file = io.StringIO()
+    csv.writer(file, delimiter="\t").writerows(
+        [f"{cell:.15g}".replace(".", options.decimal or ".") if isinstance(cell, float) else cell for cell in row]
+        for row in rows
+    )
+    return _parse(file.getvalue().encode(), replace(options, delimiter="\t"))
 
 
-def find_start(rows: list[list[str]], dialect: Dialect) -> tuple[int, bool]:
-    """How many rows are titles, and whether the next is a header."""
-    width = Counter(map(len, reversed(rows[:200]))).most_common(1)[0][0]
-    even = [row for row in rows[:200] if len(row) == width]
-    even = even[:4] + even[-4:]
-    used, fullest = max(len(_unpadded(row)) for row in even), max(sum(map(bool, row)) for row in even)
+def _parse(content: bytes, options: FileOptions) -> Table:
+    if content[:100].count(0) > 9:
+        raise DataError("it is not UTF-8 text: set encoding to the one it was saved in")
+    last_quote = content.rfind(b'"')
+    if last_quote >= 0 and content.count(b'"', 0, last_quote) % 2 == 0 and content[last_quote - 1] in b",;\t|\n":
+        raise DataError(f"the quote in line {_line_at(content, last_quote):,} is never closed: correct it")
+    delimiter = options.delimiter or find_delimiter("".join(_first_lines(content)), options.decimal)
+    if delimiter == SPACES:
+        content = _single_spaced(content)
+    lines = _first_lines(content)
+    reader = csv.reader((re.sub("^[#%] +", "", line) for line in lines), delimiter=delimiter)  # NumPy's headers
+    numbered = [(reader.line_num, row) for row in islice(reader, 200)]
+    rows = [[cell.strip() for cell in row] for _, row in numbered]
+    outline = Outline(rows, options)
+    above, names = outline.start()
+    start = len("".join(lines[: numbered[above - 1][0]]).encode()) if above else 0
+    end = _end_of_table(content, start, delimiter, outline)
+    decimal = options.decimal or ("," if has_decimal_commas(rows[above:]) else ".")
+    block_bytes = max(2**20, 2**10 * outline.width)
+    numbers = list(map(str, range(outline.width)))
+    misfits: list[InvalidRow] = []
 
-    def is_title(row: list[str]) -> bool:
-        filled = [cell for cell in row if cell]
-        if (len(row) == width and 2 * len(filled) > fullest) or not any(
-            is_word(cell, dialect.blanks) for cell in filled
-        ):
-            return False
-        if len(row) != width:
-            return len(_unpadded(row)) != used and 2 * sum(map(is_number, filled)) <= max(len(filled), 4)
-        return 2 * sum(is_word(cell, dialect.blanks) for cell in filled) > len(filled)
+    def skip(row: InvalidRow) -> str:
+        if row.text.replace(delimiter, "").strip():
+            misfits.append(row)
+        return "skip"
 
-    titles = next((index for index, row in enumerate(rows) if not is_title(row)), 0)
-    top, *below = rows[titles : titles + 2]
-    if below and "" in top[1:] and len({cell for cell in below[0] if is_word(cell, dialect.blanks)}) == width:
-        titles += not any(map(is_number, top))  # names of groups of columns, above the columns' own
-    if dialect.header is not None:
-        return titles, dialect.header
-    header = _is_header(rows[titles], [row for row in rows[titles + 1 : titles + 51] if len(row) == width], dialect)
-    above = _unpadded(rows[titles - 1])
-    if titles and not header and dialect.of_sweeps and abs(len(above) - used) == 1 and used > 3:
+    cells = read_csv(
+        pa.py_buffer(content)[start:end],
+        ReadOptions(use_threads=len(content) > block_bytes, block_size=block_bytes, column_names=numbers),
+        ParseOptions(delimiter=delimiter, newlines_in_values=last_quote > start, invalid_row_handler=skip),
+        ConvertOptions(null_values=["", "NA"], true_values=[], false_values=[], decimal_point=decimal),
+    )
+    if misfits:
+        row = misfits[0]
+        found = re.compile(rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(row.text.encode())).search(content, start)
         raise DataError(
-            f"its header has {len(above)} names, and its rows have {used} cells: "
-            "correct it, or set header=false to pass over it"
+            f"line {_line_at(content, found.start() if found else start):,} ({brief(row.text)}) has "
+            f"{row.actual_columns:,} cells, and the others have {outline.width:,}: was it cut short? Correct it"
         )
-    return titles, header
+    titles = sum(map(any, rows[: above - bool(names)]))
+    notes = titles + len(content[end:].strip().splitlines())
+    return Table(cells, names, options, f"; passed over {notes} lines of notes" if notes else "", decimal)
 
 
-def _unpadded(row: list[str]) -> list[str]:
-    return row[: next(end for end in range(len(row), 0, -1) if row[end - 1])]
+def _first_lines(content: bytes) -> list[str]:
+    file = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+    return [*islice(file, 60), *file.readlines(_GLANCE_BYTES)]
 
 
-def _is_header(first: list[str], rest: list[list[str]], dialect: Dialect) -> bool:
-    """Whether words stand above most columns of values, or the first row's numbers label the beams."""
-    words = [is_word(cell, dialect.blanks) for cell in first]
-    if not rest:
-        return 2 * sum(words) > len(words)
-    if any(words):
-        columns = [column for column, cell in enumerate(first[: len(rest[0])]) if cell]
-        valued = [
-            c for c in columns if any(row[c] and not is_word(row[c], dialect.blanks) for row in rest[:9])
-        ] or columns
-        if 2 * sum(words[column] for column in valued) > len(valued):
-            return True
-    if dialect.of_sweeps:
-        return _labels_beams(first, rest)
-    return all(map(is_number, filter(None, first))) and any(map(COMPLEX.fullmatch, rest[0]))
+def _single_spaced(content: bytes) -> bytes:
+    content = content.replace(b"\t", b" ").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    while b"  " in content:
+        content = content.replace(b"  ", b" ")
+    return content.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
 
 
-def _labels_beams(first: list[str], rest: list[list[str]]) -> bool:
-    """Whether a first row of numbers is beam indices or angles. Levels are seldom in order, or evenly spaced."""
+def _end_of_table(content: bytes, start: int, delimiter: str, outline: Outline) -> int:
+    """Where the closing lines begin."""
+    end = position = len(content)
+    for line in reversed(content[max(start, end - _GLANCE_BYTES) :].splitlines(keepends=True)[1:]):
+        position -= len(line)
+        row = [cell.strip() for cell in next(csv.reader([line.decode()], delimiter=delimiter), [])]
+        if any(row):
+            if line.count(b'"') % 2 or not outline.is_note(row):
+                break
+            end = position
+    return end
 
-    def numbers(row: list[str]) -> NDArray:
-        return np.array([number_or_nan(cell) for cell in row if is_number(cell)])
 
-    def in_order(values: NDArray) -> bool:
-        return len(values) > 1 and bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
-
-    labels = numbers(first)
-    if len(labels) < 2 or len(first) != len(rest[0]) or not np.isfinite(labels).all():
-        return False
-    ordered = in_order(labels) and 4 * sum(in_order(numbers(row)) for row in rest) <= len(rest)
-    gaps = np.diff(labels)
-    if ordered and np.ptp(gaps) < 0.01 * abs(gaps[0]) and (len(gaps) >= 4 or (gaps[0] == 1 and labels[0] in (0, 1))):
-        return True
-    unlike = labels.min() >= 0 and gaps.all() and all((numbers(row) < 0).all() for row in rest)
-    if unlike or (ordered and len(gaps) >= 7):
-        raise DataError(
-            f"the first row ({listing(first, 2)}) could be beam labels or levels: set header=true or header=false"
-        )
-    return False
+def _line_at(content: bytes, position: int) -> int:
+    return len(content[: position + 1].splitlines())

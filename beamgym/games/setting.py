@@ -80,7 +80,10 @@ class Setting:
         if not options:
             return self
         rules = replace(self.rules, **options)
-        table = _with_probes(self.table, rules.probing_beams) if "probing_beams" in options else self.table
+        antenna_axis = self.scenario_options.get("antenna_axis")
+        table = (
+            _with_probes(self.table, rules.probing_beams, antenna_axis) if "probing_beams" in options else self.table
+        )
         return replace(self, rules=rules, table=table)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -107,19 +110,20 @@ def _load(name: str, scenario: Any, options: dict[str, Any]) -> Setting:
     if rules.horizon:
         table = table.with_horizon(rules.horizon)
     if rules.probing_beams is not None:
-        table = _with_probes(table, rules.probing_beams)
+        table = _with_probes(table, rules.probing_beams, values.get("antenna_axis"))
     if rules.floor_db not in (None, table.floor_db):
         table = replace(table, floor_db=rules.floor_db)
     return Setting(name, game_of(name), scenario, values, rules, table)
 
 
-def _with_probes(table: SweepTable, probes: Any) -> SweepTable:
+def _with_probes(table: SweepTable, probes: Any, antenna_axis: int | None) -> SweepTable:
     if probes is not None and not (isinstance(probes, str) and probes in _NAMED_PROBES):
         from beamgym.files.codebooks import read_codebook
 
         if isinstance(probes, str) and "." not in probes:
             checks.one_of("probing_beams (or an array, or a file)", probes, _NAMED_PROBES)
-        probes = read_codebook(probes, "probing_codebook")
+        antennas = 0 if table.codebook is None else table.codebook.shape[1]
+        probes = read_codebook(probes, "probing_codebook", antennas, antenna_axis)
     with _one_blas_thread():
         return table.with_probes(probes)
 

@@ -75,7 +75,5 @@ def checked_codebook(codebook: ArrayLike, antennas: int) -> NDArray:
             f"a codebook must be a complex array of beams × {antennas} antennas, not {codebook.dtype} {codebook.shape}"
         )
     if not np.allclose(abs(codebook), antennas**-0.5, rtol=1e-4, atol=0):
-        raise ValueError(
-            f"the codebook is not phase-only: every modulus must be 1/√{antennas}; use exp(1j·angle(c))/√{antennas}"
-        )
+        raise ValueError(f"the codebook is not phase-only: its complex weights must all have the modulus 1/√{antennas}")
     return codebook.astype(np.complex64)

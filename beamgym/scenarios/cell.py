@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym import checks, keys
-from beamgym.files import option_checks
+from beamgym.files.options import FileOptions, check_delimiter, check_encoding, check_name
+from beamgym.files.sources import listing, name_of, refuse_copies, refuse_idle_options, sources_of
 from beamgym.options import Options, option
 from beamgym.radio import ula
 from beamgym.radio.layout import BeamLayout
@@ -55,10 +56,13 @@ class ImbalancedCell(Options):
     channels: Any = option(
         None, "Your own complex channels (users × antennas), as an array or files, in place of drawn ones."
     )
-    array: str | None = option(None, "Which array of a channel file, or sheet, to read.", option_checks.name)
-    delimiter: str | None = option(None, "What parts the cells of a channel file.", option_checks.delimiter)
-    encoding: str | None = option(None, "That of a channel file; by default UTF-8.", option_checks.encoding)
+    array: str | None = option(None, "Which array of a channel file, or sheet, to read.", check_name)
+    delimiter: str | None = option(None, "What parts the cells of a channel file.", check_delimiter)
+    encoding: str | None = option(None, "That of a channel file; by default UTF-8.", check_encoding)
     decimal: str | None = option(None, 'The decimal mark of a channel file, "." or ",".', checks.one_of, (".", ","))
+    antenna_axis: int | None = option(
+        None, "Which axis of your channels or codebook holds the antennas; by default the last.", checks.integer, -64
+    )
 
     level_unit: ClassVar = "dB over the noise"
     headings: ClassVar = {"minority_rate_bps_hz": "minority", "worst_region_rate_bps_hz": "worst region"}
@@ -125,9 +129,7 @@ class ImbalancedCell(Options):
         return channels, regions, columns
 
     def _given_users(self, counts: NDArray, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
-        from beamgym.files.channels import read_channels
-
-        channels, notes = read_channels(self.channels, self.array, self.delimiter, self.encoding, self.decimal)
+        channels, notes = self._read_channels()
         antennas = channels.shape[1]
         if self.antennas not in (ImbalancedCell.antennas, antennas):
             raise ValueError(f"the channels have {antennas} antennas, not {self.antennas}: leave antennas out")
@@ -142,9 +144,22 @@ class ImbalancedCell(Options):
             {"splits": splits, "blocks": blocks, "notes": notes},
         )
 
+    def _read_channels(self) -> tuple[NDArray, tuple[str, ...]]:
+        from beamgym.files.channels import read_channels
+
+        sources = sources_of("channels", self.channels)
+        options = FileOptions(self.array, delimiter=self.delimiter, encoding=self.encoding, decimal=self.decimal)
+        refuse_idle_options(sources, **vars(options))
+        parts, notes = zip(*(read_channels(source, options, self.antenna_axis) for source in sources), strict=True)
+        if len({part.shape[1] for part in parts}) > 1:
+            raise ValueError(f"the files of channels must have equally many antennas: {listing(notes)}")
+        if len(parts) > 1:
+            refuse_copies(zip(map(name_of, sources), parts, strict=True))
+        return np.concatenate(parts), notes
+
     def _codebook(self, antennas: int) -> NDArray:
         if isinstance(self.codebook, int | np.integer):
             return ula.dft_codebook(checks.integer("codebook", self.codebook, 1, checks.MAX_BEAMS), antennas)
         from beamgym.files.codebooks import read_codebook
 
-        return read_codebook(self.codebook, "codebook")
+        return read_codebook(self.codebook, "codebook", antennas, self.antenna_axis)

@@ -51,6 +51,12 @@ class Deployment(Options):
     codebook: ArrayLike | FilePath | None = option(
         None, "Each AP's serving beams, in place of the grid: a complex array of beams × antennas, or a file."
     )
+    antenna_axis: int | None = option(
+        None,
+        "Which axis of your codebook or probing beams holds the antennas; by default the last.",
+        checks.integer,
+        -64,
+    )
     ap_azimuth_deg: ArrayLike | None = option(
         None, "Where the panels face, as one angle or one for each AP; by default as the site says."
     )
@@ -94,7 +100,9 @@ class Deployment(Options):
             raise ValueError("a codebook takes the place of beam_grid: leave one of them out")
         from beamgym.files.codebooks import read_codebook
 
-        return checked_beams("codebook", read_codebook(self.codebook, "codebook"), 1, math.prod(self.panel))[:, 0]
+        antennas = math.prod(self.panel)
+        codebook = read_codebook(self.codebook, "codebook", antennas, self.antenna_axis)
+        return checked_beams("codebook", codebook, 1, antennas)[:, 0]
 
     @property
     def cacheable(self) -> bool:

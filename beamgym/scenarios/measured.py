@@ -1,7 +1,5 @@
 """The user's own sweeps."""
 
-import json
-import re
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from math import prod
@@ -13,14 +11,14 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.describing import printable
+from beamgym.files import levels
+from beamgym.files.beams import GLANCE_ROWS, without_counters
 from beamgym.files.cells import is_number
-from beamgym.files.columns import unnamed_beams
-from beamgym.files.joining import side_by_side, stacked
-from beamgym.files.levels import to_levels_db
+from beamgym.files.layouts import read_sweeps
 from beamgym.files.options import FileOptions
 from beamgym.files.positions import are_apart, read_positions
-from beamgym.files.sources import brief, is_table, refuse_copies, refuse_idle_options, sources_of
-from beamgym.files.sweeps import Sweeps, read_sweeps
+from beamgym.files.sources import DataError, Given, Source, is_table, refuse_copies, refuse_idle_options, sources_of
+from beamgym.files.sweeps import Sweeps, side_by_side, stacked
 from beamgym.options import option
 from beamgym.radio.layout import BeamLayout
 from beamgym.scenarios.cell import ImbalancedCell
@@ -29,13 +27,14 @@ from beamgym.tables.splits import SPLIT_SHARES, SPLITS, contiguous_blocks, split
 from beamgym.tables.table import SweepTable, fill_unheard
 
 _NOTED_FILES = 12
+_UNDER_DB = 0.01
 _OF_DATA_ALONE = dict.fromkeys(("array", "columns", "group", "positions"))
 
 
-def _probing_options(option: str, value: Any) -> dict[str, Any]:
+def _probing_options(option: str, value: object) -> dict[str, object]:
     if not isinstance(value, dict):
         raise ValueError(f'{option} must be a dict of file options, such as {{"array":"wide"}}, not {value!r}')
-    allowed = [each.name for each in fields(FileOptions) if each.name not in ("group", "positions")]
+    allowed = [each.name for each in fields(FileOptions) if each.name not in ("group", "positions", "unit")]
     checks.known(f"key of {option}", value, [*allowed, "join"])
     return value
 
@@ -69,17 +68,22 @@ class Measured(FileOptions):
         'the given data: 200 rows × 16 beams'
     """
 
-    data: Any = option(
+    data: Given | None = option(
         None, "An array, a DataFrame, a file, a pattern or a list: text, .xlsx, Parquet, .npy, .npz, .mat or HDF5."
     )
-    test_data: Any = option(None, "The same, for the test split; by default a fifth of `data`.")
-    probing_data: Any = option(None, "The levels of beams that can be probed but never serve, row for row with `data`.")
-    test_probing_data: Any = option(None, "The same, row for row with `test_data`.")
+    test_data: Given | None = option(None, "The same, for the test split; by default a fifth of `data`.")
+    probing_data: Given | None = option(
+        None, "The levels of beams that can be probed but never serve, row for row with `data`."
+    )
+    test_probing_data: Given | None = option(None, "The same, row for row with `test_data`.")
     probing_options: dict[str, Any] | None = option(
         None, 'File options for those two alone, such as {"array":"wide"}.', _probing_options
     )
-    unit: str | None = option(
-        None, '"db" or "linear" power. It must be given if no value is negative.', checks.one_of, ("db", "linear")
+    unlisted: str | None = option(
+        None,
+        'Where sweeps list only their strongest beams, the others lie at the "floor" or just under the "weakest".',
+        checks.one_of,
+        ("floor", "weakest"),
     )
     join: str | None = option(
         None, 'Several files are more "rows", or one for each of the "aps".', checks.one_of, ("rows", "aps")
@@ -97,17 +101,18 @@ class Measured(FileOptions):
             raise ValueError("this environment needs your sweeps: set data to a file or an array")
         given = {name: getattr(self, name) for name in ("data", "test_data", "probing_data", "test_probing_data")}
         sources = {name: sources_of(name, value) for name, value in given.items() if value is not None}
-        if len(sources["data"]) == 1 and is_export(sources["data"][0]):
-            return self._export(sources["data"][0], split_seed)
+        first, *more = sources["data"]
+        if isinstance(first, Path) and not more and is_export(first):
+            return self._export(first, split_seed)
         self._check_sources(sources)
         self._check_options(sources)
 
         notes: list[str] = []
         read = {name: self._read(name, sources[name], notes) for name in ("data", "test_data") if name in sources}
-        sweeps = stacked([each.sweeps for each in read.values()])
-        layout = BeamLayout(sweeps.shape if len(sweeps.shape) > 1 else (1, *sweeps.shape))
+        sweeps = self._stacked([each.sweeps for each in read.values()])
+        layout = BeamLayout(sweeps.shape if len(sweeps.shape) > 1 else (1, *sweeps.shape), ids=sweeps.ids)
         if "probing_data" in sources:
-            probing = stacked([self._probing(name, sources, each, notes) for name, each in read.items()])
+            probing = self._stacked([self._probing(name, sources, each, notes) for name, each in read.items()])
             checks.table_size(
                 "with probing_data, the table", len(sweeps.values), prod(sweeps.shape) + probing.values.shape[1]
             )
@@ -141,7 +146,7 @@ class Measured(FileOptions):
         table = read_export(path)
         return table if self.floor_db is None else replace(table, floor_db=self.floor_db)
 
-    def _check_sources(self, sources: dict[str, list[Any]]) -> None:
+    def _check_sources(self, sources: dict[str, list[Source]]) -> None:
         if "probing_data" not in sources and (self.probing_options or "test_probing_data" in sources):
             raise ValueError("test_probing_data and probing_options need probing_data: set it, or leave them out")
         if "probing_data" in sources and ("test_data" in sources) != ("test_probing_data" in sources):
@@ -152,7 +157,7 @@ class Measured(FileOptions):
         if self.join == "aps" and len(sources["data"]) == 1:
             raise ValueError("join=aps needs a file for each AP, and data is one: leave join out")
 
-    def _check_options(self, sources: dict[str, list[Any]]) -> None:
+    def _check_options(self, sources: dict[str, list[Source]]) -> None:
         serving = sources["data"] + sources.get("test_data", [])
         probing = sources.get("probing_data", []) + sources.get("test_probing_data", [])
         places = sources_of("positions", self.positions) if are_apart(self.positions) else []
@@ -160,17 +165,17 @@ class Measured(FileOptions):
         refuse_idle_options(serving + probing, header=self.header)
         refuse_idle_options(serving + probing + places, **vars(self))
         refuse_idle_options(probing, **self.probing_options or {})
-        words = [mark for mark in self.missing_marks if isinstance(mark, str) and not is_number(mark.strip())]
+        words = [mark for mark in self.marks if not is_number(mark)]
         if words and not any(map(is_table, serving + probing)):
             raise ValueError(f"an array holds no text such as {words[0]!r}: set missing to a number, or leave it out")
 
-    def _probing(self, of: str, sources: dict[str, list[Any]], serving: _Read, notes: list[str]) -> Sweeps:
+    def _probing(self, of: str, sources: dict[str, list[Source]], serving: _Read, notes: list[str]) -> Sweeps:
         """The levels of the probe-only beams that go with the option `of`."""
         name = of.replace("data", "probing_data")
         try:
             probing = replace(self, **_OF_DATA_ALONE | (self.probing_options or {}))._read(name, sources[name], notes)
         except ValueError as error:
-            raise ValueError(_as_probing_advice(str(error))) from error
+            raise ValueError(f"{error} (for {name}, file options go in probing_options)") from error
         pairs = [(probing.sweeps._replace(name=name), serving.sweeps._replace(name=of))]
         if len(probing.files) == len(serving.files):
             pairs = [*zip(probing.files, serving.files, strict=True), *pairs]
@@ -187,33 +192,60 @@ class Measured(FileOptions):
         return probing.sweeps
 
     def _positions_apart(self, rows: int) -> NDArray:
-        positions_m = read_positions(self.positions, self.dialect)
+        positions_m = read_positions(self.positions, self)
         if len(positions_m) != rows:
             of = "data" if self.test_data is None else "data and then test_data"
             raise ValueError(f"positions must match {of} row for row, but has {len(positions_m):,} rows for {rows:,}")
         return positions_m
 
-    def _read(self, option: str, sources: list[Any], notes: list[str]) -> _Read:
+    def _read(self, option: str, sources: list[Source], notes: list[str]) -> _Read:
         if self.long and self.columns is not None:
             raise ValueError("long names all the columns of a log that are read: leave columns out")
-        parts = [read_sweeps(source, self, len(sources) > 1) for source in sources]
+        in_files = replace(self, positions=None) if are_apart(self.positions) else self
+        parts = [read_sweeps(source, in_files, len(sources) > 1) for source in sources]
         if len(parts) <= _NOTED_FILES:
-            notes += [part.describe() for part in parts]
+            notes += [part.note for part in parts]
         else:
-            notes += [parts[0].describe(), f"… and {len(parts) - 2:,} more files, up to", parts[-1].describe()]
+            notes += [parts[0].note, f"… and {len(parts) - 2:,} more files, up to", parts[-1].note]
         sweeps = self._joined(option, parts, notes)
-        values = np.ascontiguousarray(sweeps.values)
-        place = partial(_place, parts, sweeps)
-        levels = to_levels_db(option, values, self.unit, self.missing_marks, self.floor_db is not None, place)
-        heard = levels.heard > 0
-        kept = np.ones_like(heard) if "probing" in option else heard
+        sweeps = sweeps._replace(values=np.ascontiguousarray(sweeps.values))
+        try:
+            found = self._check_and_convert(option, sweeps, parts)
+        except DataError as error:
+            raise ValueError(f"{parts[0].name if len(parts) == 1 else option}: {error}") from error
+        heard = found.heard > 0
+        rows = len(heard) if "probing" in option else heard.sum()
+        beams = sweeps.values.shape[1]
+        unheard = f"unlisted, and put at the {self.unlisted}" if self.unlisted else "not heard"
         notes.append(
-            f"{option}: {kept.sum():,} sweeps of {values.shape[1]:,} beams, from {levels.lowest:.1f} to "
-            f"{levels.highest:.1f} dB; {kept.sum() * values.shape[1] - levels.heard.sum():,} cells not heard"
-            + f"; {(~heard).sum():,} empty rows dropped"
-            * (kept is heard)
+            f"{option}: {rows:,} sweeps of {beams:,} beams, from {found.lowest:.1f} to "
+            f"{found.highest:.1f} dB; {rows * beams - found.heard.sum():,} cells {unheard}; "
+            f"{len(heard) - rows:,} empty rows dropped"
         )
-        return _Read(sweeps._replace(values=values), heard, parts)
+        return _Read(sweeps, heard, parts)
+
+    def _check_and_convert(self, option: str, sweeps: Sweeps, parts: list[Sweeps]) -> levels.Levels:
+        """Overwrite the values with dB."""
+        first_rows = sweeps.values[:GLANCE_ROWS]
+        first_rows = np.where(np.isin(first_rows, self.marked_levels), np.nan, first_rows)
+        found = levels.to_levels_db(sweeps.values, self, self.floor_db is not None, partial(_place, parts, sweeps))
+        is_chosen = self.columns is not None or self.long is not None
+        if "probing" not in option:
+            # A test may well be made in one place, with one best beam.
+            levels.refuse_non_sweeps(sweeps, found.heard, may_dominate=is_chosen or option == "test_data")
+        if sweeps.form == "unnamed" and not is_chosen:
+            levels.refuse_other_columns(sweeps, first_rows)
+        if self.unlisted is None:
+            levels.refuse_censored(_lists(sweeps), sweeps.form == "ranked log")
+        return found
+
+    def _stacked(self, parts: list[Sweeps]) -> Sweeps:
+        """Only together do data and test data name all the beams that a log leaves unlisted."""
+        sweeps = stacked(parts)
+        if self.unlisted == "weakest":
+            lists_db = _lists(sweeps)
+            np.copyto(lists_db, np.fmin.reduce(lists_db, axis=1, keepdims=True) - _UNDER_DB, where=np.isnan(lists_db))
+        return sweeps
 
     def _joined(self, option: str, parts: list[Sweeps], notes: list[str]) -> Sweeps:
         if self.join == "aps":
@@ -229,25 +261,16 @@ class Measured(FileOptions):
                 f"the files of {option} have equally many rows: set join=aps if each is one AP, or join=rows"
             )
         sweeps = stacked(parts)
-        if rows == {1} and self.columns is None and sweeps.beams is None and len(sweeps.shape) == 1:
-            # One row cannot show that a column is a counter or a position, but all of them together can.
-            columns = list(range(sweeps.shape[0]))
-            kept = unnamed_beams(sweeps.values, columns, self.missing_numbers)
-            if columns[kept] != columns:
-                notes.append(f"the beams are the numbers {kept.start} to {kept.stop - 1} (from 0) of each file")
-                return sweeps._replace(values=sweeps.values[:, kept], shape=(kept.stop - kept.start,))
+        if rows == {1} and self.columns is None and sweeps.ids is None and len(sweeps.shape) == 1:
+            # One row cannot show that a column is a counter, but all of them together can.
+            sweeps = sweeps._replace(note="").beams(without_counters(sweeps.values, self.marked_levels))
+            notes[-1] += sweeps.note
         return sweeps
 
 
-def _as_probing_advice(message: str) -> str:
-    """The readers advise `array=wide`, which for the probing data is `probing_options={"array":"wide"}`."""
-
-    def moved(found: re.Match) -> str:
-        is_json = re.fullmatch(r"-?\d+|true|false|\[.*\]", found[2])
-        return f'probing_options={{"{found[1]}":{found[2] if is_json else json.dumps(found[2])}}}'
-
-    message = re.sub(r"the option (array|columns)", r"\1 in probing_options", message)
-    return re.sub(r"\b(array|columns|long|beam_axes|header)=(\S+?)(?=,?( |$))", moved, message)
+def _lists(sweeps: Sweeps) -> NDArray:
+    """The values, with a row for each sweep of each AP's file, since each lists its own strongest beams."""
+    return sweeps.values.reshape(len(sweeps.values) * sweeps.ap_files, -1)
 
 
 def _may_repeat(values: NDArray) -> bool:
@@ -255,17 +278,17 @@ def _may_repeat(values: NDArray) -> bool:
     return len(values) == 1 and not (values[np.isfinite(values)] % 0.5).any()
 
 
-def _files(sources: list[Any]) -> set[Path]:
+def _files(sources: list[Source]) -> set[Path]:
     return {source.resolve() for source in sources if isinstance(source, Path)}
 
 
 def _place(parts: list[Sweeps], joined: Sweeps, row: int, beam: int) -> str:
     """Where a cell of the joined table came from."""
-    if len(joined.shape) > len(parts[0].shape):
-        index, beam = divmod(beam, joined.values.shape[1] // len(parts))
+    if joined.ap_files > 1:
+        index = beam * len(parts) // joined.values.shape[1]
     else:
         starts = np.cumsum([0, *(len(part.values) for part in parts)])
         index = int(starts.searchsorted(row, "right")) - 1
         row -= starts[index]
-    label = brief(joined.beams[beam]) if joined.beams else f"{beam} (from 0)"
-    return f"row {row + 1:,} of the sweeps in {parts[index].name}, at the beam {label}"
+    of_file = f" of {parts[index].name}" if len(parts) > 1 else ""
+    return f"sweep {row + 1:,}{of_file}, at beam {joined.label(beam)}"

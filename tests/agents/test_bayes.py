@@ -114,7 +114,8 @@ def test_it_needs_no_tuning_for_the_spread(bumps_db, scale):
 
 @pytest.mark.parametrize("sweeps_db", [np.full((12, 3), -70.0), np.tile([-70.0, -60], (400, 1)), -70 - np.eye(5, 40)])
 def test_degenerate_surveys_still_work(sweeps_db):
-    assert beamgym.evaluate("bayes", "measured", data=sweeps_db, probes=sweeps_db.shape[1], episodes=5).mean_gap_db == 0
+    options = {"data": sweeps_db, "columns": ":", "probes": sweeps_db.shape[1]}
+    assert beamgym.evaluate("bayes", "measured", episodes=5, **options).mean_gap_db == 0
 
 
 def test_it_repeats_probes_only_to_average_errors_away(bumps_db):

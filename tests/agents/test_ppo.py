@@ -66,7 +66,7 @@ def test_ppo_trains_on_constant_sweeps(floor_db):
     agent = beamgym.fit(agents.PPO(steps=20_000, width=8), "measured", **options)
     assert all(np.isfinite(weight).all() for weight in agent.policy.weights)
     # On constant sweeps any agent has no gap, so it is tested on others.
-    rising = options | {"data": np.tile(np.arange(-70.0, -64), (100, 1))}
+    rising = options | {"data": np.tile([-69.0, -70, -68, -67, -66, -65], (100, 1)), "columns": ":"}
     result = beamgym.evaluate(agent, "measured", episodes=20, **rising)
     assert all(first != second for first, second in result.episodes.probes)
 

@@ -136,7 +136,7 @@ def test_held_out_routes_keep_to_streets_that_the_survey_never_entered():
         ("tracking", {"floor_db": 0}, "lower floor_db"),
         ("cell", {"position_error_m": 3}, "needs the users' positions"),
         ("cell", {"reports": "nr", "step_db": 0.5}, "steps of its own"),
-        ("measured", {"data": -np.arange(1, 81).reshape(40, 2), "probing_beams": "wide"}, "probing_data"),
+        ("measured", {"data": -70 - np.eye(40, 2), "probing_beams": "wide"}, "probing_data"),
     ],
 )
 def test_a_combination_without_meaning_is_refused(env, options, message):

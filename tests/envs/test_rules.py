@@ -274,7 +274,7 @@ def test_report_errors_are_gaussian_quantised_and_averaged():
 
 
 def test_a_beam_far_below_the_floor_is_reported_at_it():
-    env = gym.make(MEASURED, data=np.tile([-60, -130], (10, 1)), floor_db=-100, noise_db=3)
+    env = gym.make(MEASURED, data=np.tile([-60, -130], (10, 1)), columns=":", floor_db=-100, noise_db=3)
     env.reset(seed=0)
     assert [env.decode(env.step(1)[0]).reports_db[1] for _ in range(16)] == [-100] * 16
 

@@ -94,7 +94,8 @@ class Lucky:
 
 
 def test_coverage_of_a_pooled_evaluation():
-    scenario = {"data": [-60.0 - np.arange(24) + np.random.default_rng(0).normal(0, 0.01, (400, 24))], "probes": [1]}
+    sweeps_db = -60.0 - np.roll(np.arange(24), 1) + np.random.default_rng(0).normal(0, 0.01, (400, 24))
+    scenario = {"data": [sweeps_db], "columns": [":"], "probes": [1]}
     results = beamgym.run_grid(beamgym.grid("measured", [Lucky], scenario, seeds=range(160), episodes=80)).results
     runs = [result for result in results if result.agent == "Lucky"]
     pools = [beamgym.Comparison(runs[start : start + 4]).pooled()["Lucky"] for start in range(0, 160, 4)]

@@ -1,8 +1,5 @@
 """What goes row for row with the sweeps: the levels of probe-only beams, and positions."""
 
-import json
-import re
-
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -71,13 +68,11 @@ def test_companions_share_the_unit_and_lose_the_same_empty_rows():
 
 
 @pytest.mark.parametrize(("name", "option", "choice"), [("a.csv", "columns", "beam_*"), ("a.mat", "array", "beams")])
-def test_one_file_may_hold_both_and_the_advice_says_how(name, option, choice):
+def test_one_file_may_hold_both_and_the_refusal_says_how(name, option, choice):
     saved("a.csv", SERVING.join(WIDE))
     savemat("a.mat", {"beams": SERVING_DB, "wide": WIDE_DB})
-    with pytest.raises(ValueError, match="probing_options=") as caught:
+    with pytest.raises(ValueError, match=f"set {option} .* go in probing_options"):
         read(name, probing_data=name, **{option: choice})
-    advice = json.loads(re.findall(r"probing_options=(\{.*?\})", str(caught.value))[0].replace("beams", "wide"))
-    assert list(advice) == [option]
     wide = {option: "wide_*" if option == "columns" else "wide"}
     close(read(name, probing_data=name, probing_options=wide, **{option: choice}).sweeps_db, BOTH_DB)
 

@@ -1,7 +1,6 @@
-"""The layouts that people have, and the advice that leads from a refusal to the right table."""
+"""The layouts that people have, and the questions that lead from a refusal to the right table."""
 
 import gzip
-import json
 import os
 import re
 
@@ -11,8 +10,6 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from beamgym.files import tabular
-from beamgym.files.channels import read_channels
 from beamgym.scenarios.measured import Measured
 
 SWEEPS_DB = np.random.default_rng(1).normal(-80, 6, (30, 12)).round(2)
@@ -33,12 +30,7 @@ HOLES = np.eye(30, 12, dtype=bool)
 HOLED_DB = np.where(HOLES, np.nan, SWEEPS_DB)
 
 
-@pytest.fixture(autouse=True, params=["whole", "in blocks"])
-def either_parser(request, monkeypatch, in_tmp):
-    """Small files are split by Python, and large ones by Arrow."""
-    if request.param == "in blocks":
-        monkeypatch.setattr(tabular, "_SAMPLE_ROWS", 26)
-        monkeypatch.setattr(tabular, "_BLOCK_CHARACTERS", 500)
+pytestmark = pytest.mark.usefixtures("in_tmp")
 
 
 def csv(frame, **options):
@@ -147,6 +139,20 @@ READABLE = {
     "arrays in a frame": (None, pd.DataFrame({"pwr": list(SWEEPS_DB), "x": 1})),
     "a workbook with notes": ("a.xlsx", workbook(notes=pd.DataFrame({"about": ["a", "b"]}), run=NAMED)),
     "a workbook of numbered beams": ("a.XLSX", lambda path: (BARE.to_excel("a.xlsx"), os.rename("a.xlsx", path))),  # noqa: PTH104
+    "an instrument's export": ("a.csv", "!analyser\n\nBEGIN\n" + csv(NAMED) + "END\n\n"),
+    "padded notes": ("a.csv", "Rows,30" + "," * 11 + "\n" + csv(NAMED.set_index(TIMES), index=True) + "END" + "," * 12),
+    "notes around bare levels": ("a.txt", "Run of 4 March\n" + bare(BARE, sep=" ") + "end of data\n"),
+    "a row of units": ("a.csv", csv(NAMED).replace("\n", "\n" + "dBm," * 11 + "dBm\n", 1)),
+    "points and commas": ("a.csv", csv(NAMED, sep=";", decimal=",").replace(",", ".", 1)),
+    "labels with spaces, and tabs": ("a.tsv", "Route 1\n" + csv(NAMED.rename("Point {}".format), index=True, sep="\t")),
+    "two indexes": ("a.csv", csv(NAMED.assign(**{"Unnamed: 0": range(30), "Unnamed: 0.1": range(5, 35)}))),
+    "any words in the names": ("a.csv", csv(BARE.add_prefix("top_pos_label_"))),
+    "nested lists": ("a.csv", csv(pd.DataFrame({"h": "[[1.5]]", "pwr": SWEEPS_DB[:, :, None].tolist()}))),
+    "a matrix in each cell": ("a.csv", csv(pd.DataFrame({"pwr": list(map(str, SWEEPS_DB.reshape(30, 3, 4)))}))),
+    "lists of NumPy's numbers": ("a.csv", csv(pd.DataFrame({"pwr": [str(list(row)) for row in SWEEPS_DB]}))),
+    "nested lists in parquet": ("a.parquet", pd.DataFrame({"pwr": SWEEPS_DB.reshape(30, 3, 4).tolist()}).to_parquet),
+    "complex without imaginary parts": ("a.npy", SWEEPS_DB + 0j),
+    "a masked array": (None, np.ma.masked_array(SWEEPS_DB)),
     "a struct": ("a.mat", {"run": {"meas": {"rsrp": SWEEPS_DB, "note": "x"}}}),
     "a cell for each sweep": ("a.mat", {"sweeps": cells(SWEEPS_DB[:, :, None], (1, -1))}),
     "a cell for each level": ("a.mat", {"sweeps": SWEEPS_DB.astype(object)}),
@@ -164,125 +170,100 @@ def test_what_is_unambiguous_is_read(case):
 
 SWEEP_FILE = LOG[["beam_id", "rsrp"]]
 TWO_USERS = LOG.assign(time=TIMES[:15].repeat(24), ue=np.tile(["a", "b"], 15).repeat(12))
-ADVISED = {
-    "a log": ("a.csv", csv(LOG), {}, SWEEPS_DB),
-    "a log among other columns": ("a.csv", csv(LOG.assign(ant1=0.5, ant2=0.7, snr=3.5)), {}, SWEEPS_DB),
-    "a log with its level chosen": ("a.csv", csv(LOG), {"columns": "rsrp"}, SWEEPS_DB),
-    "a bare log": ("a.csv", bare(LOG), {}, SWEEPS_DB),
-    "a bare log of numbers": ("a.csv", bare(NUMBERED_LOG), {}, SWEEPS_DB),
-    "a bare log of positive levels": ("a.csv", bare(NUMBERED_LOG + [0, 0, 110]), {"unit": "db"}, SWEEPS_DB + 110),  # noqa: RUF005
-    "a bare log of angles": ("a.csv", bare(LOG.assign(beam_id=LOG.beam_id * 2.5 - 20)), {}, SWEEPS_DB),
-    "a bare log with a quality": ("a.csv", bare(LOG.assign(rsrq=LOG.rsrp[::-1].to_numpy() / 8)), {}, SWEEPS_DB),
-    "a log of antennas": ("a.csv", csv(LOG.assign(rsrp0=LOG.rsrp - 2, rsrp1=LOG.rsrp - 4)), {}, SWEEPS_DB),
-    "a log with spaces in its names": ("a.csv", csv(LOG).replace("beam_id", "SSB Index"), {}, SWEEPS_DB),
-    "angles in each file": (
-        "s_*.txt",
-        [bare(np.c_[np.linspace(-45, 45, 12), row]) for row in SWEEPS_DB],
-        {},
-        SWEEPS_DB,
+BY_INDEX = {"long": [0, 1, 2]}
+BY_RANK = {"long": [0, "1:9:2", "2:9:2"], "unlisted": "floor"}
+BY_ROWS = {"join": "rows"}
+# The file, the options that settle it, of which the question must name the first, and the table if it is another.
+ASKED = {
+    "a log": ("a.csv", csv(LOG), BY_INDEX),
+    "a log among other columns": ("a.csv", csv(LOG.assign(ant1=0.5, ant2=0.7, snr=3.5)), BY_INDEX),
+    "a log of two antennas": ("a.csv", csv(LOG.assign(rsrp1=LOG.rsrp[::-1].values)).replace("p,", "p0,"), BY_INDEX),
+    "a bare log": ("a.csv", bare(LOG), BY_INDEX),
+    "a bare log of numbers": ("a.csv", bare(NUMBERED_LOG), BY_INDEX),
+    "a bare log of angles": ("a.csv", bare(LOG.assign(beam_id=LOG.beam_id * 2.5 - 20)), BY_INDEX),
+    "a bare log with a quality": ("a.csv", bare(LOG.assign(rsrq=LOG.rsrp[::-1].to_numpy() / 8)), BY_INDEX),
+    "a log as a matrix": ("a.npy", NUMBERED_LOG.to_numpy(), BY_INDEX),
+    "a log as a frame": (None, LOG.assign(time=pd.to_datetime(LOG.time)), BY_INDEX),
+    "a log with holes": ("a.csv", csv(LOG[~HOLES.ravel()]), BY_INDEX, HOLED_DB),
+    "a log without sweeps": ("a.csv", csv(SWEEP_FILE[~HOLES.ravel()]), {"long": [None, 0, 1]}, HOLED_DB),
+    "a log of two users": ("a.csv", csv(TWO_USERS), {"long": [["time", "ue"], 1, 2]}),
+    "a log of two cells": (None, LOG.assign(pci=LOG.beam_id // 6, beam_id=LOG.beam_id % 6), {"long": [0, [3, 1], 2]}),
+    "a log under two headers": ("a.csv", "When,,What\n" + csv(LOG), BY_INDEX),
+    "the strongest few": ("a.csv", csv(RANKED), BY_RANK, RANKED_DB),
+    "the strongest few, bare": ("a.csv", bare(RANKED), BY_RANK, RANKED_DB),
+    "the strongest few, with names": (
+        None,
+        RANKED.assign(**"B" + RANKED.filter(like="ssb").astype(str)),
+        BY_RANK,
+        RANKED_DB,
     ),
-    "a log as a matrix": ("a.npy", NUMBERED_LOG.to_numpy(), {}, SWEEPS_DB),
-    "a log as a frame": (None, LOG.assign(time=pd.to_datetime(LOG.time)), {}, SWEEPS_DB),
-    "a log with holes": ("a.csv", csv(LOG[~HOLES.ravel()]), {}, HOLED_DB),
-    "a log without sweeps": ("a.csv", csv(SWEEP_FILE[~HOLES.ravel()]), {}, HOLED_DB),
-    "a log with a time for each row": ("a.csv", csv(LOG.assign(time=range(360))), {"long": [0, 1, 2]}, SWEEPS_DB),
-    "a log of two users": ("a.csv", csv(TWO_USERS), {"long": [0, 1, 2]}, SWEEPS_DB),
-    "a log of two cells": ("a.csv", csv(LOG.assign(pci=LOG.beam_id // 6, beam_id=LOG.beam_id % 6)), {}, SWEEPS_DB),
-    "the strongest few": ("a.csv", csv(RANKED), {}, RANKED_DB),
-    "their levels chosen": ("a.csv", csv(RANKED), {"columns": "rsrp_*"}, RANKED_DB),
-    "the serving beam first": ("a.csv", csv(RANKED).replace("ssb_1,rsrp_1", "ssb,rsrp"), {}, RANKED_DB),
-    "the strongest few, bare": ("a.csv", bare(RANKED), {}, RANKED_DB),
     "the strongest few in lists": (
         "a.csv",
         csv(pd.DataFrame({"ids": BEST.tolist(), "rsrp": BEST_DB.tolist()})),
-        {"columns": "rsrp"},
+        {"long": [None, "ids", "rsrp"], "unlisted": "floor"},
         RANKED_DB,
     ),
-    "a column in each file": ("s_*.txt", [lines(row[:, None]) for row in SWEEPS_DB], {}, SWEEPS_DB),
-    "a named column in each file": (
-        "s_*.txt",
-        ["power dBm\n" + lines(row[:, None]) for row in SWEEPS_DB],
-        {},
-        SWEEPS_DB,
-    ),
-    "a row in each file": ("[day 1]/s_*.csv", [lines([row]) for row in np.sort(SWEEPS_DB)], {}, np.sort(SWEEPS_DB)),
-    "a counted row in each file": ("s_*.csv", [lines([[i, *row]]) for i, row in enumerate(SWEEPS_DB)], {}, SWEEPS_DB),
-    "aligned with two tabs": ("a.txt", lines(SWEEPS_DB, between="\t\t"), {}, SWEEPS_DB),
-    "beams without numbers": ("a.csv", csv(BARE.set_axis(list("abcdefghijkl"), axis=1).assign(t=1)), {}, SWEEPS_DB),
-    "ranked beams with names": (
-        "a.csv",
-        csv(RANKED.assign(**"B" + RANKED.filter(like="ssb").astype(str))),
-        {},
-        RANKED_DB,
-    ),
-    "a log under two headers": ("a.csv", "When,,What\n" + csv(LOG), {}, SWEEPS_DB),
-    "a vector in each file": ("s_*.npy", list(SWEEPS_DB), {}, SWEEPS_DB),
+    "a column in each file": ("s_*.txt", [lines(row[:, None]) for row in SWEEPS_DB], BY_ROWS),
+    "a named column in each file": ("s_*.txt", ["power dBm\n" + lines(row[:, None]) for row in SWEEPS_DB], BY_ROWS),
+    "a counted column in each file": ("s_*.csv", [bare(np.c_[range(12), row]) for row in SWEEPS_DB], BY_ROWS),
+    "a row in each file": ("[day 1]/s_*.csv", [lines([row]) for row in SWEEPS_DB], BY_ROWS),
+    "a counted row in each file": ("s_*.csv", [lines([[i, *row]]) for i, row in enumerate(SWEEPS_DB)], BY_ROWS),
+    "a vector in each file": ("s_*.npy", list(SWEEPS_DB), BY_ROWS),
     "a ranking in each file": (
         "s_*.csv",
         [csv(rows.sort_values("rsrp")) for _, rows in SWEEP_FILE.groupby(LOG.time)],
-        {},
-        SWEEPS_DB,
+        {"long": [None, 0, 1], "join": "rows"},
     ),
-    "named beams in rows": ("a.csv", NAMED.T.add_prefix("sweep_").to_csv(), {}, SWEEPS_DB),
-    "numbered beams in rows": ("a.csv", BARE.set_axis(TIMES).T.to_csv(index_label="Beam"), {}, SWEEPS_DB),
-    "two families": (
+    "two tabs": ("a.txt", lines(SWEEPS_DB, between="\t\t"), {"columns": "::2"}),
+    "beams without numbers": (
         "a.csv",
-        csv(pd.concat([NAMED.assign(beam_mean=0), -BARE.add_prefix("snr")], axis=1)),
-        {},
-        SWEEPS_DB,
+        csv(BARE.set_axis(list("abcdefghijkl"), axis=1).assign(t=1)),
+        {"columns": ":12"},
     ),
-    "positions beside bare levels": ("a.csv", bare(np.c_[POSITIONS_M, SWEEPS_DB]), {}, SWEEPS_DB),
-    "a label among bare levels": ("a.npy", np.insert(SWEEPS_DB, 6, np.arange(30) % 7, axis=1), {}, SWEEPS_DB),
-    "a header one name short": ("a.csv", NAMED.to_csv(index_label=False), {}, SWEEPS_DB),
-    "a header of uneven numbers": ("a.csv", csv(BARE.set_axis([9, *range(20, 31)], axis=1)), {}, SWEEPS_DB),
-    "a struct beside positions": ("a.mat", {"pos": POSITIONS_M, "meas": {"rsrp": SWEEPS_DB}}, {}, SWEEPS_DB),
-    "two sheets": ("a.xlsx", workbook(places=pd.DataFrame(POSITIONS_M[:9]), run=NAMED), {}, SWEEPS_DB),
-    "Windows text": ("a.csv", csv(NAMED.assign(route="Genève")).encode("cp1252"), {}, SWEEPS_DB),
-    "UTF-16": ("a.txt", csv(NAMED, sep="\t").encode("utf-16"), {}, SWEEPS_DB),
-    "UTF-16 without a mark": ("a.txt", csv(NAMED).encode("utf-16-be"), {}, SWEEPS_DB),
-    "points and commas": ("a.csv", csv(NAMED, sep=";", decimal=",").replace(",", ".", 1), {}, SWEEPS_DB),
-    "a word for not heard": ("a.csv", csv(NAMED.mask(HOLES), na_rep="lost"), {}, HOLED_DB),
-    "glitches": ("a.csv", bare(np.where(HOLES, [950.37, -700.4] * 6, SWEEPS_DB)), {}, HOLED_DB),
-    "a beam of marks": (
-        "a.npy",
-        np.where(HOLES | (np.arange(12) == 0), 0, SWEEPS_DB),
-        {},
-        HOLED_DB * np.r_[np.nan, [1] * 11],
+    "named beams in rows": ("a.csv", NAMED.T.add_prefix("sweep_").to_csv(), {"beam_axes": 0}),
+    "numbered beams in rows": ("a.csv", BARE.set_axis(TIMES).T.to_csv(index_label="Beam"), {"beam_axes": 0}),
+    "three axes": ("a.npy", SWEEPS_DB.reshape(30, 3, 4).transpose(1, 2, 0), {"beam_axes": [0, 1]}),
+    "two families": ("a.csv", csv(NAMED.join(-BARE.add_prefix("snr"))), {"columns": "beam_*"}),
+    "two panels": (
+        None,
+        BARE.set_axis([f"{p}_{b}" for p in ("top", "low") for b in range(6)], axis=1),
+        {"columns": "*"},
     ),
-    "a mark among powers": ("a.npy", np.where(HOLES, -1, 10 ** (SWEEPS_DB / 10)), {"unit": "linear"}, HOLED_DB),
+    "a beam without a number": ("a.csv", csv(NAMED.rename(columns={"beam_11": "best"})), {"columns": ":"}),
+    "positions beside bare levels": ("a.csv", bare(np.c_[POSITIONS_M, SWEEPS_DB]), {"columns": "3:"}),
+    "small positions": ("a.csv", bare(np.c_[POSITIONS_M / 5, SWEEPS_DB]), {"columns": "3:"}),
+    "a label among bare levels": ("a.npy", np.insert(SWEEPS_DB, 6, np.arange(30) % 7, 1), {"columns": [":6", "7:"]}),
+    "a header one name short": ("a.csv", NAMED.to_csv(index_label=False), {"header": False}),
+    "a header of uneven numbers": ("a.csv", csv(BARE.set_axis([9, *range(20, 31)], axis=1)), {"header": True}),
+    "a struct beside positions": ("a.mat", {"pos": POSITIONS_M, "meas": {"rsrp": SWEEPS_DB}}, {"array": "meas.rsrp"}),
+    "two sheets": ("a.xlsx", workbook(places=pd.DataFrame(POSITIONS_M[:9]), run=NAMED), {"array": "run"}),
+    "Windows text": ("a.csv", csv(NAMED.assign(route="Genève")).encode("cp1252"), {"encoding": "cp1252"}),
+    "UTF-16": ("a.txt", csv(NAMED, sep="\t").encode("utf-16"), {"encoding": "utf-16"}),
+    "UTF-16 without a mark": ("a.txt", csv(NAMED).encode("utf-16-be"), {"encoding": "utf-16-be"}),
+    "colons": ("a.csv", csv(NAMED, sep=":"), {"delimiter": ":"}),
+    "a word for not heard": ("a.csv", csv(NAMED.mask(HOLES), na_rep="lost"), {"missing": "lost"}, HOLED_DB),
+    "glitches": (
+        "a.csv",
+        bare(np.where(HOLES, [950.37, -700.4] * 6, SWEEPS_DB)),
+        {"missing": [950.37, -700.4]},
+        HOLED_DB,
+    ),
     **{
-        f"the mark {mark}": ("a.csv", bare(np.where(HOLES, mark, SWEEPS_DB)), {}, HOLED_DB)
+        f"the mark {mark}": ("a.csv", bare(np.where(HOLES, mark, SWEEPS_DB)), {"missing": mark}, HOLED_DB)
         for mark in (2**31 - 1, 123456789, 3.4028235e38, 0, 99, -9999, np.inf)
     },
 }
 
 
-@pytest.mark.parametrize("case", ADVISED)
-def test_advice_leads_to_the_right_table(case):
-    name, content, options, expected_db = ADVISED[case]
-    data, options = made(name, content), dict(options)
-    for attempt in range(3):
-        try:
-            table = read(data, **options)
-            break
-        except ValueError as error:
-            assert len(str(error)) < 400
-            option, text = re.search(r"(\w+)=(\S+?)[,;]?( |$)", str(error).split(": ", 1)[1]).groups()[:2]
-            assert attempt < 2, error
-        try:
-            options[option] = json.loads(text)
-        except ValueError:
-            options[option] = text
-        if option == "long":
-            options.pop("columns", None)
-    assert attempt
-    assert_levels(table, expected_db)
-
-
-def test_the_advice_on_axes_includes_the_right_ones():
-    cube = SWEEPS_DB.reshape(30, 3, 4).transpose(1, 2, 0)
-    with pytest.raises(ValueError, match=re.escape("beam_axes=[0,1] (30 sweeps of 12)")):
-        read(cube)
+@pytest.mark.parametrize("case", ASKED)
+def test_a_question_names_the_option_that_gives_the_right_table(case):
+    name, content, options, *expected_db = ASKED[case]
+    data = made(name, content)
+    with pytest.raises(ValueError, match=rf"\b{next(iter(options))}\b") as caught:
+        read(data)
+    assert len(str(caught.value)) < 300
+    assert not re.search(r"(array|long|missing|encoding|delimiter)=|columns=[^:]", str(caught.value))
+    assert_levels(read(data, **options), *expected_db or [SWEEPS_DB])
 
 
 @pytest.mark.parametrize(
@@ -291,7 +272,6 @@ def test_the_advice_on_axes_includes_the_right_ones():
         ("a.csv", bare(BARE.T), {"beam_axes": 0}),
         ("a.xlsx", workbook(run=NAMED.T.reset_index()), {"beam_axes": 0}),
         (None, BARE.T, {"beam_axes": 0}),
-        ("a.csv", csv(NAMED, sep=":"), {"delimiter": ":"}),
         ("a.csv", csv(NAMED[sorted(NAMED)]), {"columns": " Beam_*"}),
         ("a.csv", csv(LOG.sample(frac=1, random_state=0)), {"long": "[Time,BEAM ID,rsrp]"}),
         ("a.csv", csv(NUMBERED_LOG.sort_values(["beam_id", "rsrp"])), {"long": [0, 1, 2]}),
@@ -348,21 +328,31 @@ def test_a_row_that_one_ap_does_not_hear_keeps_its_place():
         (None, pd.concat([LOG, LOG[:1].assign(rsrp=-50)]), {"long": [0, 1, 2]}, "beam 0 has two levels"),
         (None, LOG.assign(time=LOG.time.mask(LOG.index == 7)), {"long": [0, 1, 2]}, "row 8 .* no sweep"),
         ("a.csv", csv(NAMED), {"encoding": "klingon"}, "must name an encoding"),
-        ("a.csv", csv(NAMED.astype(str) + " dBm"), {}, "'-77.93 dBm' is not a number"),
-        ("a.csv", csv(pd.DataFrame({"p": [list(enumerate(row)) for row in SWEEPS_DB.tolist()]})), {}, "not a number"),
+        ("a.csv", csv(NAMED.astype(str) + " dBm"), {}, r"no rows of numbers \(.* dBm"),
+        (
+            "a.csv",
+            csv(pd.DataFrame({"p": [list(enumerate(row)) for row in SWEEPS_DB.tolist()]})),
+            {},
+            "no rows of numbers",
+        ),
         ("a.txt", "% 1 2 3\n" + bare(BARE, sep=" "), {}, "line 1 .* has 4 cells"),
-        ("a.mat", {"beam_idx": BEST, "rsrp": BEST_DB}, {"array": "rsrp"}, "strongest few beams, which beam_idx"),
-        ("a.csv", csv(NAMED) + "the end\n", {}, r"line 32 \(the end\) has 1 cells"),
+        ("a.mat", {"beam_idx": BEST, "rsrp": BEST_DB}, {"array": "rsrp"}, "every row descends"),
+        ("a.csv", csv(NAMED[:20]) + "pause\n" + bare(BARE), {}, r"line 22 \(pause\) has 1 cells"),
+        ("a.xlsx", csv(NAMED), {}, "it is no workbook"),
         ("a.csv", csv(NAMED.assign(note="a")).replace(",a", ',"a', 1), {}, "never closed"),
-        ("a.csv", csv(NAMED).replace(str(SWEEPS_DB[28, 3]), "x" * 9000), {}, r"not a number \(line 30, beam_3\)"),
+        (
+            "a.csv",
+            csv(NAMED).replace(str(SWEEPS_DB[28, 3]), "x" * 9000),
+            {},
+            r"not a number \(row 29 of the data, beam_3\)",
+        ),
         (
             "a.csv",
             csv(NAMED + HOLES * 900),
             {},
-            r"12 cells .* row 1 .* beam_0: correct them$",
+            "12 cells .* sweep 1, at beam beam_0",
         ),
         ("a.csv", csv(pd.DataFrame({"p": [*SWEEPS_DB.tolist(), [-70, -71]]})), {}, "row 31 lists 2 levels"),
-        ("a.mat", {"pos": POSITIONS_M, "s": cells([np.ones(2), np.ones(3)])}, {}, "suggests positions"),
         ("a*.csv", [csv(NAMED), csv(NAMED[:9]), bare(BARE)], {}, "a1.csv and a3.csv hold the same values"),
         ("a.h5", lambda path: h5py.File(path, "w").create_dataset("a", (2**26, 8, 8), "f4"), {}, "limit is 2³¹"),
         ("a.h5", lambda path: h5py.File(path, "w").create_dataset("a", (2**40, 64), "f4"), {}, "limit is 2³¹"),
@@ -391,9 +381,9 @@ def test_a_name_need_not_be_utf8(case):
 
 def test_the_summary_names_what_was_chosen():
     assert "in the array run/meas/rsrp" in read(made(*READABLE["a struct"])).notes[0]
-    assert "in the sheet run (beam_0, …, beam_11)" in read(made(*READABLE["a workbook with notes"])).notes[0]
-    assert "(column 1, …, column 12); ignored column 0" in read(np.c_[np.arange(30), SWEEPS_DB]).notes[0]
-    assert "of rsrp by beam_id and time; ignored snr" in read(LOG.assign(snr=1), long=[0, 1, 2]).notes[0]
+    assert "(beam_0, …, beam_11) in the sheet run" in read(made(*READABLE["a workbook with notes"])).notes[0]
+    assert "(the columns 1 to 12, from 0); ignored the rest" in read(np.c_[np.arange(30), SWEEPS_DB]).notes[0]
+    assert "of rsrp by beam_id; ignored snr" in read(LOG.assign(snr=1), long=[0, 1, 2]).notes[0]
     assert len(read(made("s*.npy", list(SWEEPS_DB)), join="rows").notes) == 5
 
 
@@ -402,18 +392,3 @@ def test_small_tables_of_whole_levels_are_not_taken_for_logs():
     for _ in range(100):
         levels_db = rng.normal(rng.choice([-80, 25]), 4, (rng.integers(12, 60), rng.integers(2, 9))).round()
         assert_levels(read(levels_db, unit="db"), levels_db)
-
-
-def test_channels_may_have_axes_of_length_one_and_text_options():
-    channels = SWEEPS_DB[:, :6] + 1j * SWEEPS_DB[:, 6:]
-    for array in (channels[:, None, :, None], channels[None], np.stack([channels.real, channels.imag], -1)[:, None]):
-        np.testing.assert_array_equal(read_channels(made("h.npy", array), None)[0], channels)
-    pairs = BARE.set_axis([f"{part} {m}" for part in ("Re", "IM") for m in range(6)], axis=1)
-    made("h.csv", csv(pairs, sep=":").encode("utf-16"))
-    np.testing.assert_array_equal(read_channels("h.csv", None, ":", "utf-16")[0], channels)
-    with pytest.raises(ValueError, match=r"correct it$"):  # the cell has no option missing
-        read_channels(made("h.csv", csv(pairs.mask(HOLES), na_rep="lost")), None)
-    with pytest.raises(ValueError, match="array is only for"):
-        read_channels("h.csv", "h")
-    with pytest.raises(ValueError, match="same values"):
-        read_channels([channels, channels], None)

@@ -91,8 +91,7 @@ def test_other_columns_never_become_beams(tmp_path):
     extras = {
         "time_s": np.arange(80) * 0.1,
         "x": -70.0,
-        "pos_1": -75.0,
-        "pos_2": -76.0,
+        "y": np.random.default_rng(0).uniform(-50, 50, 80),
         "best_beam": SWEEPS_DB.argmax(axis=1),
         "ue": "a",
     }
@@ -105,7 +104,7 @@ def test_other_columns_never_become_beams(tmp_path):
     same(read(unnamed))
     same(read(written(tmp_path, pd.DataFrame(unnamed).to_csv(header=False))))
     with_position = np.column_stack([np.random.default_rng(0).uniform(-50, 50, (80, 2)), SWEEPS_DB])
-    with pytest.raises(ValueError, match=r"column 0 .* may be a position"):
+    with pytest.raises(ValueError, match="set columns to the beams"):
         read(with_position)
     same(read(with_position, columns="2:"))
     same(read(written(tmp_path, pd.DataFrame(SWEEPS_DB, columns=np.linspace(-55, 55, 12)).to_csv(index=False))))
@@ -133,7 +132,7 @@ def test_unheard_cells_sit_at_the_floor_and_empty_rows_go(tmp_path, cell, option
 
 def test_units_are_asked_for_and_the_callers_array_is_left_alone():
     power = (10 ** (SWEEPS_DB / 10)).astype(np.float32)
-    with pytest.raises(ValueError, match="unit=db or unit=linear"):
+    with pytest.raises(ValueError, match="unit=db, unit=linear or unit=amplitude"):
         read(power)
     same(read(power, unit="linear"))
     assert power.min() > 0
@@ -175,7 +174,9 @@ def test_a_test_file_cannot_also_train(tmp_path):
 
 @pytest.mark.parametrize(("decimal", "first", "second"), [(".", "1,234,567.5", "1,234"), (",", "1.234.567,5", "1.234")])
 def test_a_stated_decimal_mark_settles_thousands(tmp_path, decimal, first, second):
-    table = read(written(tmp_path, "b1;b2\n" + f"{first};{second}\n" * 30), decimal=decimal, unit="linear")
+    table = read(
+        written(tmp_path, "b1;b2\n" + f"{first};{second}\n" * 30), decimal=decimal, unit="linear", columns="b*"
+    )
     np.testing.assert_allclose(table.sweeps_db[0], 10 * np.log10([1234567.5, 1234]), atol=1e-4)
 
 
@@ -209,11 +210,11 @@ def saved(save, *arrays, **named):
         ("a.csv", CLEAN.splitlines()[0], "no rows"),
         ("a.csv", CLEAN[:-30], "cut short"),
         ("a.csv", CLEAN.replace(str(SWEEPS_DB[50, 3]), "oops"), "'oops' is not a number"),
-        ("a.csv", "tx_beam,rx_beam,rssi\n" + "1,2,-70\n" * 30, "not a table of sweeps"),
+        ("a.csv", "tx_beam,rx_beam,rssi\n" + "1,2,-70\n" * 30, "set columns to the beams, or long"),
         (
             "a.csv",
             pd.concat([FRAME, FRAME.add_prefix("snr_")], axis=1).to_csv(),
-            r"columns=beam_\* or columns=snr_beam_\*",
+            r"\(beam_0, …, beam_11\) and \(snr_beam_0, …, snr_beam_11\): set columns",
         ),
         ("a.csv", "b1;b2\n" + "1,234;5,678\n" * 30, "decimals or thousands"),
         ("a.csv", "1,2,3,5,8,13,21,34,55,56,57,58\n" + FRAME.to_csv(index=False, header=False), "set header"),
@@ -226,13 +227,13 @@ def saved(save, *arrays, **named):
         ("a.npy", saved(np.save, np.array([[{}] * 2] * 2)), "no numeric array"),
         ("a.npy", saved(np.save, SWEEPS_DB * 1j), "channels"),
         ("a.npy", saved(np.save, SWEEPS_DB.reshape(8, 10, 12)), "beam_axes"),
-        ("a.npy", saved(np.save, np.where(np.eye(80, 12), 0, SWEEPS_DB)), "missing=0"),
+        ("a.npy", saved(np.save, np.where(np.eye(80, 12), 0, SWEEPS_DB)), "The first is 0.0, .* set missing"),
         ("a.npy", saved(np.save, np.where(np.eye(80, 12), -9999, SWEEPS_DB)), "set missing"),
         ("a.npy", saved(np.save, np.where(np.eye(80, 12), np.inf, SWEEPS_DB)), "inf"),
         ("a.npy", saved(np.save, SWEEPS_DB * np.nan), "nothing is heard"),
         ("a.npy", saved(np.save, SWEEPS_DB[:2]), "more data"),
         ("a.npy", npy_header((2**26, 64)), "limit is 2³¹"),
-        ("a.npz", saved(np.savez, a=SWEEPS_DB, b=SWEEPS_DB), r"a \(80, 12\), b .*array=a"),
+        ("a.npz", saved(np.savez, a=SWEEPS_DB, b=SWEEPS_DB), r"a \(80, 12\), b .* set array"),
         ("a.npz", saved(np.savez, loss=np.ones(9)), "no numeric array"),
         ("a.pdf", "x", "ends in"),
     ],
