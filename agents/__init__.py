@@ -53,7 +53,7 @@ __all__ = [
     "make",
 ]
 
-BUILT_IN: dict[str, Any] = {
+BUILT_IN: dict[str, type] = {
     "random": RandomSearch,
     "rf": RandomForest,
     "mf": MissForest,
@@ -97,7 +97,8 @@ def default_options(name: str) -> dict[str, Any]:
         {'slope_db': 6.0}
     """
     checks.known("agent", [name], BUILT_IN)
-    return {f.name: f.default for f in fields(BUILT_IN[name]) if f.init} | _SEARCH_OPTIONS.get(name, {})
+    own = {each.name: each.default for each in fields(BUILT_IN[name]) if each.init}
+    return own | _SEARCH_OPTIONS.get(name, {})
 
 
 def make(name: str, **options: Any) -> Any:

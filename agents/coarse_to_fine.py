@@ -30,15 +30,20 @@ class CoarseToFine(BlindFirstAgent):
     shape: list[int] = field(init=False, repr=False)
 
     def learn(self, task: Task) -> None:
-        self.shape = list(task.layout.shape)
+        self.shape = list(task.game.layout.shape)
 
     def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
         """Each AP's share is spread evenly over its first row of beams, which on a panel is nearest the horizon."""
-        aps, per_ap, across = self.shape[0], math.prod(self.shape[1:]), self.shape[-1]
-        chosen, size = [], leading_probes(rounds, _COARSE_SHARE)
-        for ap, share in enumerate(np.bincount(((np.arange(size) + 0.5) * aps / size).astype(int), minlength=aps)):
+        aps = self.shape[0]
+        per_ap = math.prod(self.shape[1:])
+        across = self.shape[-1]
+        size = leading_probes(rounds, _COARSE_SHARE)
+        senders = ((np.arange(size) + 0.5) * aps / size).astype(int)
+        chosen = []
+        for ap, share in enumerate(np.bincount(senders, minlength=aps)):
             span = across if 2 * share <= across else per_ap
-            chosen += (ap * per_ap + (np.arange(share) + 0.5) * span / max(share, 1)).astype(int).tolist()
+            offsets = (np.arange(share) + 0.5) * span / max(share, 1)
+            chosen += (ap * per_ap + offsets).astype(int).tolist()
         return np.tile(chosen, (len(self.keys), 1))
 
     def directed(self, view: View, count: int) -> NDArray:
@@ -49,7 +54,7 @@ def spread_to_neighbours(levels_db: NDArray, shape: list[int], slope_db: float) 
     """For each beam, the largest level of its AP less `slope_db` times the steps between the two on the beam grid."""
     grid = levels_db.reshape(-1, *shape)
     for axis in range(2, grid.ndim):
-        ramp = slope_db * np.arange(grid.shape[axis]).reshape(-1, *[1] * (grid.ndim - axis - 1))
+        ramp = slope_db * np.indices(grid.shape, sparse=True)[axis]
         rising = np.maximum.accumulate(grid + ramp, axis) - ramp
         falling = np.flip(np.maximum.accumulate(np.flip(grid - ramp, axis), axis), axis) + ramp
         grid = np.maximum(rising, falling)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,13 @@ class RandomSearch(RoundAgent):
         self._order = shuffled_beams(self.keys, view.probed.shape[1], self.probes)
 
     def plan(self, view: View, count: int) -> NDArray:
-        return self._order[:, self.probes - view.left[0] :][:, :count]
+        made = self.probes - view.left[0]
+        return self._order[:, made : made + count]
+
+
+class _Imputed(NamedTuple):
+    reports_db: NDArray
+    filled_db: NDArray
 
 
 @dataclass(eq=False)
@@ -62,7 +68,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._last: tuple[NDArray, ...] = ()
+        self._last: _Imputed | None = None
         if not (hasattr(self.imputer, "fit") and hasattr(self.imputer, "transform")):
             raise ValueError(f"an imputer needs fit and transform methods, and {type(self.imputer).__name__} lacks one")
         if isinstance(self.first, str):
@@ -75,20 +81,26 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
         return super().starts_afresh and type(self.imputer).__module__.startswith("beamgym.")
 
     def learn(self, task: Task) -> None:
-        self._last, size = (), _first_round(task.rounds)
+        self._last = None
+        size = _first_round(task.game.rounds)
         sweeps_db = task.train.sweeps_db
         if self.first == "cover":
-            self.cover = greedy_cover(sweeps_db, min(size, task.beams)).tolist()
+            self.cover = greedy_cover(sweeps_db, min(size, task.game.beams)).tolist()
             masking = Masking(len(self.cover), self.cover, task.seed)
         elif isinstance(self.first, str):
-            masking = Masking(min(size, task.beams), seed=task.seed)
-        elif max(self.first) >= task.beams or (len(self.first) != size and max(task.rounds) > 1):
-            raise ValueError(f"first must list the {size} beams of the first round, each below {task.beams}")
+            masking = Masking(min(size, task.game.beams), seed=task.seed)
+        elif max(self.first) >= task.game.beams or (len(self.first) != size and max(task.game.rounds) > 1):
+            raise ValueError(f"first must list the {size} beams of the first round, each below {task.game.beams}")
         else:
             masking = Masking(len(self.first), self.first, task.seed)
-        rows_db = masking.copies(sweeps_db, self.oversample)[0] if self.fit_on == "masked" else sweeps_db.copy()
-        wants_masking = "masking" in user_code.parameters(self.imputer.fit)
-        self.imputer.fit(rows_db, **({"masking": masking} if wants_masking else {}))
+        if self.fit_on == "masked":
+            rows_db, _ = masking.copies(sweeps_db, self.oversample)
+        else:
+            rows_db = sweeps_db.copy()
+        if "masking" in user_code.parameters(self.imputer.fit):
+            self.imputer.fit(rows_db, masking=masking)
+        else:
+            self.imputer.fit(rows_db)
 
     def check(self, beams: int) -> None:
         self.imputer.check(beams)
@@ -100,21 +112,23 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
     def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
         if self.first == "random":
             return shuffled_beams(self.keys, beams, _first_round(rounds))
-        return np.tile(np.resize(self._first_beams, max(len(self._first_beams), rounds[0])), (len(self.keys), 1))
+        first = np.resize(self._first_beams, max(len(self._first_beams), rounds[0]))
+        return np.tile(first, (len(self.keys), 1))
 
     def directed(self, view: View, count: int) -> NDArray:
         return top_unprobed(self.estimate_db(view), view.probed, count)
 
     def estimate_db(self, view: View) -> NDArray:
-        if self._last and np.array_equal(self._last[0], view.reports_db, equal_nan=True):
-            return self._last[1]  # ranking and planning ask the same question, and imputers can be slow
+        if self._last and np.array_equal(self._last.reports_db, view.reports_db, equal_nan=True):
+            return self._last.filled_db  # ranking and planning ask the same question, and imputers can be slow
         imputed_db = np.asarray(self.imputer.transform(view.reports_db.copy()))
         if imputed_db.shape != view.reports_db.shape or np.isnan(imputed_db).any():
             raise ValueError(
                 f"the imputer must return {view.reports_db.shape} values without NaN, and gave {imputed_db.shape}"
             )
-        self._last = view.reports_db, np.where(np.isnan(view.reports_db), imputed_db, view.reports_db)
-        return self._last[1]
+        filled_db = np.where(np.isnan(view.reports_db), imputed_db, view.reports_db)
+        self._last = _Imputed(view.reports_db, filled_db)
+        return filled_db
 
 
 def _first_round(rounds: tuple[int, ...]) -> int:

@@ -16,7 +16,8 @@ from beamgym.task import Task
 _MAX_CELLS = 20_000_000
 _LOOKALIKES = 256
 _TOLERANCES = (0.1, 0.2, 0.3, 0.45, 0.7, 1.0, 1.5)  # in standard deviations of the levels
-_TUNING_USERS, _TUNING_ROUNDS = 500, 8
+_TUNING_USERS = 500
+_TUNING_ROUNDS = 8
 
 
 @dataclass(eq=False)
@@ -36,16 +37,18 @@ class Lookup(RankingAgent):
 
     def learn(self, task: Task) -> None:
         rng = np.random.default_rng(task.seed)
-        self.sweeps_db = at_most(task.train.sweeps_db, _MAX_CELLS // task.beams, rng)
-        judges_db = at_most(task.val.sweeps_db, _TUNING_USERS, rng)
+        self.sweeps_db = at_most(task.train.sweeps_db, _MAX_CELLS // task.game.beams, rng)
+        val_db = at_most(task.val.sweeps_db, _TUNING_USERS, rng)
 
         def served_db(tolerance_db: float) -> float:
-            self.tolerance_db, reports_db = tolerance_db, np.full_like(judges_db, np.nan)
-            for count in task.rounds[:_TUNING_ROUNDS]:
+            self.tolerance_db = tolerance_db
+            reports_db = np.full_like(val_db, np.nan)
+            for count in task.game.rounds[:_TUNING_ROUNDS]:
                 beams = self._round(reports_db, ~np.isnan(reports_db), count)
-                np.put_along_axis(reports_db, beams, np.take_along_axis(judges_db, beams, axis=1), axis=1)
-            if task.serve == "chosen":
-                return np.take_along_axis(judges_db, self._mean_db(reports_db).argmax(axis=1)[:, None], axis=1).mean()
+                np.put_along_axis(reports_db, beams, np.take_along_axis(val_db, beams, axis=1), axis=1)
+            if task.game.serve == "chosen":
+                named = self._mean_db(reports_db).argmax(axis=1, keepdims=True)
+                return np.take_along_axis(val_db, named, axis=1).mean()
             return np.nanmax(reports_db, axis=1).mean()
 
         spread_db = max(float(self.sweeps_db.std()), 1e-3)
@@ -66,7 +69,8 @@ class Lookup(RankingAgent):
         rounds = []
         for (rows, weights), own in zip(self._lookalikes(reports_db), probed, strict=True):
             alike_db = self.sweeps_db[rows]
-            rounds.append(improving_beams(alike_db, weights, alike_db[:, own].max(axis=1, initial=-1e4), own, count))
+            in_hand_db = alike_db[:, own].max(axis=1, initial=-1e4)
+            rounds.append(improving_beams(alike_db, weights, in_hand_db, own, count))
         return np.array(rounds)
 
     def _mean_db(self, reports_db: NDArray) -> NDArray:

@@ -1,8 +1,7 @@
 """The baseline that knows where the user is."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,9 @@ from beamgym.agents.base import RankingAgent, at_most, heard_db
 from beamgym.agents.learning.coverage import greedy_cover
 from beamgym.games.observation import View
 from beamgym.task import Task
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 _MAX_CELLS = 20_000_000
 _NEIGHBOURS = (4, 8, 16, 32, 64, 128, 512)
@@ -32,28 +34,35 @@ class Position(RankingAgent):
     positions_m: NDArray = field(init=False, repr=False)
     neighbours: int = field(init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._tree: KDTree | None = None  # of `positions_m`, once it is needed
+
     def learn(self, task: Task) -> None:
-        train, val, rng = task.train, task.val, np.random.default_rng(task.seed)
-        rows = at_most(np.arange(len(train.sweeps_db)), _MAX_CELLS // task.beams, rng)
-        self.sweeps_db, self.positions_m = train.sweeps_db[rows], _told(train.positions_m)[rows]
-        vars(self).pop("_tree", None)
-        judges = at_most(np.arange(len(val.sweeps_db)), _TUNING_USERS, rng)
+        train = task.train
+        val = task.val
+        rng = np.random.default_rng(task.seed)
+        rows = at_most(np.arange(len(train.sweeps_db)), _MAX_CELLS // task.game.beams, rng)
+        self.sweeps_db = train.sweeps_db[rows]
+        self.positions_m = _required(train.positions_m)[rows]
+        self._tree = None
+        val_rows = at_most(np.arange(len(val.sweeps_db)), _TUNING_USERS, rng)
 
         def served_db(neighbours: int) -> float:
-            beams = self._covers(_told(val.positions_m)[judges], neighbours, task.probes)
-            return np.take_along_axis(val.sweeps_db[judges], beams, axis=1).max(axis=1).mean()
+            beams = self._covers(_required(val.positions_m)[val_rows], neighbours, task.game.probes)
+            return np.take_along_axis(val.sweeps_db[val_rows], beams, axis=1).max(axis=1).mean()
 
         self.neighbours = max(sorted({min(count, len(rows)) for count in _NEIGHBOURS}), key=served_db)
 
     def begin(self, view: View) -> None:
-        self._order = self._covers(_told(view.position_m), self.neighbours, self.probes)
+        self._order = self._covers(_required(view.position_m), self.neighbours, self.probes)
 
     def plan(self, view: View, count: int) -> NDArray:
         made = self.probes - view.left.max()
         return self._order[:, made : made + count]
 
     def ranking(self, obs: NDArray) -> NDArray:
-        nearest = self._nearest(_told(self.view(obs).position_m), self.neighbours)
+        nearest = self._nearest(_required(self.view(obs).position_m), self.neighbours)
         return np.array([self.sweeps_db[rows].mean(axis=0) for rows in nearest])
 
     def estimate_db(self, view: View) -> NDArray:
@@ -68,16 +77,15 @@ class Position(RankingAgent):
         return np.array(orders)
 
     def _nearest(self, positions_m: NDArray, neighbours: int) -> NDArray:
-        return self._tree.query(positions_m, neighbours)[1].reshape(len(positions_m), neighbours)
-
-    @cached_property
-    def _tree(self) -> Any:
         from scipy.spatial import KDTree
 
-        return KDTree(self.positions_m)
+        if self._tree is None:
+            self._tree = KDTree(self.positions_m)
+        _, rows = self._tree.query(positions_m, neighbours)
+        return rows.reshape(len(positions_m), neighbours)
 
 
-def _told(positions_m: NDArray | None) -> NDArray:
+def _required(positions_m: NDArray | None) -> NDArray:
     if positions_m is None:
         raise ValueError("this agent needs the user's position: set position_error_m")
     return positions_m

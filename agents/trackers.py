@@ -1,7 +1,7 @@
 """The classic beam trackers. Each tunes its few settings on validation routes when it is fitted."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,16 +29,17 @@ class Hold(RoundAgent):
     """
 
     one_shot: ClassVar[bool] = False
-    choices: ClassVar[dict[str, tuple[Any, ...]]] = {"swept": (0.1, 0.05, 0.2, 0.4, 1.0), "watched": (1, 2)}
+    choices: ClassVar[dict[str, tuple[float, ...]]] = {"swept": (0.1, 0.05, 0.2, 0.4, 1.0), "watched": (1, 2)}
     order: NDArray = field(init=False, repr=False)
     shape: list[int] = field(init=False, repr=False)
     tuned: dict[str, float] = field(init=False, repr=False)
 
     def learn(self, task: Task) -> None:
-        if not task.observation.memory:
+        if not task.game.observation.memory:
             raise ValueError("a tracker follows a user from slot to slot: use it on the tracking environment")
         sweeps_db = task.train.sweeps_db
-        self.order, self.shape = greedy_cover(sweeps_db, task.beams), list(task.layout.shape)
+        self.order = greedy_cover(sweeps_db, task.game.beams)
+        self.shape = list(task.game.layout.shape)
         envs = task.make_env("val", _TUNING_ROUTES)
         self.fitted_on = task.record()
 
@@ -57,13 +58,14 @@ class Hold(RoundAgent):
         priority = np.full(age.shape, -1.0)
         priority[:, swept] = age[:, swept] - np.arange(len(swept)) / len(swept)
         self._add_neighbours(priority, view, age, last_slot_db, count)
-        for rank, beams in enumerate(np.argsort(-last_slot_db, axis=1, kind="stable").T[: int(self.tuned["watched"])]):
+        strongest_first = np.argsort(-last_slot_db, axis=1, kind="stable")
+        for rank, beams in enumerate(strongest_first.T[: int(self.tuned["watched"])]):
             rows = np.flatnonzero(last_slot_db[np.arange(len(beams)), beams] > self.fitted_on.floor_db)
             priority[rows, beams[rows]] = 10 * _OLDEST - rank
         return top_unprobed(priority, view.probed, count)
 
     def _add_neighbours(self, priority: NDArray, view: View, age: NDArray, last_slot_db: NDArray, count: int) -> None:
-        pass
+        """Raise the priority of the beams around the serving one, in a tracker that searches there."""
 
 
 @dataclass(eq=False)
@@ -78,7 +80,7 @@ class Neighbours(Hold):
         True
     """
 
-    choices: ClassVar[dict[str, tuple[Any, ...]]] = {
+    choices: ClassVar[dict[str, tuple[float, ...]]] = {
         "wide": (1, 0, 2),
         "weak_db": (10, 0, 5, 20, 30),
         "drop_db": (20, 5, 10, 30, 100),
@@ -88,13 +90,16 @@ class Neighbours(Hold):
 
     def _add_neighbours(self, priority: NDArray, view: View, age: NDArray, last_slot_db: NDArray, count: int) -> None:
         known_db = heard_db(view) if view.probed.any() else last_slot_db
-        level_db, tuned = known_db.max(axis=1, keepdims=True), self.tuned
+        level_db = known_db.max(axis=1, keepdims=True)
+        tuned = self.tuned
         weak = level_db <= self.fitted_on.floor_db + tuned["weak_db"]
         fallen = level_db <= last_slot_db.max(axis=1, keepdims=True) - tuned["drop_db"]
         centre = np.where(np.arange(age.shape[1]) == known_db.argmax(axis=1)[:, None], 0.0, -np.inf)
         adjacent = spread_to_neighbours(centre, self.shape, 1.0) == -1
         near = adjacent & ~weak & ~fallen & (age > tuned["fresh"]) & ~view.probed
-        room = min(count, int(view.left[0] - tuned["wide"])) - (0 if view.probed.any() else int(tuned["watched"]))
+        room = min(count, int(view.left[0] - tuned["wide"]))
+        if not view.probed.any():
+            room -= int(tuned["watched"])
         if room > 0:
             beams = top_unprobed(np.where(near, age, -1), view.probed, room)
             rows, places = np.nonzero(np.take_along_axis(near, beams, axis=1))

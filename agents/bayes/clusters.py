@@ -1,19 +1,25 @@
 """Clusters sweeps, and fits a Gaussian to each cluster."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from beamgym.agents.learning.linear import ROWS_AT_ONCE, distances, nearest, principal_axes, smallest
 from beamgym.compiled import chunks
 
-RANK, SHARED_RANK = 4, 16
+RANK = 4
+SHARED_RANK = 16
 _FEATURES = 64
 _LEVEL_IGNORED = 0.7  # of an AP's mean level, which a body or a turn of the device changes more than its pattern
-_MAX_MEMBERS, _NEIGHBOURS = 96, 16
+_MAX_MEMBERS = 96
+_NEIGHBOURS = 16
 _NEIGHBOUR_WEIGHT = 0.5  # of all a cluster's neighbours together, in members
-_FACTOR_SHRINK, _SHARED_SHRINK = 0.9, 0.95  # few sweeps overstate their main directions
+# Few sweeps overstate their main directions.
+_FACTOR_SHRINK = 0.9
+_SHARED_SHRINK = 0.95
 
 
 class Clusters(NamedTuple):
@@ -36,7 +42,6 @@ def cluster(
     latent: NDArray, features: NDArray, count: int, aps: int, unit_db: float, rng: np.random.Generator
 ) -> Clusters:
     from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits
 
     count = min(count, len(np.unique(features[:, 0].round(3))))
     with threadpool_limits(1):  # threads would add up in a different order each time
@@ -44,22 +49,31 @@ def cluster(
         centres = KMeans(count, init=start, max_iter=10).fit(features).cluster_centers_
     occupied, labels, sizes = np.unique(nearest(features, centres, 1)[:, 0], return_inverse=True, return_counts=True)
     centres = centres[occupied]
-    to_sweeps = (row for part in chunks(len(centres), ROWS_AT_ONCE) for row in distances(centres[part], features))
     shuffled = rng.permutation(len(labels))  # once, so that later draws do not depend on the clusters' sizes
-    fits = []
-    for label, away in enumerate(to_sweeps):
+    components = []
+    residuals = []
+    for label, to_sweeps in enumerate(_distances_of_each(centres, features)):
         members = shuffled[labels[shuffled] == label]
-        away[members] = np.inf
+        to_sweeps[members] = np.inf
         members = members[:_MAX_MEMBERS]
-        neighbours = smallest(away[None], _NEIGHBOURS)[0]
+        neighbours = smallest(to_sweeps[None], _NEIGHBOURS)[0]
         weights = np.r_[np.ones(len(members)), np.full(_NEIGHBOURS, _NEIGHBOUR_WEIGHT / _NEIGHBOURS)]
-        fits.append(
-            _component(latent[np.r_[members, neighbours]], (weights / weights.sum()).astype(np.float32), aps, unit_db)
-        )
-    components, residuals = zip(*fits, strict=True)
+        weights = (weights / weights.sum()).astype(np.float32)
+        component, own_residuals = _component(latent[np.r_[members, neighbours]], weights, aps, unit_db)
+        components.append(component)
+        residuals.append(own_residuals)
     return Clusters(
-        np.array(components), sizes / len(labels), labels, nearest(features, centres, 4), np.vstack(residuals)
+        components=np.array(components),
+        shares=sizes / len(labels),
+        labels=labels,
+        nearest=nearest(features, centres, 4),
+        residuals=np.vstack(residuals),
     )
+
+
+def _distances_of_each(centres: NDArray, features: NDArray) -> Iterator[NDArray]:
+    for part in chunks(len(centres), ROWS_AT_ONCE):
+        yield from distances(centres[part], features)
 
 
 def spread_rows(features: NDArray, count: int, rng: np.random.Generator) -> NDArray:
@@ -81,7 +95,7 @@ def spread_rows(features: NDArray, count: int, rng: np.random.Generator) -> NDAr
 
 
 def _component(sweeps: NDArray, weights: NDArray, aps: int, unit_db: float) -> tuple[NDArray, NDArray]:
-    """A mean, a spread and a few factors for each AP, fitted to weighted sweeps."""
+    """A mean, a spread and a few factors for each AP, fitted to weighted sweeps; and some of their residuals."""
     mean = weights @ sweeps
     deviations = (sweeps - mean) * np.sqrt(weights)[:, None]
     variance = np.square(deviations).sum(axis=0) / max(1 - weights @ weights, 0.2)
@@ -90,7 +104,8 @@ def _component(sweeps: NDArray, weights: NDArray, aps: int, unit_db: float) -> t
     basis = np.linalg.qr(gram @ np.linalg.qr(gram @ gram[:, :, :RANK]).Q).Q
     factors = _FACTOR_SHRINK * (basis.transpose(0, 2, 1) @ by_ap).transpose(1, 0, 2).reshape(RANK, -1)
     spread = np.sqrt(np.maximum(variance - np.square(factors).sum(axis=0), 0))
-    return np.vstack([mean, spread, factors]), (sweeps[:6] - mean) / np.sqrt(variance + (0.1 * unit_db) ** 2)
+    residuals = (sweeps[:6] - mean) / np.sqrt(variance + (0.1 * unit_db) ** 2)
+    return np.vstack([mean, spread, factors]), residuals
 
 
 def shared_axes(residuals: NDArray, aps: int, rng: np.random.Generator) -> NDArray:

@@ -26,14 +26,17 @@ class Columns(NamedTuple):
 
     def arranged(self, by_beam: NDArray) -> NDArray:
         """(users, beams) as (users, columns), with 0 in the padding."""
-        return by_beam.take(self.beams, axis=1) * (self.beams != NO_BEAM)
+        by_column = by_beam.take(self.beams, axis=1)
+        by_column[:, self.beams == NO_BEAM] = 0
+        return by_column
 
 
 def independent_aps(sweeps_db: NDArray, aps: int) -> int:
     """`aps`, or 1 if they show a user much the same pattern, as the receive beams of beam pairs do."""
     patterns = (sweeps_db - sweeps_db.mean(axis=0)).reshape(len(sweeps_db), aps, -1)
     patterns = patterns - patterns.mean(axis=2, keepdims=True)
-    own, together = np.square(patterns).sum(), np.square(patterns.sum(axis=1)).sum()
+    own = np.square(patterns).sum()
+    together = np.square(patterns.sum(axis=1)).sum()
     return 1 if together - own > _ALIKE * (aps - 1) * own else aps
 
 
@@ -48,6 +51,7 @@ def grouped_beams(game: Game, aps: int) -> NDArray:
         sends = game.probing_codebook.any(axis=2)
         senders = np.where(sends.sum(axis=1) == 1, sends.argmax(axis=1), NO_BEAM)
     groups = [np.r_[own, probe_only[senders == ap]] for ap, own in enumerate(np.split(serving, aps))]
-    width, others = max(map(len, groups)), probe_only[senders == NO_BEAM]
+    width = max(map(len, groups))
+    others = probe_only[senders == NO_BEAM]
     groups += [others[start : start + width] for start in range(0, len(others), width)]
     return np.array([np.pad(group, (0, width - len(group)), constant_values=NO_BEAM) for group in groups])

@@ -41,21 +41,24 @@ class Guesses(NamedTuple):
 @fast_kernel
 def guess(model: Model, evidence: Evidence, weights: Weights, count: int) -> Guesses:
     """The posterior of one user, from about `count` components and half as many patterns for each AP."""
-    (aps, patterns), width, most = model.pattern_odds.shape, model.beams_per_ap, _MANY_REPORTS
+    aps, patterns = model.pattern_odds.shape
+    width = model.beams_per_ap
+    most = _MANY_REPORTS
     for ap in range(aps):
         most = max(most, evidence.first[ap + 1] - evidence.first[ap])
     count = max(count * _MANY_REPORTS // most, 1)
     picked, shares = _thin(weights.components, count)
     room = aps * (UNKNOWN * len(picked) + min(count // 2 + 2, patterns))
     guesses = Guesses(
-        shares,
-        np.zeros(aps + 1, np.int64),
-        np.empty(room, np.int64),
-        np.empty(room),
-        np.empty((room, width), f32),
-        np.empty((room, width), f32),
+        hypotheses=shares,
+        first=np.zeros(aps + 1, np.int64),
+        owners=np.empty(room, np.int64),
+        weights=np.empty(room),
+        means=np.empty((room, width), f32),
+        variances=np.empty((room, width), f32),
     )
-    odds, work = np.empty((aps, len(picked), UNKNOWN + 1)), np.empty((len(evidence.beams), width + 1), f32)
+    odds = np.empty((aps, len(picked), UNKNOWN + 1))
+    work = np.empty((len(evidence.beams), width + 1), f32)
     for ap in range(aps):
         _state_odds(model, weights, picked, ap, evidence.first[ap] < evidence.first[ap + 1], odds[ap])
         own_patterns, pattern_shares = _thin(weights.patterns[ap], count // 2 + 1)
@@ -67,18 +70,24 @@ def guess(model: Model, evidence: Evidence, weights: Weights, count: int) -> Gue
 @fast_kernel
 def _thin(weights: NDArray, count: int) -> tuple[NDArray, NDArray]:
     """Systematic sampling on the root of the weights, so that the runners-up are heard too. Returns new weights."""
-    roots, total = np.empty(len(weights)), 1e-300
+    roots = np.empty(len(weights))
+    total = 1e-300
     for k in range(len(weights)):
         roots[k] = math.sqrt(weights[k])
         total += roots[k]
-    picked, shares = np.empty(count + 1, np.int64), np.empty(count + 1)
-    taken, credit, step = 0, 0.5, count / total
+    picked = np.empty(count + 1, np.int64)
+    shares = np.empty(count + 1)
+    taken = 0
+    credit = 0.5
+    step = count / total
     for k in range(len(weights)):
         chance = min(roots[k] * step, 1.0)
         credit += chance
         if credit >= 1 and taken < len(picked):
-            picked[taken], shares[taken] = k, weights[k] / chance
-            taken, credit = taken + 1, credit - 1
+            picked[taken] = k
+            shares[taken] = weights[k] / chance
+            taken = taken + 1
+            credit = credit - 1
     return picked[:taken], shares[:taken]
 
 
@@ -115,17 +124,22 @@ def _condition(
         for state in range(UNKNOWN):
             if odds[h, state] > _NEGLIGIBLE or state == CHANGED:
                 odds[h, state] *= _write(model, model.sweeps, k, model.states[state], evidence, ap, guesses, at, work)
-                guesses.owners[at], guesses.weights[at] = h, odds[h, state]
+                guesses.owners[at] = h
+                guesses.weights[at] = odds[h, state]
                 at += 1
             else:
                 odds[h, state] = 0
-    start, before, after = at, 1e-300, 1e-300
+    start = at
+    before = 1e-300
+    after = 1e-300
     for i, k in enumerate(patterns):
-        weight = pattern_shares[i] * _write(
-            model, model.patterns, k, model.states[UNKNOWN], evidence, ap, guesses, at, work
-        )
-        guesses.owners[at], guesses.weights[at] = len(picked), weight
-        at, before, after = at + 1, before + pattern_shares[i], after + weight
+        likelihood = _write(model, model.patterns, k, model.states[UNKNOWN], evidence, ap, guesses, at, work)
+        weight = pattern_shares[i] * likelihood
+        guesses.owners[at] = len(picked)
+        guesses.weights[at] = weight
+        at = at + 1
+        before = before + pattern_shares[i]
+        after = after + weight
     for i in range(start, at):
         guesses.weights[i] /= after
     for h in range(len(picked)):
@@ -146,7 +160,8 @@ def _write(
     work: NDArray,
 ) -> float:
     """Write one guess. Returns the likelihood of the reports that were not screened."""
-    mean, variance = guesses.means[at], guesses.variances[at]
+    mean = guesses.means[at]
+    variance = guesses.variances[at]
     expect(mixture, k, terms, ap, mean, variance)
     if evidence.first[ap] == evidence.first[ap + 1]:
         return 1.0
@@ -157,7 +172,9 @@ def _write(
 def _reweigh(guesses: Guesses, odds: NDArray) -> None:
     """Weigh the hypotheses by all the reports, and each guess by its hypothesis."""
     aps, count, states = odds.shape
-    shares, fits, scales = guesses.hypotheses, np.zeros((aps, count)), np.empty(count + 1)
+    shares = guesses.hypotheses
+    fits = np.zeros((aps, count))
+    scales = np.empty(count + 1)
     total = 1e-300
     for h in range(count):
         for ap in range(aps):
@@ -179,9 +196,11 @@ def _reweigh(guesses: Guesses, odds: NDArray) -> None:
 @fast_lean_kernel
 def write_moments(guesses: Guesses, mean: NDArray, variance: NDArray) -> None:
     width = guesses.means.shape[1]
-    mean[:], variance[:] = 0, 0
+    mean[:] = 0
+    variance[:] = 0
     for ap in range(len(guesses.first) - 1):
-        first, second = mean[ap * width : (ap + 1) * width], variance[ap * width : (ap + 1) * width]
+        first = mean[ap * width : (ap + 1) * width]
+        second = variance[ap * width : (ap + 1) * width]
         for at in range(guesses.first[ap], guesses.first[ap + 1]):
             for b in range(width):
                 level = np.float64(max(guesses.means[at, b], f32(0)))

@@ -13,7 +13,9 @@ from beamgym.compiled import chunks, fast_kernel, threaded
 from beamgym.radio.decibels import f32
 
 _FIRST_HYPOTHESES = 2048
-_WIDER_FOR_ROUNDS, _WIDER_FOR_ESTIMATES = 2, 4  # times as many hypotheses
+_WIDER_FOR_ROUNDS = 2  # times as many hypotheses
+_WIDER_FOR_ESTIMATES = 4
+_USERS_AT_ONCE = 32
 
 
 class _Findings(NamedTuple):
@@ -52,8 +54,10 @@ def plan(
     searching: NDArray | None = None,
 ) -> tuple[NDArray, NDArray]:
     """Each searching user's round of `count` probes, and what each is worth in dB. `repeats` is kept up to date."""
-    chosen, worth_db = np.zeros((len(levels), count), np.int64), np.zeros((len(levels), count))
-    hypotheses *= _WIDER_FOR_ROUNDS if count > 1 else 1
+    chosen = np.zeros((len(levels), count), np.int64)
+    worth_db = np.zeros((len(levels), count))
+    if count > 1:
+        hypotheses *= _WIDER_FOR_ROUNDS
     wanted = np.ones(len(levels), bool) if searching is None else searching
     _infer(model, levels, beliefs, hypotheses, wanted=wanted, repeats=repeats, chosen=chosen, worth_db=worth_db)
     return chosen, worth_db
@@ -67,14 +71,23 @@ def first_round(model: Model, beliefs: NDArray, count: int) -> tuple[NDArray, ND
 
 def _infer(model: Model, levels: NDArray, beliefs: NDArray, hypotheses: int, **asked: NDArray) -> _Findings:
     users = len(levels)
-    unasked = (np.empty((users, 0), kind) for kind in (float, float, float, np.int32, np.int64, float))
-    found = _Findings(np.ones(users, bool), np.empty(users), *unasked)._replace(**asked)
+    nothing_asked = _Findings(
+        wanted=np.ones(users, bool),
+        totals=np.empty(users),
+        posteriors=np.empty((users, 0)),
+        means=np.empty((users, 0)),
+        variances=np.empty((users, 0)),
+        repeats=np.empty((users, 0), np.int32),
+        chosen=np.empty((users, 0), np.int64),
+        worth_db=np.empty((users, 0)),
+    )
+    found = nothing_asked._replace(**asked)
 
     def work(part: slice) -> None:
         own = beliefs if len(beliefs) == 1 else beliefs[part]
         _infer_each(model, levels[part], own, hypotheses, _Findings(*(column[part] for column in found)))
 
-    threaded(work, chunks(users, 32))
+    threaded(work, chunks(users, _USERS_AT_ONCE))
     return found
 
 

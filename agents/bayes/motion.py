@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import chunks
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _MEMBERSHIP = (0.45, 0.2, 0.12, 0.08, 0.15)  # of a sweep in its four nearest fine components, and its coarse one
 _CLOSE_MEMBERSHIP = (0.6, 0.2, 0.1, 0.07, 0.03)  # the same, where slots are looked up and need less blur
@@ -29,7 +32,7 @@ def learn_moves(before: NDArray, after: NDArray, size: int) -> list[NDArray]:
 
 @dataclass(eq=False)
 class Forecaster:
-    """The surveyed slots whose route went on for the horizon."""
+    """Predicts levels from the surveyed slots whose route went on for the horizon."""
 
     horizon: int
     belongs: NDArray  # (slots, 5): the components of each
@@ -57,20 +60,22 @@ class Forecaster:
         return self._members @ weights
 
     @cached_property
-    def _members(self) -> Any:
+    def _members(self) -> csr_array:
         from scipy.sparse import csr_array
 
-        slots, components = np.arange(len(self.belongs)).repeat(len(_MEMBERSHIP)), self.belongs.ravel()
+        slots = np.arange(len(self.belongs)).repeat(len(_MEMBERSHIP))
+        components = self.belongs.ravel()
         shares = np.tile(_CLOSE_MEMBERSHIP, len(self.belongs))
-        return csr_array(
-            ((shares / np.bincount(components, shares)[components]).astype(np.float32), (slots, components))
-        )
+        shares /= np.bincount(components, shares)[components]
+        return csr_array((shares.astype(np.float32), (slots, components)))
 
 
 def learn_forecaster(levels: NDArray, belongs: NDArray, routes: NDArray, horizon: int) -> Forecaster | None:
     """None if no route lasts for the horizon."""
     rows = np.flatnonzero(routes[horizon:] == routes[:-horizon])
+    if not rows.size:
+        return None
     first = np.searchsorted(routes[rows], routes[rows])
     earlier = np.maximum(np.arange(len(rows)) - np.array(LOOKS_BACK)[:, None], first)
     onward = levels[rows + horizon] - np.float32(_PERSISTENCE) * levels[rows]
-    return Forecaster(horizon, belongs[rows], earlier, onward) if rows.size else None
+    return Forecaster(horizon, belongs[rows], earlier, onward)

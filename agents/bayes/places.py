@@ -17,10 +17,15 @@ def site_variance_m2(positions_m: NDArray, error_m: float) -> float:
 
 def learn_places(positions_m: NDArray, labels: NDArray, error_m: float) -> NDArray:
     """Each label's place, without the errors' share of the variance, and drawn to the centre where they are large."""
-    sizes, site_m2, centre_m = np.bincount(labels), site_variance_m2(positions_m, error_m), positions_m.mean(axis=0)
+    sizes = np.bincount(labels)
+    site_m2 = site_variance_m2(positions_m, error_m)
+    centre_m = positions_m.mean(axis=0)
     means_m = np.transpose([np.bincount(labels, axis) / sizes for axis in positions_m.T])
     squares_m2 = np.bincount(labels, np.square(positions_m - means_m[labels]).mean(axis=1))
-    usual_m2 = np.median(squares_m2[sizes > 1] / (sizes[sizes > 1] - 1)) if sizes.max() > 1 else site_m2
+    has_several = sizes > 1
+    usual_m2 = site_m2
+    if has_several.any():
+        usual_m2 = np.median(squares_m2[has_several] / (sizes[has_several] - 1))
     told_m2 = (squares_m2 + _POOLED_MEMBERS * usual_m2) / (sizes - 1 + _POOLED_MEMBERS)
     trust = site_m2 / (site_m2 + told_m2 / sizes)
     variances_m2 = np.maximum(told_m2 - error_m**2, 0) + trust * told_m2 / sizes

@@ -19,7 +19,8 @@ def plan_round(
     strongest = f32(0)
     for beam in model.serving:
         strongest = max(strongest, levels[beam])
-    bars, gains = np.full(len(guesses.weights), strongest), np.empty(len(levels), f32)
+    bars = np.full(len(guesses.weights), strongest)
+    gains = np.empty(len(levels), f32)
     for pick in range(len(chosen)):
         best, worth[pick] = _best(model, guesses, bars, repeats, gains)
         chosen[pick] = best
@@ -36,24 +37,29 @@ def _best(model: Model, guesses: Guesses, bars: NDArray, repeats: NDArray, gains
     for ap in range(len(guesses.first) - 1):
         own = gains[ap * width : (ap + 1) * width]
         for at in range(guesses.first[ap], guesses.first[ap + 1]):
-            weight, bar = f32(guesses.weights[at]), bars[at]
+            weight = f32(guesses.weights[at])
+            bar = bars[at]
             for b in range(width):
                 own[b] += weight * _improvement(guesses.means[at, b] - bar, guesses.variances[at, b])
-    best, most = 0, -1.0
+    best = 0
+    most = -1.0
     for beam in model.serving:
         worth = gains[beam] + 1e-30
         if repeats[beam]:
             worth = _contention(guesses, model.report_var, bars, beam) / repeats[beam] ** 2
         if worth > most:
-            best, most = beam, worth
+            best = beam
+            most = worth
     return best, most
 
 
 @fast_kernel
 def _raise_bars(guesses: Guesses, beam: int, bars: NDArray) -> None:
     """A pick raises the bar under the hypotheses that it serves, so that the next goes to the others."""
-    (ap, b), count = divmod(beam, guesses.means.shape[1]), len(guesses.hypotheses) + 1
-    rises, totals = np.zeros(count), np.full(count, 1e-300)
+    ap, b = divmod(beam, guesses.means.shape[1])
+    count = len(guesses.hypotheses) + 1
+    rises = np.zeros(count)
+    totals = np.full(count, 1e-300)
     for at in range(guesses.first[ap], guesses.first[ap + 1]):
         rise = _improvement(guesses.means[at, b] - bars[at], guesses.variances[at, b])
         bars[at] += rise
@@ -69,8 +75,11 @@ def _raise_bars(guesses: Guesses, beam: int, bars: NDArray) -> None:
 @inlined
 def _contention(guesses: Guesses, report_var: np.float32, bars: NDArray, beam: int) -> float:
     """How far report errors could carry a beam over the bar. Probing it again averages them down."""
-    (ap, b), total = divmod(beam, guesses.means.shape[1]), 0.0
-    for at in range(guesses.first[ap], guesses.first[ap + 1] if report_var else 0):
+    ap, b = divmod(beam, guesses.means.shape[1])
+    total = 0.0
+    if not report_var:
+        return total
+    for at in range(guesses.first[ap], guesses.first[ap + 1]):
         total += guesses.weights[at] * _improvement(min(guesses.means[at, b] - bars[at], f32(0)), report_var)
     return total
 

@@ -22,6 +22,8 @@ MEAN, SPREAD, FACTORS = range(3)  # the rows of a component
 _MAX_REPORTS = 48  # weak reports add little past this
 _SCREENING_REPORTS = 8  # of an AP, weigh every component at a cubic cost; the others weigh only the likely ones
 
+type Update = tuple[np.float32, np.float32, np.float32]
+
 
 class Mixture(NamedTuple):
     """Levels are over the floor. In state s of component k, two beams of one AP have the covariance
@@ -74,21 +76,28 @@ class Weights(NamedTuple):
 @fast_kernel
 def gather(model: Model, levels: NDArray) -> Evidence:
     """A level is 0 where there is no report, and −x where it is known only to be at most x."""
-    width, aps = model.beams_per_ap, len(levels) // model.beams_per_ap
-    strongest, count = np.empty(_MAX_REPORTS + 1, np.int64), 0
+    width = model.beams_per_ap
+    aps = len(levels) // model.beams_per_ap
+    strongest = np.empty(_MAX_REPORTS + 1, np.int64)
+    count = 0
     for beam in range(len(levels)):
         if levels[beam]:
             at = count
             while at and levels[strongest[at - 1]] < levels[beam]:
                 strongest[at] = strongest[at - 1]
                 at -= 1
-            strongest[at], count = beam, min(count + 1, _MAX_REPORTS)
-    first, beams, heard = np.zeros(aps + 1, np.int64), np.empty(count, np.int64), np.empty(count, f32)
-    correlations, at = np.zeros((count, width), f32), 0
+            strongest[at] = beam
+            count = min(count + 1, _MAX_REPORTS)
+    first = np.zeros(aps + 1, np.int64)
+    beams = np.empty(count, np.int64)
+    heard = np.empty(count, f32)
+    correlations = np.zeros((count, width), f32)
+    at = 0
     for ap in range(aps):
         for beam in strongest[:count]:
             if beam // width == ap:
-                beams[at], heard[at] = beam, levels[beam]
+                beams[at] = beam
+                heard[at] = levels[beam]
                 for axis in model.shared:
                     block = axis[ap * width : (ap + 1) * width]
                     for other in range(width):
@@ -101,11 +110,15 @@ def gather(model: Model, levels: NDArray) -> Evidence:
 
 @fast_kernel
 def weigh(model: Model, evidence: Evidence, belief: NDArray) -> Weights:
-    size, (aps, patterns) = len(belief), model.pattern_odds.shape
+    size = len(belief)
+    aps, patterns = model.pattern_odds.shape
     most = min(len(evidence.beams), _SCREENING_REPORTS)
-    cross, work = np.empty((most, most, max(size, patterns)), f32), np.empty((2, most + 1, max(size, patterns)), f32)
-    likelihood, joint = np.empty((aps, UNKNOWN + 1, size)), np.empty((len(model.world_odds), size))
-    of_pattern, pattern_odds = np.empty(patterns), model.pattern_odds.copy()
+    cross = np.empty((most, most, max(size, patterns)), f32)
+    work = np.empty((2, most + 1, max(size, patterns)), f32)
+    likelihood = np.empty((aps, UNKNOWN + 1, size))
+    joint = np.empty((len(model.world_odds), size))
+    of_pattern = np.empty(patterns)
+    pattern_odds = model.pattern_odds.copy()
     for world in range(len(joint)):
         joint[world, :] = model.world_odds[world]
     for ap in range(aps):
@@ -115,7 +128,8 @@ def weigh(model: Model, evidence: Evidence, belief: NDArray) -> Weights:
             _likelihood(model, model.patterns, evidence, ap, model.states[UNKNOWN], cross, work, of_pattern)
             likelihood[ap, UNKNOWN, :] = _update(pattern_odds[ap], of_pattern)
             _multiply_in(joint, model.state_odds, likelihood[ap])
-    in_any_world, posterior = np.full(size, 1e-290), belief.copy()
+    in_any_world = np.full(size, 1e-290)
+    posterior = belief.copy()
     for world in range(len(joint)):
         for k in range(size):
             in_any_world[k] += joint[world, k]
@@ -140,9 +154,17 @@ def _update(odds: NDArray, likelihood: NDArray) -> float:
 @fast_lean_kernel
 def _multiply_in(joint: NDArray, state_odds: NDArray, likelihood: NDArray) -> None:
     for world in range(len(joint)):
-        a, b, c, d = state_odds[world, 0], state_odds[world, 1], state_odds[world, 2], state_odds[world, 3]
+        as_surveyed = state_odds[world, AS_SURVEYED]
+        changed = state_odds[world, CHANGED]
+        blocked = state_odds[world, BLOCKED]
+        unknown = state_odds[world, UNKNOWN]
         for k in range(joint.shape[1]):
-            joint[world, k] *= a * likelihood[0, k] + b * likelihood[1, k] + c * likelihood[2, k] + d * likelihood[3, k]
+            joint[world, k] *= (
+                as_surveyed * likelihood[AS_SURVEYED, k]
+                + changed * likelihood[CHANGED, k]
+                + blocked * likelihood[BLOCKED, k]
+                + unknown * likelihood[UNKNOWN, k]
+            )
 
 
 @fast_lean_kernel
@@ -157,17 +179,25 @@ def _likelihood(
     product: NDArray,
 ) -> None:
     """One AP's screening reports in one state, for all components at once: a Cholesky factorisation, row by row."""
-    start, size = evidence.first[ap], len(product)
-    shift, offset_var, extra_var = terms[SHIFT], terms[OFFSET_VAR], terms[EXTRA_VAR]
-    pull, shrink, mean, density = work[0], work[1], work[0, -1], work[1, -1]
+    start = evidence.first[ap]
+    size = len(product)
+    shift = terms[SHIFT]
+    offset_var = terms[OFFSET_VAR]
+    extra_var = terms[EXTRA_VAR]
+    pull = work[0]
+    shrink = work[1]
+    mean = work[0, -1]
+    density = work[1, -1]
     product[:] = 1
     for j in range(min(evidence.first[ap + 1] - start, _SCREENING_REPORTS)):
-        beam, level = evidence.beams[start + j], evidence.levels[start + j]
+        beam = evidence.beams[start + j]
+        level = evidence.levels[start + j]
         own = mixture.by_beam[beam]
         for k in range(size):
             mean[k] = own[MEAN, k] + shift
         for i in range(j + 1):
-            other, row = mixture.by_beam[evidence.beams[start + i]], cross[j, i]
+            other = mixture.by_beam[evidence.beams[start + i]]
+            row = cross[j, i]
             correlation = evidence.correlations[start + i, beam % model.beams_per_ap]
             constant = offset_var + extra_var * correlation + (model.noise_var if i == j else f32(0))
             for k in range(size):
@@ -181,7 +211,9 @@ def _likelihood(
             if i < j:
                 for k in range(size):
                     mean[k] += pull[i, k] * row[k]
-        variance, pull_j, shrink_j = cross[j, j], pull[j], shrink[j]
+        variance = cross[j, j]
+        pull_j = pull[j]
+        shrink_j = shrink[j]
         if level < 0:
             for k in range(size):
                 density[k], pull_j[k], shrink_j[k] = _censored(-level - mean[k], max(variance[k], model.noise_var))
@@ -195,7 +227,9 @@ def _likelihood(
 @inlined
 def expect(mixture: Mixture, component: int, terms: NDArray, ap: int, mean: NDArray, variance: NDArray) -> None:
     """Write the prior of one AP's beams, in one component and with one state's terms."""
-    origin, shift, added_var = np.uint64(ap * len(mean)), terms[SHIFT], terms[OFFSET_VAR] + terms[EXTRA_VAR]
+    origin = np.uint64(ap * len(mean))
+    shift = terms[SHIFT]
+    added_var = terms[OFFSET_VAR] + terms[EXTRA_VAR]
     for b in range(np.uint64(len(mean))):
         mean[b] = mixture.components[component, MEAN, origin + b] + shift
     for b in range(np.uint64(len(mean))):
@@ -214,11 +248,18 @@ def take_in(
     cross: NDArray,
 ) -> float:
     """Turn that prior into the posterior. Returns the likelihood of the reports that the screening left out."""
-    width, start, likelihood = len(mean), evidence.first[ap], 1.0
-    origin, offset_var, extra_var = np.uint64(ap * width), terms[OFFSET_VAR], terms[EXTRA_VAR]
+    width = len(mean)
+    start = evidence.first[ap]
+    likelihood = 1.0
+    origin = np.uint64(ap * width)
+    offset_var = terms[OFFSET_VAR]
+    extra_var = terms[EXTRA_VAR]
     for j in range(evidence.first[ap + 1] - start):
-        beam, level, row = evidence.beams[start + j], evidence.levels[start + j], cross[j]
-        local, spread = beam - ap * width, own[SPREAD, beam]
+        beam = evidence.beams[start + j]
+        level = evidence.levels[start + j]
+        row = cross[j]
+        local = beam - ap * width
+        spread = own[SPREAD, beam]
         for b in range(np.uint64(width)):
             row[b] = offset_var + (spread * own[SPREAD, origin + b] + extra_var) * evidence.correlations[start + j, b]
         for factor in range(FACTORS, len(own)):
@@ -230,9 +271,10 @@ def take_in(
             for b in range(np.uint64(width)):
                 row[b] -= overlap * cross[i, b]
         total = max(row[local], f32(0)) + noise_var
-        density, pull, gain = (
-            _censored(-level - mean[local], total) if level < 0 else _heard(level - mean[local], total)
-        )
+        if level < 0:
+            density, pull, gain = _censored(-level - mean[local], total)
+        else:
+            density, pull, gain = _heard(level - mean[local], total)
         row[width] = gain
         for b in range(np.uint64(width)):
             mean[b] += pull * row[b]
@@ -243,7 +285,7 @@ def take_in(
 
 
 @inlined
-def _heard(residual: np.float32, variance: np.float32) -> tuple:
+def _heard(residual: np.float32, variance: np.float32) -> Update:
     """The likelihood, and what the mean gains and the covariance loses for each unit of covariance with the report."""
     precision = f32(1) / variance
     tail = f32(1) / (f32(1) + f32(0.25) * residual * residual * precision)
@@ -251,14 +293,13 @@ def _heard(residual: np.float32, variance: np.float32) -> tuple:
 
 
 @inlined
-def _censored(room: np.float32, variance: np.float32) -> tuple:
+def _censored(room: np.float32, variance: np.float32) -> Update:
     """As `_heard`, for a level known only to be at most `room` above the mean: a truncated Gaussian's moments."""
     scale = f32(1) / math.sqrt(variance)
     z = room * scale
     above = max(z, f32(0))
-    hazard = (
-        f32(0.5) * (math.sqrt(z * z + f32(8 / math.pi)) - z) / (f32(1) + f32(0.5) * above * above * above)
-    )  # ≈ φ(z)/Φ(z)
+    # About φ(z)/Φ(z).
+    hazard = f32(0.5) * (math.sqrt(z * z + f32(8 / math.pi)) - z) / (f32(1) + f32(0.5) * above * above * above)
     return _student_cdf(z), -hazard * scale, min(hazard * (hazard + z), f32(1)) * scale * scale
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +14,19 @@ from beamgym.agents.bayes.columns import Columns
 from beamgym.agents.bayes.motion import Forecaster, learn_forecaster, learn_moves
 from beamgym.agents.bayes.places import learn_places, site_variance_m2
 from beamgym.agents.bayes.posterior import MEAN, SPREAD, Mixture
-from beamgym.task import Task
+from beamgym.task import Survey, Task
 
-_MAX_SWEEPS, _MAX_CELLS = 30_000, 30_000_000
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_MAX_SWEEPS = 30_000
+_MAX_CELLS = 30_000_000
 _MAX_COMPONENTS = 1536
 _MAX_COMPONENT_CELLS = 4_000_000
 _SWEEPS_PER_COMPONENT = 4
 _FINE_PER_COARSE = 12
-_PATTERNS, _PATTERN_LINKS = 160, 6000
+_PATTERNS = 160
+_PATTERN_LINKS = 6000
 _OWN_PATTERN_SHARE = 0.3  # of an AP's odds; the rest are those of all APs together
 _UNDER_FLOOR = 0.5  # where a level at the floor is taken to be, in units
 _POSITION_WEIGHT = 1.0  # in clustering, a position's error counts as this many units
@@ -53,13 +59,26 @@ class Prior:
         """The patterns, repeated over the beams of every AP."""
         return Mixture.of(np.tile(self.patterns, len(self.pattern_odds)))
 
+    @cached_property
+    def move_matrix(self) -> csr_array:
+        """(components, components): the probability of each move."""
+        from scipy.sparse import csr_array
+
+        source, target, probability = self.moves
+        size = len(self.shares)
+        return csr_array((probability.astype(float), (source, target)), shape=(size, size))
+
     def remember(self, means: NDArray, spreads: NDArray, places: NDArray | None) -> None:
         """Make each of these users a component, in place of the oldest of those met online."""
         if not self.remembered and self.is_coarse.any():
             self._make_room()
         slots = len(self.shares) - _MEMORY + (self.remembered + np.arange(len(means))) % _MEMORY
-        self.components[slots, MEAN], self.components[slots, SPREAD], self.shares[slots] = means, spreads, 1 / _MEMORY
-        _, self.mixture.by_beam[:, :, slots], self.mixture.variances[slots] = Mixture.of(self.components[slots])
+        self.components[slots, MEAN] = means
+        self.components[slots, SPREAD] = spreads
+        self.shares[slots] = 1 / _MEMORY
+        added = Mixture.of(self.components[slots])
+        self.mixture.by_beam[:, :, slots] = added.by_beam
+        self.mixture.variances[slots] = added.variances
         if self.places is not None and places is not None:
             self.places[slots] = places
         self.remembered += len(means)
@@ -68,9 +87,12 @@ class Prior:
         def extended(rows: NDArray, value: float) -> NDArray:
             return np.concatenate([rows, np.full((_MEMORY, *rows.shape[1:]), value, rows.dtype)])
 
-        self.components, self.shares = extended(self.components, 0), extended(self.shares, _UNUSED)
-        self.is_coarse, self.mixture = extended(self.is_coarse, False), Mixture.of(self.components)
-        self.places = None if self.places is None else extended(self.places, 0)
+        self.components = extended(self.components, 0)
+        self.shares = extended(self.shares, _UNUSED)
+        self.is_coarse = extended(self.is_coarse, False)
+        self.mixture = Mixture.of(self.components)
+        if self.places is not None:
+            self.places = extended(self.places, 0)
 
     def check(self, aps: int, beams: int) -> None:
         """Raise a `ValueError` unless the arrays that the kernels index agree in their shapes."""
@@ -85,32 +107,46 @@ class Prior:
 
 
 def learn_prior(task: Task, columns: Columns, rng: np.random.Generator) -> Prior:
-    survey, aps, error_m = task.train, columns.groups, task.rules.position_error_m or 0
-    rows, limit = np.arange(len(survey.sweeps_db)), min(_MAX_SWEEPS, _MAX_CELLS // task.beams)
-    rows = at_most(rows, limit, rng) if survey.routes is None else rows[:limit]
-    levels = columns.arranged(survey.sweeps_db[rows] - np.float32(task.floor_db))
-    routes, positions_m = (None if part is None else part[rows] for part in (survey.routes, survey.positions_m))
-    (latent, unit_db), features = _latent(levels), features_of(levels, aps, rng)
-    site_m2 = 0 if positions_m is None else site_variance_m2(positions_m, error_m)
-    if positions_m is not None and site_m2:
-        units_per_m = _POSITION_WEIGHT * unit_db / np.sqrt(error_m**2 + 1e-4 * site_m2)
-        features = np.hstack([features, units_per_m * (positions_m - positions_m.mean(axis=0))], dtype=np.float32)
+    aps = columns.groups
+    survey = _usable_survey(task, rng)
+    levels = columns.arranged(survey.sweeps_db - np.float32(task.game.floor_db))
+    latent, unit_db = _latent(levels)
+    features = features_of(levels, aps, rng)
+    error_m = task.game.rules.position_error_m or 0
+    positions_m = survey.positions_m
+    if positions_m is not None and not site_variance_m2(positions_m, error_m):
+        positions_m = None
+    if positions_m is not None:
+        features = np.hstack([features, _position_features(positions_m, error_m, unit_db)], dtype=np.float32)
+
     count = min(len(levels) // _SWEEPS_PER_COMPONENT, _MAX_COMPONENTS, _MAX_COMPONENT_CELLS // levels.shape[1])
-    fine, coarse = (cluster(latent, features, max(n, 1), aps, unit_db, rng) for n in (count, count // _FINE_PER_COARSE))
+    fine = cluster(latent, features, max(count, 1), aps, unit_db, rng)
+    coarse = cluster(latent, features, max(count // _FINE_PER_COARSE, 1), aps, unit_db, rng)
     components = np.concatenate([fine.components, coarse.components])
     # In order of best beam, a systematic sample of the components is a stratified one.
     order = components[:, MEAN].argmax(axis=1).argsort(kind="stable")
     shared = shared_axes(np.vstack([fine.residuals, coarse.residuals]), aps, rng)
-    shares = np.r_[fine.shares, coarse.shares][order]
-    is_coarse = order >= len(fine.shares)
     patterns, pattern_odds, _ = _patterns(latent, aps, unit_db, rng)
-    prior = Prior(components[order], shared, shares, is_coarse, unit_db, [], patterns, pattern_odds)
-    belongs = order.argsort()[np.column_stack([fine.nearest, coarse.nearest[:, 0] + len(fine.shares)])]
-    if routes is not None and (steps := np.flatnonzero(routes[1:] == routes[:-1])).size:
-        prior.moves = learn_moves(belongs[steps], belongs[steps + 1], len(order))
-        prior.forecaster = learn_forecaster(levels, belongs, routes, task.horizon) if task.horizon else None
-    if positions_m is not None and site_m2:
-        places = [learn_places(positions_m, each.labels, error_m) for each in (fine, coarse)]
+    prior = Prior(
+        components=components[order],
+        shared=shared,
+        shares=np.concatenate([fine.shares, coarse.shares])[order],
+        is_coarse=order >= len(fine.shares),
+        unit_db=unit_db,
+        moves=[],
+        patterns=patterns,
+        pattern_odds=pattern_odds,
+    )
+
+    if survey.routes is not None:
+        belongs = order.argsort()[np.column_stack([fine.nearest, coarse.nearest[:, 0] + len(fine.shares)])]
+        steps = np.flatnonzero(survey.routes[1:] == survey.routes[:-1])
+        if steps.size:
+            prior.moves = learn_moves(belongs[steps], belongs[steps + 1], len(order))
+        if steps.size and task.game.horizon:
+            prior.forecaster = learn_forecaster(levels, belongs, survey.routes, task.game.horizon)
+    if positions_m is not None:
+        places = [learn_places(positions_m, clusters.labels, error_m) for clusters in (fine, coarse)]
         prior.places = np.vstack(places)[order]
     return prior
 
@@ -120,10 +156,39 @@ def imagined_prior(levels: NDArray, aps: int, has_places: bool, rng: np.random.G
     latent, unit_db = _latent(levels)
     patterns, pattern_odds, residuals = _patterns(latent, aps, unit_db, rng)
     vague = np.zeros((_MEMORY, 2 + RANK, levels.shape[1]), np.float32)
-    vague[:, MEAN], vague[:, SPREAD] = latent.mean(axis=0), latent.std(axis=0)
-    shared, places = np.tile(shared_axes(residuals, 1, rng), aps), np.zeros((_MEMORY, 3)) if has_places else None
-    shares, is_coarse = np.full(_MEMORY, _UNUSED), np.zeros(_MEMORY, bool)
-    return Prior(vague, shared, shares, is_coarse, unit_db, [], patterns, pattern_odds, places)
+    vague[:, MEAN] = latent.mean(axis=0)
+    vague[:, SPREAD] = latent.std(axis=0)
+    return Prior(
+        components=vague,
+        shared=np.tile(shared_axes(residuals, 1, rng), aps),
+        shares=np.full(_MEMORY, _UNUSED),
+        is_coarse=np.zeros(_MEMORY, bool),
+        unit_db=unit_db,
+        moves=[],
+        patterns=patterns,
+        pattern_odds=pattern_odds,
+        places=np.zeros((_MEMORY, 3)) if has_places else None,
+    )
+
+
+def _usable_survey(task: Task, rng: np.random.Generator) -> Survey:
+    """As much of the training survey as it learns from. Of routes it takes the first, whose slots stay in order."""
+    survey = task.train
+    rows = np.arange(len(survey.sweeps_db))
+    limit = min(_MAX_SWEEPS, _MAX_CELLS // task.game.beams)
+    rows = at_most(rows, limit, rng) if survey.routes is None else rows[:limit]
+    return Survey(
+        sweeps_db=survey.sweeps_db[rows],
+        channels=None,
+        routes=None if survey.routes is None else survey.routes[rows],
+        positions_m=None if survey.positions_m is None else survey.positions_m[rows],
+    )
+
+
+def _position_features(positions_m: NDArray, error_m: float, unit_db: float) -> NDArray:
+    site_m2 = site_variance_m2(positions_m, error_m)
+    units_per_m = _POSITION_WEIGHT * unit_db / np.sqrt(error_m**2 + 1e-4 * site_m2)
+    return units_per_m * (positions_m - positions_m.mean(axis=0))
 
 
 def _latent(levels: NDArray) -> tuple[NDArray, float]:
@@ -135,9 +200,11 @@ def _latent(levels: NDArray) -> tuple[NDArray, float]:
 
 def _patterns(latent: NDArray, aps: int, unit_db: float, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray]:
     """Clusters of the links of all APs together, their odds at each AP, and some residuals."""
-    links = latent[rng.permutation(len(latent))[: max(_PATTERN_LINKS // aps, 1)]].reshape(-1, latent.shape[1] // aps)
+    users = rng.permutation(len(latent))[: max(_PATTERN_LINKS // aps, 1)]
+    links = latent[users].reshape(-1, latent.shape[1] // aps)
     count = max(min(_PATTERNS, len(links) // _SWEEPS_PER_COMPONENT), 1)
     found = cluster(links, features_of(links.clip(0), 1, rng), count, 1, unit_db, rng)
     by_ap = found.nearest[:, 0].reshape(-1, aps).T
     own = np.array([np.bincount(labels, minlength=len(found.shares)) / len(labels) for labels in by_ap])
-    return found.components, _OWN_PATTERN_SHARE * own + (1 - _OWN_PATTERN_SHARE) * found.shares, found.residuals
+    odds = _OWN_PATTERN_SHARE * own + (1 - _OWN_PATTERN_SHARE) * found.shares
+    return found.components, odds, found.residuals

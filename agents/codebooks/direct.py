@@ -1,5 +1,6 @@
 """Our own codebook learner: it maximises a fair rate, directly."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,8 @@ from beamgym.options import Options, option
 from beamgym.radio import ula
 
 _SECTORS = 16
-_POOL, _POOL_CELLS = 12_000, 4_000_000
+_POOL = 12_000
+_POOL_CELLS = 4_000_000
 _LEARNING_RATE = 0.1
 _FEW_USERS = 50
 _RATE_OFFSET = 0.5  # bit/s/Hz, inside the logarithm
@@ -40,15 +42,17 @@ class Direct(CodebookLearner, Options):
 
     def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
         antennas = channels.shape[1]
-        grid = ula.dft_codebook(_SECTORS * -(-4 * antennas // _SECTORS), antennas)
+        grid = ula.dft_codebook(_SECTORS * math.ceil(4 * antennas / _SECTORS), antennas)
         pool, sectors = self._fair_pool(channels, grid, rng)
         pool *= 10 ** (self.snr_db / 20)
         sizes = np.bincount(sectors)
         # Beams matched to single users join the candidates, for arrays whose response is not a steering vector.
         candidates = np.vstack([grid, ula.from_phases(np.angle(pool[rng.integers(len(pool), size=64)]))])
-        phases_rad = np.angle(candidates[_greedy(np.log2(1 + ula.gains(pool, candidates)), sizes, beams)])
+        rates = np.log2(1 + ula.gains(pool, candidates))
+        phases_rad = np.angle(candidates[_greedy(rates, sizes, beams)])
 
-        moments, users = np.zeros((2, *phases_rad.shape), np.float32), np.arange(len(pool))
+        moments = np.zeros((2, *phases_rad.shape), np.float32)
+        users = np.arange(len(pool))
         for step in range(self.steps):
             conjugate = ula.from_phases(phases_rad).conj()
             signals = pool @ conjugate.T
@@ -58,47 +62,41 @@ class Direct(CodebookLearner, Options):
             weights = 1 / (_RATE_OFFSET + np.bincount(sectors, np.log2(snr)) / sizes)
             pulls = np.zeros_like(signals)
             pulls[users, serving] = weights[sectors] * signal.conj() / snr
-            adam_step(
-                phases_rad,
-                -(conjugate * (pulls.T @ pool)).imag,
-                moments,
-                step + 1,
-                _LEARNING_RATE * (1 - step / self.steps),
-            )
+            gradient = -(conjugate * (pulls.T @ pool)).imag
+            adam_step(phases_rad, gradient, moments, step + 1, _LEARNING_RATE * (1 - step / self.steps))
         return phases_rad
 
     def _fair_pool(self, channels: NDArray, grid: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """Users redrawn with their fair weights, in order of sector, and the sector of each, numbered without gaps."""
         from scipy.ndimage import gaussian_filter1d
 
-        antennas, width = channels.shape[1], len(grid) // _SECTORS
-        direction = np.concatenate(
-            [ula.gains(channels[part], grid).argmax(axis=1) for part in chunks(len(channels), 2048)]
-        )
-        crowd = (
-            width
-            * gaussian_filter1d(np.bincount(direction, minlength=len(grid)).astype(float), width / 2, mode="wrap")[
-                direction
-            ]
-        )
+        antennas = channels.shape[1]
+        width = len(grid) // _SECTORS
+        parts = chunks(len(channels), 2048)
+        direction = np.concatenate([ula.gains(channels[part], grid).argmax(axis=1) for part in parts])
+        counts = np.bincount(direction, minlength=len(grid)).astype(float)
+        crowd = width * gaussian_filter1d(counts, width / 2, mode="wrap")[direction]  # the users near each
         sector = (direction + width // 2) % len(grid) // width
-        order, size = sector.argsort(kind="stable"), min(_POOL, _POOL_CELLS // antennas)
+        order = sector.argsort(kind="stable")
+        size = min(_POOL, _POOL_CELLS // antennas)
         cumulative = (crowd[order] ** -self.fairness).cumsum()
         drawn = order[cumulative.searchsorted((np.arange(size) + 0.5) / size * cumulative[-1])]
         # A few users say little about their neighbours, so half of their copies are turned by about a beam's width.
-        turns = rng.normal(
-            0, 2.5 / antennas * np.sqrt(np.minimum(_FEW_USERS / crowd[drawn], 1)) * (np.arange(size) % 2)
-        )
-        return channels[drawn] * ula.steering(turns, antennas) * antennas**0.5, np.unique(
-            sector[drawn], return_inverse=True
-        )[1]
+        deviations = 2.5 / antennas * np.sqrt(np.minimum(_FEW_USERS / crowd[drawn], 1))
+        deviations[::2] = 0
+        pool = channels[drawn] * ula.steering(rng.normal(0, deviations), antennas) * antennas**0.5
+        _, sectors = np.unique(sector[drawn], return_inverse=True)
+        return pool, sectors
 
 
 def _greedy(rates: NDArray, sizes: NDArray, count: int) -> list[int]:
     """Columns of (users, candidates) that each raise the objective most. Users are in order of sector."""
-    best, chosen = np.zeros((len(rates), 1), np.float32), []
+    best = np.zeros((len(rates), 1), np.float32)
+    chosen = []
     for _ in range(count):
-        totals = np.array([part.sum(axis=0) for part in np.split(np.maximum(rates, best), sizes.cumsum()[:-1])])
-        chosen.append(int((sizes @ np.log(_RATE_OFFSET + totals / sizes[:, None])).argmax()))
+        by_sector = np.split(np.maximum(rates, best), sizes.cumsum()[:-1])
+        totals = np.array([part.sum(axis=0) for part in by_sector])
+        objective = sizes @ np.log(_RATE_OFFSET + totals / sizes[:, None])
+        chosen.append(int(objective.argmax()))
         best = np.maximum(best, rates[:, chosen[-1:]])
     return chosen

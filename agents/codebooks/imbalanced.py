@@ -46,7 +46,8 @@ class SelfSupervised(CodebookLearner, Options):
 
     def design(self, channels: NDArray, beams: int, rng: np.random.Generator) -> NDArray:
         training, validation = self._hold_out(channels, rng)
-        model, inputs = self._trainer(self._start(training, beams, (0, np.pi), rng)), split_parts(training)
+        model = self._trainer(self._start(training, beams, (0, np.pi), rng))
+        inputs = split_parts(training)
         for _ in range(self.rounds):
             model.train(inputs, self.epochs, self.batch, 0, rng)
             self._validate(model.phases_rad, validation, 0)
@@ -105,7 +106,8 @@ class ImbalancedLearning(SelfSupervised):
         # The softmax of a single beam has no gradient, so each sub-model needs two.
         subset_of = pre_cluster(training, self.subsets, most=max(beams // 2, 1))
         occupied, sizes = np.unique(subset_of, return_counts=True)
-        shares = beams // len(occupied) + ((-sizes).argsort().argsort() < beams % len(occupied))
+        shares = np.full(len(occupied), beams // len(occupied))
+        shares[(-sizes).argsort()[: beams % len(occupied)]] += 1
         sectors_rad = np.pi / self.subsets * np.column_stack([occupied, occupied + 1])
         members = [training[subset_of == subset] for subset in occupied]
         starts = [self._start(*each, rng) for each in zip(members, shares, sectors_rad, strict=True)]
@@ -113,7 +115,8 @@ class ImbalancedLearning(SelfSupervised):
         # The sub-models are views of the global model's rows, so concatenating and separating them is free.
         model = self._trainer(np.vstack(starts))
         sub_models = [self._trainer(rows) for rows in np.split(model.phases_rad, shares.cumsum()[:-1])]
-        inputs, sub_inputs = split_parts(training), [split_parts(each) for each in members]
+        inputs = split_parts(training)
+        sub_inputs = [split_parts(each) for each in members]
         for _ in range(self.rounds):
             for sub_model, subset_inputs in zip(sub_models, sub_inputs, strict=True):
                 sub_model.train(subset_inputs, self.epochs, self.batch, 0, rng)

@@ -55,7 +55,7 @@ class CodebookLearner(RoundAgent):
     def learn(self, task: Task) -> None:
         if task.train.channels is None:
             raise ValueError("a codebook learner needs channels, and this scenario has none: use the cell")
-        self._learn(task.train.channels, self.beams or task.probes, task.seed)
+        self._learn(task.train.channels, self.beams or task.game.probes, task.seed)
 
     def plan(self, view: View, count: int) -> NDArray:
         beams = (self.probes - view.left[0] + np.arange(count)) % len(self.codebook)
@@ -65,7 +65,9 @@ class CodebookLearner(RoundAgent):
         channels = ula.checked_channels(np.asarray(given))
         channels = (channels / np.float64(ula.mean_power(channels) ** 0.5)).astype(np.complex64, order="C")
         phases_rad = self.design(channels, beams, np.random.default_rng(seed))
-        self.codebook = ula.from_phases(phases_rad if self.bits is None else quantised(phases_rad, self.bits))
+        if self.bits is not None:
+            phases_rad = quantised(phases_rad, self.bits)
+        self.codebook = ula.from_phases(phases_rad)
 
 
 @dataclass(eq=False)

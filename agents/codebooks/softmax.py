@@ -27,7 +27,8 @@ class Trainer:
     adam: bool
 
     def __post_init__(self) -> None:
-        self._moments, self._steps = np.zeros((2, *self.phases_rad.shape), np.float32), 0
+        self._moments = np.zeros((2, *self.phases_rad.shape), np.float32)
+        self._steps = 0
 
     def train(self, channels: NDArray, epochs: int, batch: int, focus: float, rng: np.random.Generator) -> None:
         for _ in range(epochs):
@@ -49,29 +50,39 @@ class Trainer:
 def loss_and_gradient(phases_rad: NDArray, channels: NDArray, users: NDArray, focus: float) -> tuple[float, NDArray]:
     beams, antennas = phases_rad.shape
     norm = np.float32(antennas**-0.5)
-    cos, sin = np.empty_like(phases_rad), np.empty_like(phases_rad)
+    cos = np.empty_like(phases_rad)
+    sin = np.empty_like(phases_rad)
     for n in range(beams):
         for m in range(antennas):
-            cos[n, m], sin[n, m] = norm * math.cos(phases_rad[n, m]), norm * math.sin(phases_rad[n, m])
+            cos[n, m] = norm * math.cos(phases_rad[n, m])
+            sin[n, m] = norm * math.sin(phases_rad[n, m])
     gradient = np.zeros_like(phases_rad)
-    y_re, y_im, s = np.empty(beams, np.float32), np.empty(beams, np.float32), np.empty(beams)
+    y_re = np.empty(beams, np.float32)
+    y_im = np.empty(beams, np.float32)
+    s = np.empty(beams)
     loss = 0.0
     for user in users:
         label = 0
         for n in range(beams):
-            re = im = np.float32(0)
+            re = np.float32(0)
+            im = np.float32(0)
             for m in range(antennas):
                 re += cos[n, m] * channels[user, 0, m] + sin[n, m] * channels[user, 1, m]
                 im += cos[n, m] * channels[user, 1, m] - sin[n, m] * channels[user, 0, m]
-            y_re[n], y_im[n], s[n] = re, im, re * re + im * im
-            label = n if s[n] > s[label] else label
-        peak, others = s[label], 0.0
+            y_re[n] = re
+            y_im[n] = im
+            s[n] = re * re + im * im
+            if s[n] > s[label]:
+                label = n
+        peak = s[label]
+        others = 0.0
         for n in range(beams):
             s[n] = math.exp(s[n] - peak) if n != label and s[n] > peak - 30 else 0.0
             others += s[n]
         if others == 0:
             continue
-        miss, surprise = others / (1 + others), math.log1p(others)  # 1 − s and −log s, for the label
+        miss = others / (1 + others)  # 1 − s, for the label
+        surprise = math.log1p(others)  # −log s
         damping = miss**focus if focus else 1.0
         loss += damping * surprise
         slope = damping * (1 + focus * surprise / others) / (1 + others)
@@ -80,9 +91,11 @@ def loss_and_gradient(phases_rad: NDArray, channels: NDArray, users: NDArray, fo
             pull = 2 * slope * s[n]  # twice ∂loss/∂pₙ
             if abs(pull) > 1e-20:
                 # ∂pₙ/∂γₙₘ = 2·Im(ȳₙ·c̄ₙₘ·hₘ)
-                a, b = np.float32(pull * y_re[n]), np.float32(pull * y_im[n])
+                a = np.float32(pull * y_re[n])
+                b = np.float32(pull * y_im[n])
                 for m in range(antennas):
-                    h_re, h_im = channels[user, 0, m], channels[user, 1, m]
+                    h_re = channels[user, 0, m]
+                    h_im = channels[user, 1, m]
                     gradient[n, m] += cos[n, m] * (a * h_im - b * h_re) - sin[n, m] * (a * h_re + b * h_im)
     return loss, gradient
 
@@ -90,7 +103,8 @@ def loss_and_gradient(phases_rad: NDArray, channels: NDArray, users: NDArray, fo
 @fast_kernel
 def adam_step(values: NDArray, gradient: NDArray, moments: NDArray, step: int, rate: float) -> None:
     """Descend in place. `step` counts from 1."""
-    size, unbias = np.float32(rate / (1 - 0.9**step)), np.float32(1 / (1 - 0.999**step))
+    size = np.float32(rate / (1 - 0.9**step))
+    unbias = np.float32(1 / (1 - 0.999**step))
     tiny = np.float32(1e-30)  # keeps idle moments out of the slow denormal range
     for n in range(values.shape[0]):
         for m in range(values.shape[1]):

@@ -22,11 +22,10 @@ class Masking(NamedTuple):
     def draw(self, rows: int, width: int, rng: np.random.Generator) -> NDArray:
         """(rows, width): true where a value is kept."""
         kept = np.zeros((rows, width), bool)
-        beams = (
-            shuffled_beams(rng.integers(2**63, size=rows), width, self.kept)
-            if self.beams is None
-            else np.array([self.beams])
-        )
+        if self.beams is None:
+            beams = shuffled_beams(rng.integers(2**63, size=rows), width, self.kept)
+        else:
+            beams = np.array([self.beams])
         np.put_along_axis(kept, beams, True, axis=1)
         return kept
 
@@ -60,8 +59,3 @@ def as_rows(rows_db: ArrayLike, beams: int | None = None, complete: bool = False
     if complete and np.isnan(rows_db).any():
         raise ValueError("this imputer masks its own training data: fit it on complete sweeps, without NaN")
     return rows_db
-
-
-def require_fitted(imputer: object, state: str) -> None:
-    if not hasattr(imputer, state):
-        raise ValueError(f"{type(imputer).__name__} is not fitted: call fit first")

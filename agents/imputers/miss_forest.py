@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from beamgym import checks
 from beamgym.agents.imputers.base import Imputer
 from beamgym.agents.imputers.growing import grow_forest
-from beamgym.agents.imputers.masking import Masking, as_rows, require_fitted
+from beamgym.agents.imputers.masking import Masking, as_rows
 from beamgym.agents.imputers.trees import Coding, Forest
 from beamgym.compiled import chunks, threaded
 from beamgym.options import option
@@ -74,39 +74,47 @@ class MissForest(Imputer):
             This imputer, fitted.
         """
         rows_db = as_rows(rows_db)
-        beams = checks.integer(
-            "mf's number of beams (its cost grows with their square)", rows_db.shape[1], 2, MAX_BEAMS
-        )
+        checks.integer("mf's number of beams (its cost grows with their square)", rows_db.shape[1], 2, MAX_BEAMS)
         rng = np.random.default_rng(masking.seed if masking else 0)
-        self.coding, self.models = Coding.of(rows_db), []
+        self.coding = Coding.of(rows_db)
+        self.models = []
         missing = np.ascontiguousarray(np.isnan(rows_db).T)
         filled_db = self.coding.filled(rows_db)
-        codes, filler = self.coding(filled_db), self.coding(self.coding.means_db)
+        codes = self.coding(filled_db)
+        filler = self.coding(self.coding.means_db)
         filled_db = np.ascontiguousarray(filled_db.T)
         last_change = np.inf
         for _ in range(self.passes):
-            models, change = [], 0.0
+            models = []
+            change = 0.0
             for beam in missing.sum(axis=1).argsort(kind="stable").tolist():
                 seen = ~missing[beam]
                 if not seen.any():
                     continue
-                targets = filled_db[beam, seen][:, None] - self.coding.means_db[beam]
-                others, keys = np.delete(np.arange(beams), beam), rng.integers(2**63, size=self.trees)
-                forest, rows, leaves = grow_forest(codes[seen], filler, targets, others, self.leaf_size, keys)
-                sums, counts = (np.bincount(leaves, w, len(forest.child)) for w in (targets[rows, 0], None))
-                models.append(
-                    ColumnModel(
-                        beam, forest, (self.coding.means_db[beam] + sums / np.maximum(counts, 1)).astype(np.float32)
-                    )
-                )
-                updated_db = np.where(seen, filled_db[beam], models[-1].predict_db(codes))
+                keys = rng.integers(2**63, size=self.trees)
+                model = self._column_model(beam, codes[seen], filler, filled_db[beam, seen], keys)
+                models.append(model)
+                updated_db = np.where(seen, filled_db[beam], model.predict_db(codes))
                 change += np.square(updated_db - filled_db[beam], dtype=float).sum()
-                filled_db[beam], codes[:, beam] = updated_db, self.coding(updated_db)
+                filled_db[beam] = updated_db
+                codes[:, beam] = self.coding(updated_db)
             if change >= last_change:
                 break
             self.models += models
             last_change = change
         return self
+
+    def _column_model(
+        self, beam: int, codes: NDArray, filler: NDArray, levels_db: NDArray, keys: NDArray
+    ) -> ColumnModel:
+        """Learn one beam's levels from the codes of the others, with a tree for each key."""
+        mean_db = self.coding.means_db[beam]
+        targets = levels_db[:, None] - mean_db
+        others = np.delete(np.arange(self.beams), beam)
+        forest, rows, leaves = grow_forest(codes, filler, targets, others, self.leaf_size, keys)
+        sums = np.bincount(leaves, targets[rows, 0], minlength=len(forest.child))
+        counts = np.bincount(leaves, minlength=len(forest.child))
+        return ColumnModel(beam, forest, (mean_db + sums / np.maximum(counts, 1)).astype(np.float32))
 
     def transform(self, rows_db: ArrayLike) -> NDArray:
         """Fill in the unprobed beams of each row, from that row alone.
@@ -117,9 +125,10 @@ class MissForest(Imputer):
         Returns:
             (users, beams) levels in dB without NaN. The probed ones are as they were given.
         """
-        require_fitted(self, "models")
+        self._require_fitted()
         rows_db = as_rows(rows_db, self.beams)
-        filled_db, missing = self.coding.filled(rows_db), np.isnan(rows_db)
+        filled_db = self.coding.filled(rows_db)
+        missing = np.isnan(rows_db)
         codes = self.coding(filled_db)
         for model in self.models:
             column_db = filled_db[:, model.beam]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from beamgym import checks
 from beamgym.agents.base import at_most
 from beamgym.agents.imputers.base import Imputer
-from beamgym.agents.imputers.masking import as_rows, require_fitted
+from beamgym.agents.imputers.masking import as_rows
 from beamgym.agents.learning.linear import nearest_on_reports
 from beamgym.options import option
 
@@ -57,17 +57,17 @@ class NearestNeighbours(Imputer):
         Returns:
             (users, beams) levels in dB without NaN. The probed ones are as they were given.
         """
-        require_fitted(self, "rows_db")
+        self._require_fitted()
         rows_db = as_rows(rows_db, self.beams)
         if np.isnan(self.rows_db).any():  # each beam then has neighbours of its own
             from sklearn.impute import KNNImputer
 
-            return (
-                KNNImputer(n_neighbors=self.neighbours, keep_empty_features=True).fit(self.rows_db).transform(rows_db)
-            )
+            imputer = KNNImputer(n_neighbors=self.neighbours, keep_empty_features=True)
+            return imputer.fit(self.rows_db).transform(rows_db)
         probed = ~np.isnan(rows_db)
         nearest = nearest_on_reports(rows_db, self.rows_db, min(self.neighbours, len(self.rows_db)))
         means_db = np.array([self.rows_db[rows].mean(axis=0) for rows in nearest])
-        if (blind := ~probed.any(axis=1)).any():
+        blind = ~probed.any(axis=1)
+        if blind.any():
             means_db[blind] = self.rows_db.mean(axis=0, dtype=float)
         return np.where(probed, rows_db, means_db)

@@ -10,7 +10,7 @@ from beamgym import checks
 from beamgym.agents.base import at_most
 from beamgym.agents.imputers.base import Imputer
 from beamgym.agents.imputers.growing import grow_forest
-from beamgym.agents.imputers.masking import Masking, as_rows, paper_masking, require_fitted, row_limit
+from beamgym.agents.imputers.masking import Masking, as_rows, paper_masking, row_limit
 from beamgym.agents.imputers.trees import Coding, Forest, check_kernel_array
 from beamgym.agents.learning.linear import principal_axes
 from beamgym.compiled import fast_kernel
@@ -76,7 +76,8 @@ class RandomForest(Imputer):
         rng = np.random.default_rng(masking.seed)
         self.sweeps_db = at_most(sweeps_db, row_limit(beams), rng)
         self.coding = Coding.of(self.sweeps_db)
-        filler, oversample = self.coding(self.coding.means_db), self.oversample if masking.beams is None else 1
+        filler = self.coding(self.coding.means_db)
+        oversample = self.oversample if masking.beams is None else 1
         codes, source = masking.copies(self.coding(self.sweeps_db), oversample, filler)
         centred_db = self.sweeps_db - self.coding.means_db
         targets = centred_db @ principal_axes(centred_db, _COMPONENTS, rng).T
@@ -84,7 +85,8 @@ class RandomForest(Imputer):
         keys = rng.integers(2**63, size=self.trees)
         self.forest, rows, leaves = grow_forest(codes, filler, targets[source], features, self.leaf_size, keys)
         self.members = source.astype(np.uint32)[rows[leaves.argsort(kind="stable")]]
-        self.first_member = np.r_[0, np.bincount(leaves, minlength=len(self.forest.child)).cumsum()].astype(np.uint32)
+        sizes = np.bincount(leaves, minlength=len(self.forest.child))
+        self.first_member = np.cumulative_sum(sizes, include_initial=True).astype(np.uint32)
         return self
 
     def transform(self, rows_db: ArrayLike) -> NDArray:
@@ -96,12 +98,11 @@ class RandomForest(Imputer):
         Returns:
             (users, beams) levels in dB without NaN. The probed ones are as they were given.
         """
-        require_fitted(self, "forest")
+        self._require_fitted()
         rows_db = as_rows(rows_db, self.beams)
         leaves = self.forest.leaves(self.coding(self.coding.filled(rows_db)))
-        return np.where(
-            np.isnan(rows_db), _mean_of_leaves(leaves, self.first_member, self.members, self.sweeps_db), rows_db
-        )
+        means_db = _mean_of_leaves(leaves, self.first_member, self.members, self.sweeps_db)
+        return np.where(np.isnan(rows_db), means_db, rows_db)
 
 
 @fast_kernel

@@ -27,7 +27,8 @@ class Coding:
         seen = ~np.isnan(rows_db)
         if not seen.any():
             raise ValueError("there is nothing to learn from: every value is NaN")
-        lowest_db, highest_db = float(np.nanmin(rows_db)), float(np.nanmax(rows_db))
+        lowest_db = float(np.nanmin(rows_db))
+        highest_db = float(np.nanmax(rows_db))
         counts = seen.sum(axis=0)
         means_db = np.where(counts, rows_db.sum(axis=0, where=seen, dtype=float) / np.maximum(counts, 1), lowest_db)
         return cls(means_db.astype(np.float32), lowest_db, max(highest_db - lowest_db, 1e-6) / (BINS - 1))
@@ -39,7 +40,9 @@ class Coding:
         bins = levels_db - self.lowest_db
         bins /= self.bin_db
         # Rounding up leaves bin 0 to the floor alone.
-        return np.ceil(bins, out=bins).clip(0, BINS - 1, out=bins).astype(np.uint8)
+        np.ceil(bins, out=bins)
+        np.clip(bins, 0, BINS - 1, out=bins)
+        return bins.astype(np.uint8)
 
 
 @dataclass(eq=False)

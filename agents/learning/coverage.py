@@ -19,23 +19,27 @@ def improving_beams(values: NDArray, weights: NDArray, in_hand: NDArray, taken: 
     `in_hand` has each user's best value so far. Once every beam is taken, they may all be taken again.
     """
     users, beams = values.shape
-    in_hand, gains = in_hand.copy(), np.zeros(beams)
+    in_hand = in_hand.copy()
+    gains = np.zeros(beams)
     for user in range(users):
         for beam in range(beams):
             gains[beam] += weights[user] * max(values[user, beam] - in_hand[user], 0)
     gains[taken] = -1
     # A beam's gain can only fall, so it is worked out again only when its last one leads.
-    chosen, known_at = np.empty(count, np.int64), np.zeros(beams, np.int64)
+    chosen = np.empty(count, np.int64)
+    known_at = np.zeros(beams, np.int64)
     for pick in range(count):
         if gains.max() < 0:
             gains[:] = 0
         best = gains.argmax()
         while known_at[best] < pick:
-            gains[best], known_at[best] = 0, pick
+            gains[best] = 0
+            known_at[best] = pick
             for user in range(users):
                 gains[best] += weights[user] * max(values[user, best] - in_hand[user], 0)
             best = gains.argmax()
-        chosen[pick], gains[best] = best, -1
+        chosen[pick] = best
+        gains[best] = -1
         for user in range(users):
             in_hand[user] = max(in_hand[user], values[user, best])
     return chosen

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 from beamgym.agents.learning.linear import nearest
 from beamgym.compiled import fast_kernel
 
-_JUDGES, _USERS, _NEIGHBOURS = 1000, 4000, 64
+_SCORED_USERS = 1000
+_USERS = 4000
+_NEIGHBOURS = 64
 _PASSES = 2
 _PATH_LOSS_SHARE = 0.9  # this much of a difference that is the same on all beams is ignored
 _LEAST_NOISE = 0.05  # in standard deviations of the levels
@@ -44,21 +46,26 @@ def informative_set(
     if size >= len(allowed) or users < 2:
         return allowed[:size]
     spread_db = max(float(sweeps_db.std()), 1e-3)
-    levels = (sweeps_db[np.random.default_rng(seed).permutation(users)[:_USERS]] / spread_db).astype(np.float32)
-    best_beam, judges = levels[:, :serving_beams].argmax(axis=1), levels[:_JUDGES]
-    losses = judges[:, :serving_beams].max(axis=1, keepdims=True) - judges
+    rows = np.random.default_rng(seed).permutation(users)[:_USERS]
+    levels = (sweeps_db[rows] / spread_db).astype(np.float32)
+    best_beam = levels[:, :serving_beams].argmax(axis=1)
+    scored = levels[:_SCORED_USERS]
+    losses = scored[:, :serving_beams].max(axis=1, keepdims=True) - scored
     losses_if_served = np.where(covering & (np.arange(beams) < serving_beams), losses, losses.max())
+    noise_var = max(float(noise_db) / spread_db, _LEAST_NOISE) ** 2
     chosen: list[int] = []
     for _ in range(size * _PASSES):
-        chosen = chosen[1:] if len(chosen) == size else chosen
-        heard, count = levels[:, chosen], len(chosen) + 1
+        if len(chosen) == size:
+            del chosen[0]
+        heard = levels[:, chosen]
+        count = len(chosen) + 1
         neighbours = _nearest(heard)
-        differences = heard[:_JUDGES, None] - heard[neighbours]
+        differences = heard[:_SCORED_USERS, None] - heard[neighbours]
         covered = losses_if_served[:, chosen].min(axis=1, keepdims=True, initial=losses.max())
         totals = _losses_with_each_beam(
             levels,
             neighbours,
-            np.square(differences).sum(axis=2) + count * max(float(noise_db) / spread_db, _LEAST_NOISE) ** 2,
+            np.square(differences).sum(axis=2) + count * noise_var,
             differences.sum(axis=2),
             np.float32(_PATH_LOSS_SHARE / count),
             np.minimum(np.take_along_axis(losses, best_beam[neighbours], axis=1), covered),
@@ -70,10 +77,11 @@ def informative_set(
 
 
 def _nearest(heard: NDArray) -> NDArray:
-    """For each judge, the other users who hear most alike."""
-    shape = heard - heard.sum(axis=1, keepdims=True) / max(heard.shape[1], 1) * (1 - (1 - _PATH_LOSS_SHARE) ** 0.5)
-    judges = shape[:_JUDGES]
-    return nearest(judges, shape, min(_NEIGHBOURS, len(heard) - 1), own=np.arange(len(judges)))
+    """For each scored user, the other users who hear most alike."""
+    mean = heard.sum(axis=1, keepdims=True) / max(heard.shape[1], 1)
+    shape = heard - mean * (1 - (1 - _PATH_LOSS_SHARE) ** 0.5)
+    scored = shape[:_SCORED_USERS]
+    return nearest(scored, shape, min(_NEIGHBOURS, len(heard) - 1), own=np.arange(len(scored)))
 
 
 @fast_kernel
@@ -86,19 +94,24 @@ def _losses_with_each_beam(
     losses_by_neighbour: NDArray,
     losses_if_served: NDArray,
 ) -> NDArray:
-    """The judges' total loss if one more beam is heard. `squares` and `sums` are of the differences so far."""
+    """The scored users' total loss if one more beam is heard. `squares` and `sums` are of the differences so far."""
     beams = levels.shape[1]
-    totals, weights, weighted = np.zeros(beams), np.empty(beams, np.float32), np.empty(beams, np.float32)
-    for judge in range(len(neighbours)):
-        weights[:], weighted[:] = 1e-30, 0
+    totals = np.zeros(beams)
+    weights = np.empty(beams, np.float32)
+    weighted = np.empty(beams, np.float32)
+    for user in range(len(neighbours)):
+        weights[:] = 1e-30
+        weighted[:] = 0
         for at in range(neighbours.shape[1]):
-            other, loss = levels[neighbours[judge, at]], losses_by_neighbour[judge, at]
-            square, total = squares[judge, at], sums[judge, at]
+            other = levels[neighbours[user, at]]
+            loss = losses_by_neighbour[user, at]
+            square = squares[user, at]
+            total = sums[user, at]
             for beam in range(beams):
-                difference = levels[judge, beam] - other[beam]
+                difference = levels[user, beam] - other[beam]
                 nearness = np.float32(1) / (square + difference**2 - common_share * (total + difference) ** 2)
                 weight = nearness**4
                 weights[beam] += weight
-                weighted[beam] += weight * min(loss, losses_if_served[judge, beam])
+                weighted[beam] += weight * min(loss, losses_if_served[user, beam])
         totals += weighted / weights
     return totals

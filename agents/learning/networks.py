@@ -25,8 +25,11 @@ class Network:
 
     @classmethod
     def of(cls, module: torch.nn.Sequential) -> Self:
+        from torch.nn import LeakyReLU
+
+        leak = module[1].negative_slope if isinstance(module[1], LeakyReLU) else 0
         arrays = [parameter.detach().cpu().numpy().copy() for parameter in module.parameters()]
-        return cls(arrays[0::2], arrays[1::2], float(getattr(module[1], "negative_slope", 0)))
+        return cls(arrays[0::2], arrays[1::2], float(leak))
 
     def copy_to(self, module: torch.nn.Sequential) -> None:
         arrays = (array for layer in zip(self.weights, self.biases, strict=True) for array in layer)
@@ -35,17 +38,21 @@ class Network:
 
     def __call__(self, values: NDArray) -> NDArray:
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = (np.maximum(values, self.leak * values) if layer else values) @ weight.T + bias
+            if layer > 0:
+                values = np.maximum(values, self.leak * values)
+            values = values @ weight.T + bias
         return values
 
 
 def layers(sizes: Sequence[int], leak: float = 0.0) -> torch.nn.Sequential:
     from torch import nn
 
-    stack = [
-        m for shape in pairwise(sizes) for m in (nn.Linear(*shape), nn.LeakyReLU(leak, True) if leak else nn.ReLU(True))
-    ]
-    return nn.Sequential(*stack[:-1])
+    modules: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes):
+        if modules:
+            modules.append(nn.LeakyReLU(leak, inplace=True) if leak else nn.ReLU(inplace=True))
+        modules.append(nn.Linear(inputs, outputs))
+    return nn.Sequential(*modules)
 
 
 def rise_and_fall(optimiser: torch.optim.Optimizer, steps: int) -> torch.optim.lr_scheduler.LambdaLR:

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 from beamgym.agents.base import at_most
 from beamgym.agents.learning.linear import nearest, principal_axes
 
-_AXES, _ASKED, _USUAL_SHARE = 32, 500, 0.1
+_AXES = 32
+_ASKED = 500
+_USUAL_SHARE = 0.1
 
 
 def novelty(train_db: NDArray, val_db: NDArray, rng: np.random.Generator) -> float:
@@ -18,9 +20,11 @@ def novelty(train_db: NDArray, val_db: NDArray, rng: np.random.Generator) -> flo
     known = (train_db - mean_db) @ axes.T
 
     def from_nearest(asked: NDArray, own: NDArray | None = None) -> NDArray:
-        return np.square(asked - known[nearest(asked, known, 1, own)[:, 0]]).sum(axis=1)
+        rows = nearest(asked, known, 1, own)[:, 0]
+        return np.square(asked - known[rows]).sum(axis=1)
 
     some = at_most(np.arange(len(known)), _ASKED, rng)
     unusual = np.quantile(from_nearest(known[some], some), 1 - _USUAL_SHARE)
-    share = np.mean(from_nearest((at_most(val_db, _ASKED, rng) - mean_db) @ axes.T) > unusual)
+    new = (at_most(val_db, _ASKED, rng) - mean_db) @ axes.T
+    share = np.mean(from_nearest(new) > unusual)
     return float(max(share - _USUAL_SHARE, 0) / (1 - _USUAL_SHARE))

@@ -23,13 +23,15 @@ class Features:
     @classmethod
     def of(cls, game: Game, sweeps_db: NDArray, positions_m: NDArray | None) -> Self:
         heard_db = sweeps_db[sweeps_db > game.floor_db]
-        features = cls(game.observation.memory, max(float(heard_db.std()), 0.01) if heard_db.size else 1.0)
+        spread_db = max(float(heard_db.std()), 0.01) if heard_db.size else 1.0
+        features = cls(game.observation.memory, spread_db)
         if positions_m is not None:
             features.area = np.array([positions_m.mean(axis=0), positions_m.std(axis=0) + 1]) / METRES_PER_UNIT
         if game.beams > game.serving_beams:
             # Left to itself, it drops these beams before it has learned to read them.
             leading = min(leading_probes(game.rounds, 0.5), game.beams - game.serving_beams)
-            features.serving_probes = max(game.probes - leading, int(game.serve != "chosen"))
+            fewest = 0 if game.serve == "chosen" else 1
+            features.serving_probes = max(game.probes - leading, fewest)
         return features
 
     def __call__(self, obs: NDArray, layout: ObservationLayout) -> tuple[NDArray, NDArray]:

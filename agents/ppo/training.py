@@ -1,23 +1,55 @@
 """Proximal policy optimisation (Schulman et al., 2017) with action masks, on the native vector environment."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from beamgym.agents.learning.networks import Network, layers
 from beamgym.agents.ppo.features import Features
+from beamgym.envs.vector import BeamVectorEnv
 from beamgym.games.spec import Game
 
 ENVS = 512
-_HORIZON, _BATCH = 16, 1024
-_DISCOUNT, _MILD_DISCOUNT = 0.9, 0.99
-_VALUE_WEIGHT, _ENTROPY_WEIGHT = 0.5, 0.005
-_GUIDE_SOFTNESS, _GUIDE_CAP, _GUIDE_BASE = 0.2, 2.0, 0.05  # in spreads of the levels
+_HORIZON = 16
+_BATCH = 1024
+_VALUE_WEIGHT = 0.5
+_ENTROPY_WEIGHT = 0.005
+_GUIDE_SOFTNESS = 0.2  # in spreads of the levels, as are the next two
+_GUIDE_CAP = 2.0
+_GUIDE_BASE = 0.05
 _STOP_SHARE = 0.5  # a beam's label is only a part of its gain, which it shares with its neighbours
+
+
+class Settings(NamedTuple):
+    """The options of `PPO` that training reads."""
+
+    steps: int
+    width: int
+    learning_rate: float
+    guidance: float
+    discount: float
+    gae_lambda: float
+    clip: float
+    device: str
+
+
+class _Step(NamedTuple):
+    """One step of every copy of the environment."""
+
+    inputs: Tensor
+    allowed: Tensor
+    actions: Tensor
+    log_probs: Tensor
+    guides: Tensor
+    values: Tensor
+    rewards: Tensor
+    goes_on: Tensor
 
 
 class Rollout(NamedTuple):
@@ -30,27 +62,31 @@ class Rollout(NamedTuple):
     guides: Tensor  # (samples, actions): the supervised loss's unnormalised labels
 
 
-def train(agent: Any, envs: Any, features: Features, reports: int) -> Iterator[tuple[int, float, Network]]:
+def train(
+    settings: Settings, envs: BeamVectorEnv, features: Features, reports: int
+) -> Iterator[tuple[int, float, Network]]:
     """Yields the steps done, the recent training gap in dB and the policy, about `reports` times."""
     observations, _ = envs.reset()
     inputs, allowed = features(observations, envs.game.observation)
     # The last output is the value; the others are the policy's logits.
-    network = layers([inputs.shape[1], agent.width, agent.width, allowed.shape[1] + 1]).to(agent.device)
-    optimiser = torch.optim.Adam(network.parameters(), agent.learning_rate, fused=True)
-    updates = -(-agent.steps // (ENVS * _HORIZON))
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda update: 1 - update / updates)
+    network = layers([inputs.shape[1], settings.width, settings.width, allowed.shape[1] + 1]).to(settings.device)
+    updates = math.ceil(settings.steps / (ENVS * _HORIZON))
+    optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: 1 - done / updates)
     gaps_db: list[float] = []
-    for update in range(updates):
-        rollout, observations = _roll_out(network, envs, features, observations, gaps_db, agent)
+    for done in range(1, updates + 1):
+        rollout, observations = _roll_out(network, envs, features, observations, gaps_db, settings)
         for rows in torch.randperm(ENVS * _HORIZON).split(_BATCH):
-            loss = _loss(network, Rollout(*(column[rows] for column in rollout)), agent.guidance, agent.clip)
+            batch = Rollout(*(column[rows] for column in rollout))
             optimiser.zero_grad()
-            loss.backward()
+            _loss(network, batch, settings.guidance, settings.clip).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
         schedule.step()
-        if (update + 1) * reports // updates > update * reports // updates:
-            yield (update + 1) * ENVS * _HORIZON, float(np.mean(gaps_db)) if gaps_db else np.nan, Network.of(network)
+        is_due = done * reports // updates > (done - 1) * reports // updates
+        if is_due:
+            gap_db = float(np.mean(gaps_db)) if gaps_db else np.nan
+            yield done * ENVS * _HORIZON, gap_db, Network.of(network)
             gaps_db.clear()
 
 
@@ -73,43 +109,61 @@ def _loss(network: torch.nn.Module, batch: Rollout, guidance: float, clip: float
 
 @torch.no_grad()
 def _roll_out(
-    network: torch.nn.Module, envs: Any, features: Features, observations: Any, gaps_db: list[float], agent: Any
-) -> tuple[Rollout, Any]:
-    steps, device, discount = [], agent.device, _discount(agent, envs.game)
-    for step in range(_HORIZON + 1):
-        inputs, allowed = (
-            torch.from_numpy(array).to(device) for array in features(observations, envs.game.observation)
-        )
+    network: torch.nn.Module,
+    envs: BeamVectorEnv,
+    features: Features,
+    observations: NDArray,
+    gaps_db: list[float],
+    settings: Settings,
+) -> tuple[Rollout, NDArray]:
+    """Play on from these observations, and add to `gaps_db`. Returns the samples, and the observations after them."""
+
+    def tensor(values: NDArray) -> Tensor:
+        return torch.from_numpy(values).to(settings.device)
+
+    def values_of(observations: NDArray) -> Tensor:
+        inputs, _ = features(observations, envs.game.observation)
+        return network(tensor(inputs))[:, -1]
+
+    steps = []
+    for _ in range(_HORIZON):
+        inputs, allowed = map(tensor, features(observations, envs.game.observation))
         log_probs, values = _policy(network, inputs, allowed)
-        if step == _HORIZON:
-            break
-        cumulative = log_probs.clamp(min=-60).exp().cumsum(1)
-        actions = torch.searchsorted(cumulative, (1 - torch.rand(ENVS, 1).to(device)) * cumulative[:, -1:])
-        guides = _guides(torch.from_numpy(envs.scored_sweep_db).to(device), allowed, envs.game, features.spread_db)
-        observations, rewards, terminated, truncated, infos = envs.step(actions[:, 0].cpu().numpy())
-        if "gap_db" in (outcome := infos.get("final_info", infos)):
+        actions = _sample(log_probs)
+        guides = _guides(tensor(envs.scored_sweep_db), allowed, envs.game, features.spread_db)
+        observations, paid, terminated, truncated, infos = envs.step(actions[:, 0].cpu().numpy())
+        outcome = infos.get("final_info", infos)
+        if "gap_db" in outcome:
             gaps_db.append(outcome["gap_db"].mean())
-        rewards = torch.as_tensor(rewards * 10 / features.spread_db, dtype=torch.float32, device=device)
-        if (cut_short := np.flatnonzero(truncated & ~terminated)).size:  # the user walks on, and the rest counts too
-            final_inputs, _ = features(np.stack(infos["final_obs"][cut_short]), envs.game.observation)
-            rewards[cut_short] += discount * network(torch.from_numpy(final_inputs).to(device))[:, -1]
-        goes_on = torch.as_tensor(~(terminated | truncated), device=device)
-        steps.append((inputs, allowed, actions, log_probs.gather(1, actions)[:, 0], guides, values, rewards, goes_on))
+        rewards = tensor(paid * 10 / features.spread_db).float()
+        cut_short = np.flatnonzero(truncated & ~terminated)
+        if cut_short.size:  # the user walks on, and what follows counts too
+            rewards[cut_short] += settings.discount * values_of(np.stack(infos["final_obs"][cut_short]))
+        goes_on = tensor(~(terminated | truncated))
+        chosen_log_probs = log_probs.gather(1, actions)[:, 0]
+        steps.append(_Step(inputs, allowed, actions, chosen_log_probs, guides, values, rewards, goes_on))
 
-    inputs, allowed, actions, log_probs, guides, all_values, rewards, goes_on = map(
-        torch.stack, zip(*steps, strict=True)
+    played = _Step(*(torch.stack(column) for column in zip(*steps, strict=True)))
+    advantages = _advantages(
+        played.rewards, played.values, values_of(observations), played.goes_on, settings.discount, settings.gae_lambda
     )
-    advantages = _advantages(rewards, all_values, values, goes_on, discount, agent.gae_lambda)
-    normalised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-    columns = (inputs, allowed, actions, log_probs, normalised, advantages + all_values, guides)
-    return Rollout(*(column.flatten(0, 1) for column in columns)), observations
+    by_step = Rollout(
+        inputs=played.inputs,
+        allowed=played.allowed,
+        actions=played.actions,
+        log_probs=played.log_probs,
+        advantages=(advantages - advantages.mean()) / (advantages.std() + 1e-8),
+        returns=advantages + played.values,
+        guides=played.guides,
+    )
+    return Rollout(*(column.flatten(0, 1) for column in by_step)), observations
 
 
-def _discount(agent: Any, game: Game) -> float:
-    if agent.discount is not None:
-        return agent.discount
-    # Discounting lowers the variance, but would tax a probe that only informs, and distort the price of going on.
-    return _DISCOUNT if game.observation.actions == game.serving_beams else _MILD_DISCOUNT
+def _sample(log_probs: Tensor) -> Tensor:
+    """An action for each row, as (rows, 1). The random numbers are drawn on the CPU, whatever the device."""
+    cumulative = log_probs.clamp(min=-60).exp().cumsum(1)
+    draws = 1 - torch.rand(len(log_probs), 1).to(log_probs.device)
+    return torch.searchsorted(cumulative, draws * cumulative[:, -1:])
 
 
 def _advantages(
@@ -128,11 +182,14 @@ def _guides(levels_db: Tensor, allowed: Tensor, game: Game, spread_db: float) ->
 
     Stopping is labelled with the price that it saves, so it wins once no beam is expected to gain as much.
     """
-    levels, open_beams = levels_db[:, : game.serving_beams] / spread_db, allowed[:, : game.serving_beams]
+    levels = levels_db[:, : game.serving_beams] / spread_db
+    open_beams = allowed[:, : game.serving_beams]
     best = levels.amax(1, keepdim=True)
     found = torch.where(open_beams, levels.amin(1, keepdim=True), levels).amax(1, keepdim=True)
     labels = ((levels - best) / _GUIDE_SOFTNESS).clamp(min=-30).exp() * open_beams
-    to_gain = (best - found).clamp(max=_GUIDE_CAP) + (0 if game.rules.stop else _GUIDE_BASE)
+    to_gain = (best - found).clamp(max=_GUIDE_CAP)
+    if not game.rules.stop:
+        to_gain += _GUIDE_BASE
     guides = torch.zeros(allowed.shape, device=allowed.device)
     guides[:, : game.serving_beams] = labels * (to_gain / (labels.sum(1, keepdim=True) + 1e-30))
     if game.rules.stop:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from beamgym.agents.base import RankingAgent, leading_probes, top_unprobed
 from beamgym.games.observation import View
-from beamgym.task import Task
+from beamgym.games.spec import Game
 
 
 @dataclass(eq=False)
@@ -26,12 +26,10 @@ class ProbingAgent(RankingAgent):
         """The indices of the probes that it starts with."""
         return np.arange(self.layout.serving_beams, self.read_beams)
 
-    def first_probes(self, task: Task) -> int:
+    def first_probes(self, game: Game) -> int:
         """How many probes it starts with in this game. Raises `ValueError` if it cannot play it."""
-        if task.panel is None or task.codebook is None or len(task.codebook) * task.aps != task.serving_beams:
-            raise ValueError("it sends beams of its own, and this scenario has only levels: use fixed or bayes")
-        count = leading_probes(task.rounds)
-        if count == task.probes and task.serve != "chosen":
+        count = leading_probes(game.rounds)
+        if count == game.probes and game.serve != "chosen":
             raise ValueError('its own probes cannot serve, so it needs a second round, or serve="chosen"')
         return count
 
@@ -52,7 +50,8 @@ class ProbingAgent(RankingAgent):
 
     def estimate_db(self, view: View) -> NDArray:
         """The scores; or, once there are any, the confirming reports, with the scores as far as they still count."""
-        scores, reports_db = self.scores(view), view.reports_db[:, : self.layout.serving_beams]
+        scores = self.scores(view)
+        reports_db = view.reports_db[:, : self.layout.serving_beams]
         confirmed = ~np.isnan(reports_db)
         weighed_db = np.where(confirmed, reports_db + self.score_weight_db * scores, -np.inf)
         return np.where(confirmed.any(axis=1, keepdims=True), weighed_db, scores)

@@ -1,15 +1,19 @@
 """What the ranking network sees of the learned probes' reports."""
 
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def feature_count(probes: int) -> int:
     return features(np.zeros((1, probes)), np.ones((1, probes))).shape[1]
 
 
-def features(levels_db: Any, reported: Any, xp: Any = np) -> Any:
+def features[Array: (np.ndarray, Tensor)](levels_db: Array, reported: Array, xp: ModuleType = np) -> Array:
     """What the network sees of a round, in NumPy or torch. `reported` is 1, or 0 where the level is to be ignored."""
     mean_db = (levels_db * reported).sum(1)[:, None] / reported.sum(1)[:, None].clip(1)
     relative_db = (levels_db - mean_db) * reported

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from beamgym import checks
 from beamgym.agents.learning.networks import Network, seeded_torch
+from beamgym.agents.probing.antennas import Antennas
 from beamgym.agents.probing.base import ProbingAgent
 from beamgym.agents.probing.features import features
 from beamgym.games.observation import View
@@ -45,18 +46,26 @@ class LearnedProbes(ProbingAgent):
     report_error_db: float = field(init=False, repr=False)
 
     def learn(self, task: Task) -> None:
-        count = self.first_probes(task)
-        from beamgym.agents.probing.training import train
+        game = task.game
+        antennas = Antennas.of(game)
+        count = self.first_probes(game)
 
-        links = task.covariances(size=max(_MAX_LAGS // (2 * task.aps * math.prod(task.panel)), 1))
-        self.report_error_db = math.hypot(task.noise_db, task.rules.bias_db, task.step_db / 12**0.5)
+        from beamgym.agents.probing.training import Probes, train
+
+        links = task.covariances(size=max(_MAX_LAGS // (2 * antennas.aps * math.prod(antennas.panel)), 1))
+        self.report_error_db = math.hypot(game.noise_db, game.rules.bias_db, game.step_db / 12**0.5)
         # NumPy's idle threads would spin against torch's.
         with seeded_torch(task.seed, self.device), threadpool_limits(1, "blas"):
-            self.probing_codebook, self.ranker, self.centre_db = train(self, task, links, count)
+            probes = Probes(count, antennas, self.joint, self.bits).to(self.device)
+            self.ranker, self.centre_db = train(
+                probes, task, links, steps=self.steps, learn_probes=self.learn_probes, augmentation=self.augmentation
+            )
+        self.probing_codebook = probes.codebook()
 
     def scores(self, view: View) -> NDArray:
         levels_db = view.reports_db[:, -len(self.probing_codebook) :] - np.float32(self.centre_db)
-        return self.ranker(features(np.nan_to_num(levels_db), (~np.isnan(levels_db)).astype(np.float32)))
+        reported = ~np.isnan(levels_db)
+        return self.ranker(features(np.nan_to_num(levels_db), reported.astype(np.float32)))
 
     @property
     def score_weight_db(self) -> float:

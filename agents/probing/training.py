@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,37 +10,55 @@ from torch import Tensor
 
 from beamgym.agents.learning.networks import Network, layers, rise_and_fall
 from beamgym.agents.learning.novelty import novelty
+from beamgym.agents.probing.antennas import Antennas
 from beamgym.agents.probing.features import feature_count, features
 from beamgym.compiled import chunks
 from beamgym.radio.covariances import Covariances, Lags, lag_weights
 from beamgym.radio.probes import cosines_of
 from beamgym.task import Task
 
-_HIDDEN, _BATCH, _RATE, _PROBE_RATE = 256, 256, 1e-2, 6e-2
-_BATCHES_AT_ONCE, _USES = 8, 2  # disturbing and labelling cost as much as learning, so each batch is used again
-_WEIGHT_PER_DB, _WORST_GAP_DB = 0.3, 20.0
+_HIDDEN = 256
+_BATCH = 256
+_RATE = 1e-2
+_PROBE_RATE = 6e-2
+_BATCHES_AT_ONCE = 8
+_USES = 2  # disturbing and labelling cost as much as learning, so each batch is used again
+_WEIGHT_PER_DB = 0.3
+_WORST_GAP_DB = 20.0
 _PROBES_FIXED_AFTER = 0.8  # of the steps: the rest fits the network to the probes as they will be sent
 _NEW_STREETS = 0.6  # the novelty of held-out blocks
 # At full strength: each link's gain error, its chance of being blocked and the loss then, and the shift of its cosines.
-_GAIN_ERROR_DB, _BLOCKED_SHARE, _BLOCKED_DB, _SHIFT_V, _SHIFT_U = 2.5, 0.1, 20.0, 0.06, 0.08
+_GAIN_ERROR_DB = 2.5
+_BLOCKED_SHARE = 0.1
+_BLOCKED_DB = 20.0
+_SHIFT_V = 0.06
+_SHIFT_U = 0.08
 
 
 class Probes(torch.nn.Module):
     """Each probe's phases on each AP, and the AP's share of its power."""
 
-    def __init__(self, count: int, task: Task, joint: bool, bits: int | None) -> None:
+    def __init__(self, count: int, antennas: Antennas, joint: bool, bits: int | None) -> None:
         super().__init__()
-        self.bits, (row, column) = bits, np.indices(task.panel).reshape(2, -1)
+        aps, panel, codebook = antennas
+        self.bits = bits
         # They start as widened beams, each towards one of the serving beams.
-        towards = torch.randint(len(task.codebook), (count, task.aps, 1)).numpy()
-        v, u = (cosines[towards] for cosines in cosines_of(task.codebook, task.panel))
-        widening = np.square(column - column.mean()) / (2 * task.panel[1])
-        self.phases_rad = torch.nn.Parameter(
-            torch.tensor(np.pi * (row * v + column * u + widening), dtype=torch.float32)
-        )
-        own_ap = torch.arange(count) * task.aps // count
-        log_shares = torch.zeros(count, task.aps) if joint else torch.eye(task.aps)[own_ap].log()
-        self.log_shares = torch.nn.Parameter(log_shares.clamp(min=-1e4), requires_grad=joint)
+        towards = torch.randint(len(codebook), (count, aps, 1)).numpy()
+        v, u = cosines_of(codebook, panel)
+        row, column = np.indices(panel).reshape(2, -1)
+        widening = np.square(column - column.mean()) / (2 * panel[1])
+        phases_rad = np.pi * (row * v[towards] + column * u[towards] + widening)
+        self.phases_rad = torch.nn.Parameter(torch.tensor(phases_rad, dtype=torch.float32))
+        if joint:
+            log_shares = torch.zeros(count, aps)
+        else:
+            own_ap = torch.arange(count) * aps // count
+            log_shares = torch.eye(aps)[own_ap].log().clamp(min=-1e4)
+        self.log_shares = torch.nn.Parameter(log_shares, requires_grad=joint)
+
+    def codebook(self) -> NDArray:
+        """The probes as they would be sent, as (probes, APs, antennas)."""
+        return self(quantised=True).detach().cpu().numpy()
 
     def forward(self, quantised: bool) -> Tensor:
         phases_rad: Tensor = self.phases_rad
@@ -52,26 +69,31 @@ class Probes(torch.nn.Module):
         return torch.complex(amplitudes * phases_rad.cos(), amplitudes * phases_rad.sin())
 
 
-def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArray, Network, float]:
-    """Returns the probes, the network, and the level that its inputs are taken from."""
-    rng, device = np.random.default_rng(task.seed), agent.device
-    probes = Probes(count, task, agent.joint, agent.bits).to(device)
-    ranker = layers([feature_count(count), _HIDDEN, _HIDDEN, task.serving_beams]).to(device)
-    groups = [{"params": ranker.parameters()}, {"params": probes.parameters(), "lr": _PROBE_RATE, "weight_decay": 0}]
-    optimiser = torch.optim.AdamW(groups, _RATE, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
-    schedule = rise_and_fall(optimiser, agent.steps)
-    noise_power = 10 ** (task.silence_db / 10)
-    centre_db = 10 * math.log10(np.median(links.powers(probes(True).detach().cpu().numpy())) + noise_power)
+def train(
+    probes: Probes, task: Task, links: Covariances, *, steps: int, learn_probes: bool, augmentation: float
+) -> tuple[Network, float]:
+    """Train the probes in place. Returns the network, and the level that its inputs are taken from."""
+    game = task.game
+    rng = np.random.default_rng(task.seed)
+    device = probes.phases_rad.device
+    count = len(probes.phases_rad)
+    ranker = layers([feature_count(count), _HIDDEN, _HIDDEN, game.serving_beams]).to(device)
+    optimiser = torch.optim.AdamW(ranker.parameters(), _RATE, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
+    optimiser.add_param_group({"params": probes.parameters(), "lr": _PROBE_RATE, "weight_decay": 0})
+    schedule = rise_and_fall(optimiser, steps)
+    noise_power = 10 ** (game.silence_db / 10)
+    centre_db = 10 * math.log10(np.median(links.powers(probes.codebook())) + noise_power)
     scale = 10 ** (-centre_db / 10)  # powers near 1 keep their gradients well within float32
-    tries = min(max(task.probes - count, 1), task.serving_beams)
-    batches = _batches(links, task, scale, agent.augmentation, rng)
-    for step, (batch, labels) in zip(range(agent.steps), batches, strict=False):
-        done = step / agent.steps
-        with torch.set_grad_enabled(agent.learn_probes and done < _PROBES_FIXED_AFTER):
-            powers = _powers(batch, probes(done > _PROBES_FIXED_AFTER / 2))
+    tries = min(max(game.probes - count, 1), game.serving_beams)
+    batches = _batches(links, task, scale, augmentation, rng)
+    for step in range(steps):
+        batch, labels = next(batches)
+        done = step / steps
+        with torch.set_grad_enabled(learn_probes and done < _PROBES_FIXED_AFTER):
+            powers = _powers(batch, probes(quantised=done > _PROBES_FIXED_AFTER / 2))
         # The reports are the game's own, and their gradient is that of their mean.
-        heard_db = task.hear(10 * powers.detach().log10().cpu().numpy() + centre_db, rng) - np.float32(centre_db)
-        reports_db = torch.from_numpy(heard_db).to(device)
+        true_db = 10 * powers.detach().log10().cpu().numpy() + centre_db
+        reports_db = torch.from_numpy(game.hear(true_db, rng) - np.float32(centre_db)).to(device)
         mean_db = 10 * (powers + noise_power * scale).log10()
         levels_db = reports_db.nan_to_num() + (mean_db - mean_db.detach())
         logits = ranker(features(levels_db, reports_db.isfinite().float(), torch))
@@ -79,7 +101,7 @@ def train(agent: Any, task: Task, links: Covariances, count: int) -> tuple[NDArr
         _loss(logits, torch.from_numpy(labels).to(device), tries).backward()
         optimiser.step()
         schedule.step()
-    return probes(True).detach().cpu().numpy(), Network.of(ranker), centre_db
+    return Network.of(ranker), centre_db
 
 
 def _batches(
@@ -87,26 +109,33 @@ def _batches(
 ) -> Iterator[tuple[Covariances, NDArray]]:
     # Where the map is known, most users are disturbed a little, which keeps it sharp. On new streets, geometry matters.
     novel = min(novelty(task.train.sweeps_db, task.val.sweeps_db, rng) / _NEW_STREETS, 1)
-    strongest, skew = augmentation * (1 + 0.3 * novel), 2 - 1.3 * novel
+    strongest = augmentation * (1 + 0.3 * novel)
+    skew = 2 - 1.3 * novel
+    codebook = Antennas.of(task.game).codebook
     while True:
         users = rng.integers(len(links), size=_BATCHES_AT_ONCE * _BATCH)
-        drawn = _disturbed(links[users], scale, strongest * rng.random((len(users), 1)) ** skew, rng)
-        labels = _labels(drawn, task.codebook)
-        for rows in _USES * chunks(len(drawn), _BATCH):
-            yield drawn[rows], labels[rows]
+        strengths = strongest * rng.random((len(users), 1)) ** skew
+        drawn = _disturbed(links[users], scale, strengths, rng)
+        labels = _labels(drawn, codebook)
+        for _ in range(_USES):
+            for rows in chunks(len(drawn), _BATCH):
+                yield drawn[rows], labels[rows]
 
 
 def _disturbed(links: Covariances, scale: float, strengths: NDArray, rng: np.random.Generator) -> Covariances:
     shape = len(links), links.aps
     gain_error, shift_v, shift_u = strengths * rng.standard_normal((3, *shape))
-    gain_db = _GAIN_ERROR_DB * gain_error - _BLOCKED_DB * (rng.random(shape) < _BLOCKED_SHARE * strengths)
+    is_blocked = rng.random(shape) < _BLOCKED_SHARE * strengths
+    gain_db = _GAIN_ERROR_DB * gain_error
+    gain_db[is_blocked] -= _BLOCKED_DB
     return links.changed(scale * 10 ** (gain_db / 10), _SHIFT_V * shift_v, _SHIFT_U * shift_u)
 
 
 def _labels(links: Covariances, codebook: NDArray) -> NDArray:
     """Each beam's power over the best one's, to the fourth: a beam that is 1.1 dB weaker gets 1/e of its label."""
     powers = links.beam_powers(codebook)
-    labels = np.square(np.square(np.maximum(powers / (powers.max(axis=1, keepdims=True) + 1e-30), 1e-4)))
+    of_best = np.maximum(powers / (powers.max(axis=1, keepdims=True) + 1e-30), 1e-4)
+    labels = np.square(np.square(of_best))
     return labels / labels.sum(axis=1, keepdims=True)
 
 

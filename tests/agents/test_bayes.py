@@ -4,8 +4,9 @@ import pytest
 from scipy import integrate, stats
 
 import beamgym
-from beamgym.agents.bayes import clusters, columns, hearing, hypotheses, inference, places, planning, posterior
+from beamgym.agents.bayes import clusters, columns, hypotheses, inference, places, planning, posterior
 from beamgym.agents.bayes.agent import _worth_its_price
+from beamgym.agents.bayes.reports import ReportModel
 from beamgym.games.rules import Rules
 
 
@@ -113,9 +114,16 @@ def test_it_needs_no_tuning_for_the_spread(bumps_db, scale):
 
 
 @pytest.mark.parametrize("sweeps_db", [np.full((12, 3), -70.0), np.tile([-70.0, -60], (400, 1)), -70 - np.eye(5, 40)])
-def test_degenerate_surveys_still_work(sweeps_db):
-    options = {"data": sweeps_db, "columns": ":", "probes": sweeps_db.shape[1]}
-    assert beamgym.evaluate("bayes", "measured", episodes=5, **options).mean_gap_db == 0
+def test_a_degenerate_survey_still_gives_a_posterior_near_its_levels(sweeps_db):
+    beams = sweeps_db.shape[1]
+    game = {"data": sweeps_db, "columns": ":", "probes": beams}
+    agent = beamgym.fit("bayes", "measured", **game)
+    result = beamgym.evaluate(agent, "measured", episodes=5, **game)
+    assert {len(set(probes)) for probes in result.episodes["probes"]} == {beams}
+    obs, _ = gym.make("beamgym/Measured-v0", **game).reset(seed=0)
+    mean_db, deviation_db = agent.posterior(obs)
+    assert np.isfinite(deviation_db).all()
+    np.testing.assert_allclose(mean_db, sweeps_db.mean(axis=0), atol=2)
 
 
 def test_it_repeats_probes_only_to_average_errors_away(bumps_db):
@@ -144,21 +152,21 @@ def test_it_holds_up_on_the_city_when_the_street_changes():
     ("rules", "bounds_db"), [({"reported": 2}, [-75, -90]), ({"reports": "nr"}, [-100, -110]), ({}, None)]
 )
 def test_an_unreported_beam_is_bounded_by_its_own_round(rules, bounds_db):
-    game = beamgym.Task("dmimo", beam_grid=(1, 1))
+    game = beamgym.Task("dmimo", beam_grid=(1, 1)).game
     reports_db = np.array([[-70, -75, np.nan, -80, -90, np.nan, -113, *[np.nan] * 3]], np.float32)
     view = game.decode(np.zeros((1, 13)))._replace(reports_db=reports_db)
     if bounds_db:
         view.unreported[0, [2, 5]] = True
-    levels = hearing.Hearing.of(Rules(**rules), -113).levels_in(view, [np.array([[0, 1, 2]]), np.array([[3, 4, 5]])])
+    levels = ReportModel.of(Rules(**rules), -113).levels_in(view, [np.array([[0, 1, 2]]), np.array([[3, 4, 5]])])
     first, second = -113 - np.array(bounds_db or [-113, -113])
     assert levels[0].tolist() == [43, 38, first, 33, 23, second, -0.5, 0, 0, 0]
 
 
 def test_the_last_code_of_nr_is_a_bound():
-    game = beamgym.Task("dmimo", beam_grid=(1, 1))
+    game = beamgym.Task("dmimo", beam_grid=(1, 1)).game
     reports_db = np.array([[-60, -88, -90, -90, *[np.nan] * 6]], np.float32)
     view = game.decode(np.zeros((1, 13)))._replace(reports_db=reports_db)
-    levels = hearing.Hearing.of(Rules(reports="nr"), -113).levels_in(view, [np.array([[0, 1, 2]]), np.array([[3]])])
+    levels = ReportModel.of(Rules(reports="nr"), -113).levels_in(view, [np.array([[0, 1, 2]]), np.array([[3]])])
     assert levels[0, :4].tolist() == [53, 25, -23, 23]
 
 
@@ -195,7 +203,7 @@ def test_probe_only_beams_join_the_ap_that_sends_them():
     probes = np.zeros((3, 10, 32))
     probes[0, 1, 0] = probes[2, 1, 1] = 1
     probes[1, :2, 0] = 0.5
-    groups = columns.grouped_beams(beamgym.Task("dmimo", beam_grid=(1, 2), probing_beams=probes), 10)
+    groups = columns.grouped_beams(beamgym.Task("dmimo", beam_grid=(1, 2), probing_beams=probes).game, 10)
     assert groups[[0, 1, 10]].tolist() == [[0, 1, -1, -1], [2, 3, 20, 22], [21, -1, -1, -1]]
 
 

@@ -48,8 +48,8 @@ def test_probes_keep_to_the_phase_shifters_and_to_one_ap_if_told():
 def test_training_meets_the_powers_of_the_game(env):
     task = beamgym.Task(env, survey_size=20, noise_db=0, step_db=0)
     links, probes = (
-        task.covariances().changed(*np.full((3, 20, task.aps), [[[1e8]], [[0]], [[0]]])),
-        random_probes(task.aps, np.prod(task.panel)),
+        task.covariances().changed(*np.full((3, 20, task.game.aps), [[[1e8]], [[0]], [[0]]])),
+        random_probes(task.game.aps, np.prod(task.game.panel)),
     )
     np.testing.assert_allclose(training._powers(links, torch.from_numpy(probes)), links.powers(probes), rtol=1e-3)
 
