@@ -9,6 +9,8 @@ from beamgym.agents.bayes.agent import _worth_its_price
 from beamgym.agents.bayes.reports import ReportModel
 from beamgym.games.rules import Rules
 
+UNLIKE_DB = np.random.default_rng(0).normal(-70, 3, (600, 11))
+
 
 @pytest.mark.parametrize("reports", [3, 11])  # past 8, they weigh only the hypotheses
 def test_the_posterior_matches_dense_algebra(reports):
@@ -251,7 +253,7 @@ def test_without_a_survey_it_starts_well_and_learns():
     [
         ("dmimo", {"online": True}, {"beam_grid": (1, 2), "position_error_m": 3, "probing_beams": "wide"}),
         ("dmimo", {"survey_size": 200}, {"beam_grid": (1, 2), "position_error_m": 3, "reported": 1, "stop": True}),
-        ("measured", {"online": True}, {"data": -70 - np.eye(90, 9), "probing_data": -70 - np.eye(90, 2)}),
+        ("measured", {"online": True}, {"data": UNLIKE_DB[:, :9], "probing_data": UNLIKE_DB[:, 9:]}),
     ],
 )
 def test_a_saved_agent_carries_on_online(env, fit, game, tmp_path):

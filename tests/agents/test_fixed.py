@@ -45,8 +45,9 @@ def test_a_survey_that_tells_nothing_still_gives_different_beams(sweeps_db):
 
 @pytest.mark.parametrize("serving", [12, 9], ids=["serving", "probe-only"])
 def test_set_b_informs_where_a_beam_is_named_and_covers_where_none_is(serving):
-    agent = FixedSet(steps=300)
-    result = beamgym.evaluate(agent, Coded(serving), probes=[2], serve="chosen", **IDEAL)
+    game = {"probes": [2], "serve": "chosen", "noise_db": 0, "step_db": 0}
+    agent = beamgym.fit(FixedSet(steps=300), Coded(serving), **game)
+    result = beamgym.evaluate(agent, Coded(serving), episodes=200, **game)
     assert sorted(agent.set_b) == [9, 10]
     assert result.top1 == result.predicted_top1 == 1
     assert result.level_error_db < 1
@@ -83,7 +84,7 @@ def test_a_warm_start_keeps_what_was_learned_and_whom_from():
 
 def test_under_a_horizon_it_predicts_from_the_last_slots():
     options = {"beam_grid": (1, 4), "probes": [40], "serve": "chosen", "horizon": 4, "speed_kmh": 90, "slots": 20}
-    agent = FixedSet(steps=300)
+    agent = beamgym.fit(FixedSet(steps=300), "tracking", **options)
     result = beamgym.evaluate(agent, "tracking", episodes=40, **options)
     assert result.mean_gap_db < 0.85 * result.references[0].mean_gap_db  # the exhaustive row is sample-and-hold
     assert (agent.slots, len(agent.set_b)) == (4, 40)

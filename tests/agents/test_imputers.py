@@ -160,9 +160,9 @@ class Spy:
 def test_directed_search_imputes_before_each_later_round(bumps_db, probes, first, known):
     spy = Spy()
     search = agents.DirectedSearch(spy, fit_on="masked", oversample=2)
-    ours, random = beamgym.compare([search, "random"], "measured", data=bumps_db, probes=probes, episodes=20).results[
-        :2
-    ]
+    game = {"env": "measured", "data": bumps_db, "probes": probes}
+    ours = beamgym.evaluate(beamgym.fit(search, **game), episodes=20, **game)
+    random = beamgym.evaluate("random", episodes=20, **game)
     assert spy.known == known
     assert (~np.isnan(spy.training_db)).sum(axis=1).tolist() == [first] * 840
     np.testing.assert_array_equal(ours.records["probes"][:, :first], random.records["probes"][:, :first])
