@@ -145,7 +145,8 @@ def in_own_loop(agent, env_id, result, told, **options):
     envs = gym.make_vec(env_id, len(rows), split="test", **options)
     obs, _ = envs.reset(options={name: rows[name].tolist() for name in ("key", "user") if name in rows})
     agent.reset(np.arange(len(rows)), *[envs.game] * told)
-    actions, over = [], False
+    actions = []
+    over = False
     while not over:
         actions.append(agent.act(obs))
         obs, _, terminated, truncated, _ = envs.step(actions[-1])

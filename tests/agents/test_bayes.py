@@ -14,26 +14,32 @@ UNLIKE_DB = np.random.default_rng(0).normal(-70, 3, (600, 11))
 
 @pytest.mark.parametrize("reports", [3, 11])  # past 8, they weigh only the hypotheses
 def test_the_posterior_matches_dense_algebra(reports):
-    rng, width = np.random.default_rng(0), 14
+    rng = np.random.default_rng(0)
+    width = 14
     components = rng.uniform(0.5, 2, (5, 4, width)).astype(np.float32)
     components[:, 0] += 20
     shared = rng.uniform(-0.6, 0.6, (2, width)).astype(np.float32)
     states = np.array([[0, 1, 0.5], [0, 9, 2], [-2, 4, 3], [1, 2, 1]], np.float32)
-    odds, worlds = np.array([[0.7, 0.1, 0.1, 0.1], [0.2, 0.3, 0.3, 0.2]]), np.array([0.7, 0.3])
-    belief, pattern_odds = np.array([0.5, 0.3, 0.2]), np.array([0.6, 0.4])
+    odds = np.array([[0.7, 0.1, 0.1, 0.1], [0.2, 0.3, 0.3, 0.2]])
+    worlds = np.array([0.7, 0.3])
+    belief = np.array([0.5, 0.3, 0.2])
+    pattern_odds = np.array([0.6, 0.4])
     mixtures = map(posterior.Mixture.of, (components[:3], components[3:]))
     built = posterior.Model(
         *mixtures, pattern_odds[None], shared, states, odds, worlds, np.arange(width), width, *np.float32([0.4, 0.3])
     )
-    beams, levels = rng.permutation(width)[:reports], np.zeros(width, np.float32)
+    beams = rng.permutation(width)[:reports]
+    levels = np.zeros(width, np.float32)
     levels[beams] = np.linspace(24, 19, reports)  # strongest first
     correlation = np.where(np.eye(width), 1, shared.T @ shared)
 
     def conditioned(component, state):
-        (mean, spread, *factors), (shift, offset_var, extra_var) = components[component], states[state]
+        mean, spread, *factors = components[component]
+        shift, offset_var, extra_var = states[state]
         covariance = np.transpose(factors) @ factors + (np.outer(spread, spread) + extra_var) * correlation + offset_var
         among = covariance[np.ix_(beams, beams)] + 0.4 * np.eye(reports)
-        residuals, gain = levels[beams] - mean[beams] - shift, covariance[:, beams] @ np.linalg.inv(among)
+        residuals = levels[beams] - mean[beams] - shift
+        gain = covariance[:, beams] @ np.linalg.inv(among)
         lower = np.linalg.cholesky(among)
         likelihood = np.prod(stats.t.pdf(np.linalg.solve(lower, residuals), 4) / np.diag(lower))
         return likelihood, mean + shift + gain @ residuals, np.diag(covariance - gain @ covariance[beams])
@@ -74,7 +80,8 @@ def test_rounding_does_not_change_the_clusters(seed):
 
 
 def test_thinning_keeps_the_means_of_the_weights():
-    weights, values = np.random.default_rng(0).dirichlet(np.full(2000, 0.2)), np.linspace(0, 1, 2000)
+    weights = np.random.default_rng(0).dirichlet(np.full(2000, 0.2))
+    values = np.linspace(0, 1, 2000)
     picked, shares = hypotheses._thin(weights, 100)
     assert len(picked) <= 101
     assert shares @ values[picked] / shares.sum() == pytest.approx(weights @ values, abs=0.03)
@@ -173,7 +180,8 @@ def test_the_last_code_of_nr_is_a_bound():
 
 
 def test_a_noise_that_the_survey_lacked_is_not_taken_for_signal():
-    agent, noisy = beamgym.fit("bayes", "cell", survey_size=500, samples=None), {"snr_db": 0, "split": "val"}
+    agent = beamgym.fit("bayes", "cell", survey_size=500, samples=None)
+    noisy = {"snr_db": 0, "split": "val"}
     env = gym.make("beamgym/ImbalancedCell-v0", **noisy)
     obs, _ = env.reset(seed=0)
     agent.reset([0], env.unwrapped.game)
@@ -192,7 +200,8 @@ def test_a_round_is_cut_where_it_gains_the_most(probe_cost_db, round_cost_db, ma
 
 
 def test_it_spends_less_as_prices_rise(bumps_db):
-    agent, game = beamgym.fit("bayes", "measured", data=bumps_db), {"data": bumps_db, "probes": [3] * 4, "stop": True}
+    agent = beamgym.fit("bayes", "measured", data=bumps_db)
+    game = {"data": bumps_db, "probes": [3] * 4, "stop": True}
     spent = [
         beamgym.evaluate(agent, "measured", episodes=60, probe_cost_db=probe, round_cost_db=each_round, **game)
         for probe, each_round in ((0, 0), (0.001, 0), (0.001, 0.5))
@@ -225,7 +234,8 @@ def test_it_opens_with_a_probe_only_beam_that_tells_where_to_look(rules, tmp_pat
 
 
 def test_places_are_free_of_the_errors_variance():
-    rng, labels = np.random.default_rng(0), np.arange(4).repeat(2000)
+    rng = np.random.default_rng(0)
+    labels = np.arange(4).repeat(2000)
     positions_m = 100.0 * labels[:, None] + rng.normal(0, 2, (8000, 2)) + rng.normal(0, 3, (8000, 2))
     expected = [[100 * label, 100 * label, 4] for label in range(4)]
     np.testing.assert_allclose(places.learn_places(positions_m, labels, 3), expected, atol=0.6)

@@ -80,7 +80,8 @@ def test_every_beam_of_il_moves_in_its_sub_model(beams):
 
 def test_only_the_users_of_the_smallest_subsets_change_subset():
     channels = five_sectors()
-    before, after = pre_cluster(channels, 5), pre_cluster(channels, 5, most=4)
+    before = pre_cluster(channels, 5)
+    after = pre_cluster(channels, 5, most=4)
     assert (np.unique(before).tolist(), np.unique(after).tolist()) == ([0, 1, 2, 3, 4], [0, 1, 3, 4])
     np.testing.assert_array_equal(after != before, before == 2)
     assert agents.ImbalancedLearning(1).fit_channels(channels).codebook.shape == (1, 16)

@@ -21,13 +21,15 @@ IMPUTERS = {
 
 @pytest.mark.parametrize("name", IMPUTERS)
 def test_an_imputer_works_alone_and_on_each_row_apart(name, bumps_db):
-    masking, imputer = Masking(8), IMPUTERS[name]()
+    masking = Masking(8)
+    imputer = IMPUTERS[name]()
     with pytest.raises(ValueError, match="not fitted"):
         imputer.transform(bumps_db)
     training_db = masking.copies(bumps_db[:500], 3)[0] if name == "mf" else bumps_db[:500]
     imputer.fit(training_db, *([] if name == "knn" else [masking]))
     masked_db = Masking(8, seed=1).copies(bumps_db[500:], 1)[0]
-    imputed_db, hidden = imputer.transform(masked_db), np.isnan(masked_db)
+    imputed_db = imputer.transform(masked_db)
+    hidden = np.isnan(masked_db)
     np.testing.assert_allclose(imputed_db[~hidden], masked_db[~hidden], atol=1e-4)
     assert (
         abs(imputed_db - bumps_db[500:])[hidden].mean()
@@ -51,7 +53,8 @@ def test_a_tree_finds_a_known_step_wherever_the_filler_is(filler, rows):
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_a_tree_on_one_feature_is_scikit_learns_on_the_same_draws(outputs):
     rng = np.random.default_rng(outputs)
-    codes, targets = rng.integers(64, size=(400, 1), dtype=np.uint8), rng.normal(size=(400, outputs)).astype("f4")
+    codes = rng.integers(64, size=(400, 1), dtype=np.uint8)
+    targets = rng.normal(size=(400, outputs)).astype("f4")
     _, rows, leaves = grow_forest(codes, np.array([30], np.uint8), targets, np.arange(1), 9, np.arange(1))
     theirs = DecisionTreeRegressor(min_samples_leaf=9).fit(codes[rows], targets[rows]).apply(codes[rows])
     assert len(rows) == 400 > len(set(rows))
@@ -59,12 +62,14 @@ def test_a_tree_on_one_feature_is_scikit_learns_on_the_same_draws(outputs):
 
 
 def test_the_forest_is_as_accurate_as_scikit_learns(bumps_db):
-    masking, means_db = Masking(6), bumps_db[:500].mean(axis=0)
+    masking = Masking(6)
+    means_db = bumps_db[:500].mean(axis=0)
     masked_db, source = masking.copies(bumps_db[:500], 10)
     reference = RandomForestRegressor(20, min_samples_leaf=4, max_features="sqrt", random_state=0)
     reference.fit(np.where(np.isnan(masked_db), means_db, masked_db), bumps_db[source])
     test_db, source = Masking(6, seed=1).copies(bumps_db[500:], 10)
-    ours_db, hidden = agents.RandomForest(20).fit(bumps_db[:500], masking).transform(test_db), np.isnan(test_db)
+    ours_db = agents.RandomForest(20).fit(bumps_db[:500], masking).transform(test_db)
+    hidden = np.isnan(test_db)
     theirs_db = reference.predict(np.where(hidden, means_db, test_db))
     ours, theirs = (np.sqrt(np.mean((each - bumps_db[500:][source])[hidden] ** 2)) for each in (ours_db, theirs_db))
     assert ours == pytest.approx(theirs, rel=0.1)
@@ -103,7 +108,8 @@ def test_knn_gives_scikit_learns_values(bumps_db, rows, hidden_share):
     training_db = np.where(rng.random((rows, 24)) < hidden_share, np.nan, sweeps_db[:rows])
     probed = rng.random((100, 24)).argsort(axis=1) < np.r_[0, 24, rng.integers(3, 24, 98)][:, None]
     masked_db = np.where(probed, sweeps_db[500:], np.nan)
-    imputer, reference = agents.NearestNeighbours().fit(training_db), KNNImputer(n_neighbors=20).fit(training_db)
+    imputer = agents.NearestNeighbours().fit(training_db)
+    reference = KNNImputer(n_neighbors=20).fit(training_db)
     np.testing.assert_allclose(imputer.transform(masked_db), reference.transform(masked_db), atol=1e-3)
     np.testing.assert_allclose(imputer.transform(masked_db[:1]), reference.transform(masked_db[:1]), atol=1e-3)
 
@@ -149,7 +155,8 @@ def test_a_saved_imputer_fills_in_the_same(fitted, name, suffix, bumps_db, tmp_p
 
 class Spy:
     def fit(self, rows_db):
-        self.training_db, self.known = rows_db, []
+        self.training_db = rows_db
+        self.known = []
 
     def transform(self, rows_db):
         self.known.append(int((~np.isnan(rows_db[0])).sum()))

@@ -20,8 +20,10 @@ def test_ppo_learns_with_and_without_guidance(bumps_db, guidance):
 
 
 def test_advantages_are_discounted_sums_of_surprises_within_an_episode():
-    rewards, values = torch.tensor([[0.0], [1.0], [2.0]]), torch.tensor([[0.5], [0.25], [1.0]])
-    goes_on, last_value = torch.tensor([[True], [False], [True]]), torch.tensor([3.0])
+    rewards = torch.tensor([[0.0], [1.0], [2.0]])
+    values = torch.tensor([[0.5], [0.25], [1.0]])
+    goes_on = torch.tensor([[True], [False], [True]])
+    last_value = torch.tensor([3.0])
     surprises = [0 + 0.9 * 0.25 - 0.5, 1 - 0.25, 2 + 0.9 * 3 - 1]
     expected = [surprises[0] + 0.9 * 0.8 * surprises[1], surprises[1], surprises[2]]
     np.testing.assert_allclose(
@@ -77,7 +79,8 @@ def test_it_learns_to_stop_sooner_at_a_higher_price():
         agent = agents.PPO(steps=200_000, width=32)
         return beamgym.evaluate(agent, "cell", antennas=16, probes=12, stop=True, probe_cost_db=price_db, episodes=400)
 
-    cheap, dear = played(0.1), played(1.0)
+    cheap = played(0.1)
+    dear = played(1.0)
     assert 1 <= dear.mean_probes < cheap.mean_probes - 0.5 < 6
     assert cheap.mean_gap_db < dear.mean_gap_db < 2.5
 

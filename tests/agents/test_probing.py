@@ -47,10 +47,8 @@ def test_probes_keep_to_the_phase_shifters_and_to_one_ap_if_told():
 @pytest.mark.parametrize("env", ["dmimo", "cell"])
 def test_training_meets_the_powers_of_the_game(env):
     task = beamgym.Task(env, survey_size=20, noise_db=0, step_db=0)
-    links, probes = (
-        task.covariances().changed(*np.full((3, 20, task.game.aps), [[[1e8]], [[0]], [[0]]])),
-        random_probes(task.game.aps, np.prod(task.game.panel)),
-    )
+    links = task.covariances().changed(*np.full((3, 20, task.game.aps), [[[1e8]], [[0]], [[0]]]))
+    probes = random_probes(task.game.aps, np.prod(task.game.panel))
     np.testing.assert_allclose(training._powers(links, torch.from_numpy(probes)), links.powers(probes), rtol=1e-3)
 
 
