@@ -63,7 +63,7 @@ def evaluate(
         online=online,
     )
     trial = Trial(run, has_one_agent=True)
-    result = trial.score(_with_agent(run, name_of(agent), agent))
+    result = trial.score(replace(run, name=name_of(agent), agent=agent))
     for name in trial.setting.kind.references(trial.setting.table):
         result.references.append(trial.score(replace(run, name=name)))
     return result
@@ -104,8 +104,10 @@ def compare(
         survey_size=survey_size,
         online=online,
     )
-    run = replace(run, loaded=Trial(run))
-    comparison = run_grid([_with_agent(run, name, agent) for name, agent in named.items()])
+    trial = Trial(run)
+    run = replace(run, loaded=trial)
+    reference = replace(run, name=trial.setting.kind.scoring.yardstick[0])  # even if there is no agent
+    comparison = run_grid([reference, *(replace(run, name=name, agent=agent) for name, agent in named.items())])
     comparison.results.sort(key=lambda result: result.spec.is_reference)
     for message in comparison.failures.values():
         warnings.warn(message, stacklevel=2)
@@ -126,7 +128,7 @@ def check_agent(agent: Any, env: Any = DEFAULT_ENV, **options: Any) -> None:
         >>> beamgym.check_agent("random", "cell")
     """
     name = name_of(agent)
-    run = _with_agent(Run(env=env, options={"split": "val", **options}, episodes=32, survey_size=500), name, agent)
+    run = Run(env=env, options={"split": "val", **options}, episodes=32, survey_size=500, name=name, agent=agent)
     trial = Trial(run)
     with trial.entered(run) as (agent, setting, _, _):
         kind = setting.kind
@@ -148,9 +150,3 @@ def check_agent(agent: Any, env: Any = DEFAULT_ENV, **options: Any) -> None:
                 f"agent {name!r} plays an episode differently in another batch: "
                 "give each episode its own state, and its own seed from reset(keys)"
             )
-
-
-def _with_agent(run: Run, name: str, agent: Any) -> Run:
-    if agent is None:
-        raise AgentError(f"agent {name!r} is None: pass the agent itself, its class or its name")
-    return replace(run, name=name, agent=agent)

@@ -168,6 +168,8 @@ def _stage(trial: Trial) -> _Stage:
 
 
 def _agent_id(agent: Any) -> str:
+    if agent is None:
+        return ""
     return digest(Path(agent).expanduser().read_bytes()) if is_saved(agent) else name_of(agent)
 
 

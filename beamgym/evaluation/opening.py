@@ -18,6 +18,8 @@ _AGENT_FILES = (".npz", ".mat", ".zip")
 
 
 def name_of(agent: Any) -> str:
+    if agent is None:
+        raise ValueError("an agent is None: pass the agent itself, its class or its name")
     if isinstance(agent, str | os.PathLike):
         return str(agent)
     return getattr(agent, "__name__", type(agent).__name__)

@@ -48,7 +48,8 @@ class Result:
         level_unit, site_map: The unit of the levels; and the streets and APs, which the report draws its map on.
         records, group_names: The columns of `episodes` as arrays; and the names of the columns of `records["groups"]`.
         references: The exhaustive sweep, and any bound, on the same episodes. Only `evaluate` fills this in.
-        fitted_agent: The agent that played, with all that it learned. Only `evaluate` and `compare` fill this in.
+        fitted_agent: The agent that played, with all that it learned. Only `evaluate` and `compare` fill this in, and
+            a pickled result lacks it.
 
     Example:
         >>> result = beamgym.evaluate("random", "dmimo", probes=[4, 4], episodes=100)
@@ -205,6 +206,9 @@ class Result:
         if "spec" in vars(self) and name in (row := self.row):  # it has no spec while it is being unpickled
             return row[name]
         raise AttributeError(f"a result has no {name!r}: see dir(result)")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"fitted_agent": None}  # a user's agent may not pickle, and a result must
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.row]

@@ -91,7 +91,7 @@ def by_name(agents: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:
     references = [name for kind in KINDS.values() for name in kind.scoring.references]
     named: dict[str, Any] = {}
     for name, agent in pairs:
-        if isinstance(agent, str) and name == agent in references:
+        if name == name_of(agent) and isinstance(agent, str) and name in references:
             continue  # every table has it
         if str(name) in (*named, *references):
             raise ValueError(f"the name {name!r} is taken: pass a dict that gives each agent a name of its own")

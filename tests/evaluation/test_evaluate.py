@@ -1,3 +1,5 @@
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -208,3 +210,14 @@ def test_an_agent_that_writes_to_its_task_changes_no_other_score(attribute):
 def test_too_many_recorded_probes_are_named():
     with pytest.raises(ValueError, match=r"1,000,000 slots.*limit"):
         beamgym.evaluate("random", "tracking", slots=10**6, probes=8)
+
+
+def test_a_result_pickles_whatever_its_agent():
+    result = beamgym.evaluate(lambda obs: 0, "cell", episodes=10)
+    assert pickle.loads(pickle.dumps(result)).row == result.row
+
+
+def test_a_comparison_of_no_agents_has_the_references():
+    assert [result.agent for result in beamgym.compare(["exhaustive"], "cell", episodes=10)] == ["exhaustive", "egc"]
+    with pytest.raises(ValueError, match="an agent is None"):
+        beamgym.compare({"mine": None}, "cell")
