@@ -95,6 +95,8 @@ class BuiltIn(Options):
             elif AgentHooks(self).probing_codebook is not None:
                 advice = "make it with probing_beams=agent.probing_codebook"
             raise ValueError(f"the agent knows {read} beams, and this environment has {game.beams}: {advice}")
+        if game and self.fitted_on.game and (other_beams := game.other_beams(self.fitted_on.game)):
+            raise ValueError(f"the agent {other_beams}")
         self._told_layout = game.observation if game else None
 
     @property

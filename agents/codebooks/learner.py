@@ -48,8 +48,10 @@ class CodebookLearner(RoundAgent):
         Returns:
             The agent, whose `codebook` is (beams, antennas).
         """
+        earlier = self.fitted_on if self.fitted and not self.starts_afresh else None
         self._learn(channels, checks.integer("beams", self.beams), seed)
-        self.fitted_on = FitRecord(seed=seed, learned_from="survey", users=Footprint.of_channels(np.asarray(channels)))
+        users = Footprint.of_channels(np.asarray(channels))
+        self.fitted_on = FitRecord(seed=seed, learned_from="survey", users=users).after(earlier)
         return self
 
     def learn(self, task: Task) -> None:

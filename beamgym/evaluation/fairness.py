@@ -119,9 +119,8 @@ def _misfit(agent: Any, fitted: Game, played: Game) -> str | None:
     has = played.beams if reads_probes else played.serving_beams
     if had != has:
         return f"was fitted on {had} beams, and this environment has {has}: fit a new one"
-    for old, new in zip(fitted.layout.ids or (), played.layout.ids or (), strict=False):
-        if old != new:
-            return f"was fitted on the beam {old!r} where this data has the beam {new!r}: fit a new one"
+    if other_beams := played.other_beams(fitted):
+        return other_beams
     if reads_probes and fitted.probes_id and fitted.probes_id != played.probes_id:
         return "was fitted on other probe-only beams: set probing_beams as for its fit"
     if fitted.floor_db != played.floor_db:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from beamgym import checks
 from beamgym.compiled import record
 from beamgym.describing import describe, digest
+from beamgym.files.columns import folded
 from beamgym.games.observation import ObservationLayout, View
 from beamgym.games.receiver import round_reports_db
 from beamgym.games.rules import Rules
@@ -169,6 +170,20 @@ class Game:
         }
         names = ((name, "f8" if isinstance(value, float) else "i8") for name, value in values.items())
         return np.array([tuple(values.values())], record(*names))
+
+    def other_beams(self, fitted: Game) -> str | None:
+        """Compare the beams' ids with those of an agent's fit. Beams without ids are matched by their places.
+
+        Args:
+            fitted: The game of that fit.
+
+        Returns:
+            The first difference in words, or None.
+        """
+        for had, has in zip(fitted.layout.ids or (), self.layout.ids or (), strict=False):
+            if folded(had) != folded(has):
+                return f"was fitted on the beam {had!r} where this data has the beam {has!r}: fit a new one"
+        return None
 
     def decode(self, obs: NDArray) -> View:
         """Read observations back in dB.
