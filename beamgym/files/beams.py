@@ -48,8 +48,8 @@ def _ask_about_the_rest(table: Table, beams: list[int], rest: list[int]) -> None
     levels = table.numbers(beams, float)
     others = np.column_stack([_glance(table, column) for column in numeric])
     for column, values, unlike in zip(numeric, others.T, unlike_levels(others, levels), strict=True):
-        could_be_beam = not unlike and len(np.unique(values[np.isfinite(values)])) > 1
-        if could_be_beam and not _counts_rows(values) and not _labels_best(values, levels):
+        ever_falls = (np.diff(values[np.isfinite(values)]) < 0).any()  # a time, a trip or a setting does not
+        if ever_falls and not unlike and not _labels_best(values, levels):
             raise DataError(f"its column {brief(table.label(column))} could be a beam too: {NAME_THE_BEAMS}")
         if len(beams) <= 4 and _goes_round(values):
             raise DataError(f"its column {brief(table.label(column))} could number the beams: {NAME_THE_BEAMS}")
@@ -129,5 +129,7 @@ def _labels_best(column: NDArray, others: NDArray) -> bool:
     """Whether it is the index, from 0 or 1, of the strongest of the other columns."""
     if len(column) < 8 or not _are_indices(column):
         return False
-    offsets = column - np.nan_to_num(others, nan=-np.inf).argmax(axis=1)
-    return any(np.mean(offsets == offset) > 0.9 for offset in (0, 1))
+    others = np.nan_to_num(others, nan=-np.inf)
+    is_best = others == others.max(axis=1, keepdims=True)
+    offsets = column[:, None] - np.arange(others.shape[1])
+    return any(np.sum(is_best & (offsets == first)) > 0.9 * len(column) for first in (0, 1))

@@ -16,7 +16,7 @@ _REACH_DB = 400.0  # no level is this far from the middle ones
 _MOST_DBM = 40.0  # 10 W
 _MARK_GAP_DB = 30.0
 _SET_UNIT = "set unit=db, unit=linear or unit=amplitude"
-_OVERRULE = f"{NAME_THE_BEAMS}. If every column is a beam, set columns=:"
+_OVERRULE = f'{NAME_THE_BEAMS}. If every column is a beam, set columns=":"'
 
 
 class Levels(NamedTuple):

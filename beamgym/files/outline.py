@@ -7,7 +7,7 @@ import numpy as np
 
 from beamgym.files.cells import cell_kind, is_number, number_or_nan
 from beamgym.files.options import FileOptions
-from beamgym.files.sources import DataError, listing
+from beamgym.files.sources import DataError, brief, listing
 
 SPACES = " "  # as a delimiter, any run of spaces and tabs
 
@@ -46,7 +46,7 @@ class Outline:
         for row in rows:
             values_by_width[len(row)] += len(self._values(row))
         if not values_by_width.total():
-            last_row = listing(rows[-1] if rows else [], 2)
+            last_row = brief(" ".join(rows[-1] if rows else []))
             raise DataError(f"it has no rows of numbers ({last_row}): set delimiter if an unusual one parts its cells")
         self.width = values_by_width.most_common(1)[0][0]
         body = [row for row in rows if len(row) == self.width and self._values(row)][-20:]

@@ -114,7 +114,7 @@ class Table(NamedTuple):
         if "," in cell and is_number(cell):
             raise DataError(f"the comma in {cell} ({place}) could mark decimals or thousands: set decimal to . or ,")
         raise DataError(
-            f"the cell {brief(cell)!r} is not a number ({place}): correct it, or for sweeps set missing to it"
+            f"the cell {brief(cell)!r} is not a number ({place}): correct it, or set missing if it means not heard"
         )
 
 

@@ -146,6 +146,7 @@ READABLE = {
     "points and commas": ("a.csv", csv(NAMED, sep=";", decimal=",").replace(",", ".", 1)),
     "labels with spaces, and tabs": ("a.tsv", "Route 1\n" + csv(NAMED.rename("Point {}".format), index=True, sep="\t")),
     "two indexes": ("a.csv", csv(NAMED.assign(**{"Unnamed: 0": range(30), "Unnamed: 0.1": range(5, 35)}))),
+    "a label, a trip and a time": (None, NAMED.assign(best=BEST[:, 0], trip=np.arange(30) // 7 - 80, t=range(30))),
     "any words in the names": ("a.csv", csv(BARE.add_prefix("top_pos_label_"))),
     "nested lists": ("a.csv", csv(pd.DataFrame({"h": "[[1.5]]", "pwr": SWEEPS_DB[:, :, None].tolist()}))),
     "a matrix in each cell": ("a.csv", csv(pd.DataFrame({"pwr": list(map(str, SWEEPS_DB.reshape(30, 3, 4)))}))),
@@ -262,7 +263,7 @@ def test_a_question_names_the_option_that_gives_the_right_table(case):
     with pytest.raises(ValueError, match=rf"\b{next(iter(options))}\b") as caught:
         read(data)
     assert len(str(caught.value)) < 300
-    assert not re.search(r"(array|long|missing|encoding|delimiter)=|columns=[^:]", str(caught.value))
+    assert not re.search(r"(array|long|missing|encoding|delimiter)=|columns=[^\":]", str(caught.value))
     assert_levels(read(data, **options), *expected_db or [SWEEPS_DB])
 
 
