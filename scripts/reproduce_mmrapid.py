@@ -31,7 +31,8 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
             parser.error(f"there is no {name} in {given.folder}: give the folder of your download of mmRAPID")
         return np.loadtxt(path, delimiter=",")
 
-    narrow_db, probes_db = ([read(day, kind) for day in DAYS] for kind in ("dft", "pn"))
+    narrow_db = [read(day, "dft") for day in DAYS]
+    probes_db = [read(day, "pn") for day in DAYS]
     if list(map(len, narrow_db)) != list(map(len, probes_db)):
         parser.error("a day's two files must have equally many rows: download them again")
 
@@ -44,7 +45,8 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
             chosen = informative_set(task.train.sweeps_db, probes, serving, among=slice(serving, None), seed=seed)
             sets = {"the first probes": list(range(serving, serving + probes)), "chosen probes": chosen.tolist()}
             for name, set_b in sets.items():
-                agent, episodes = FixedSet(given.steps, first=set_b), len(data["test_data"])
+                agent = FixedSet(given.steps, first=set_b)
+                episodes = len(data["test_data"])
                 result = beamgym.evaluate(
                     agent, "measured", seed=seed, episodes=episodes, probes=[probes], serve="chosen", **data
                 )
@@ -60,11 +62,14 @@ def split(narrow_db: list[np.ndarray], probes_db: list[np.ndarray], rng: np.rand
     """The options of `measured`. A beam's rows are kept if it is best often enough on every day."""
     best_beams = [day.argmax(axis=1) for day in narrow_db]
     counts = np.array([np.bincount(best, minlength=narrow_db[0].shape[1]) for best in best_beams])
-    best, day = np.concatenate(best_beams), np.repeat(np.arange(len(counts)), counts.sum(axis=1))
+    best = np.concatenate(best_beams)
+    day = np.repeat(np.arange(len(counts)), counts.sum(axis=1))
     rows = rng.permutation(np.flatnonzero(counts.min(axis=0)[best] >= TRAINING_ROWS))
     trains = pd.Series(rows).groupby([day[rows], best[rows]]).cumcount() < TRAINING_ROWS
-    train, test = rng.permutation(rows[trains]), np.sort(rows[~trains])
-    narrow, probes = np.vstack(narrow_db), np.vstack(probes_db)
+    train = rng.permutation(rows[trains])
+    test = np.sort(rows[~trains])
+    narrow = np.vstack(narrow_db)
+    probes = np.vstack(probes_db)
     return {
         "data": narrow[train],
         "probing_data": probes[train],

@@ -46,8 +46,8 @@ class Outline:
         for row in rows:
             values_by_width[len(row)] += len(self._values(row))
         if not values_by_width.total():
-            last_row = brief(" ".join(rows[-1] if rows else []))
-            raise DataError(f"it has no rows of numbers ({last_row}): set delimiter if an unusual one parts its cells")
+            last = brief(next((cell for row in reversed(rows) for cell in reversed(row) if cell), ""))
+            raise DataError(f"it has no rows of numbers, only cells such as {last!r}: correct them, or set delimiter")
         self.width = values_by_width.most_common(1)[0][0]
         body = [row for row in rows if len(row) == self.width and self._values(row)][-20:]
         self._valued = {column for row in body for column in self._values(row)}

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks, keys
 from beamgym.files.options import FileOptions, check_delimiter, check_encoding, check_name
-from beamgym.files.sources import listing, name_of, refuse_copies, refuse_idle_options, sources_of
+from beamgym.files.sources import Given, listing, name_of, refuse_copies, refuse_idle_options, sources_of
 from beamgym.options import Options, option
 from beamgym.radio import ula
 from beamgym.radio.layout import BeamLayout
 from beamgym.tables.splits import contiguous_blocks, split_blocks
 from beamgym.tables.table import SweepTable, sweeps_through
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FLOOR_DB = -40.0  # a rate of 0.0001 bit/s/Hz
 _HELD_OUT_PER_REGION = 3000
@@ -39,7 +43,7 @@ class ImbalancedCell(Options):
     )
     antennas: int = option(64, "The elements of the array.", checks.integer, 2)
     snr_db: float = option(0.0, "The mean signal-to-noise ratio at one element.", checks.number, -100, 100)
-    codebook: Any = option(
+    codebook: str | PathLike[str] | ArrayLike | None = option(
         None, "A number of DFT beams, an array of beams × antennas, or a file; by default the full DFT."
     )
     paths: int = option(5, "The paths of a channel.", checks.integer, 1, 1000)
@@ -53,7 +57,7 @@ class ImbalancedCell(Options):
     estimate_snr_db: float | None = option(
         10.0, "The quality of the survey's channel estimates; None is exact.", checks.number, -100, 100
     )
-    channels: Any = option(
+    channels: Given | None = option(
         None, "Your own complex channels (users × antennas), as an array or files, in place of drawn ones."
     )
     array: str | None = option(None, "Which array of a channel file, or sheet, to read.", check_name)
@@ -72,7 +76,7 @@ class ImbalancedCell(Options):
         return self.channels is None and isinstance(self.codebook, int | None)
 
     @staticmethod
-    def metrics(episodes: Any) -> dict[str, float]:
+    def metrics(episodes: pd.DataFrame) -> dict[str, float]:
         """The mean rate of all regions but the largest, and that of the worst."""
         if "rate_bps_hz" not in episodes:
             return {}
@@ -88,10 +92,9 @@ class ImbalancedCell(Options):
 
     def table(self, split_seed: int) -> SweepTable:
         checks.table_size("this cell", sum(self.users), self.antennas)  # in Python's integers, which do not overflow
-        counts, amplitude = np.array(self.users), 10 ** (self.snr_db / 20)
         make = self._drawn_users if self.channels is None else self._given_users
-        channels, regions, columns = make(counts, split_seed)
-        channels = (channels * amplitude).astype(np.complex64)
+        channels, regions, columns = make(np.array(self.users), split_seed)
+        channels = (channels * 10 ** (self.snr_db / 20)).astype(np.complex64)
         antennas = channels.shape[1]
         dft = ula.dft_codebook(antennas, antennas)
         table = SweepTable(
@@ -105,16 +108,16 @@ class ImbalancedCell(Options):
             codebook=dft,
             **columns,
         )
-        return table if self.codebook is None else table.through(self._codebook(antennas))
+        return table if self.codebook is None else table.through(self._codebook(self.codebook, antennas))
 
     def _drawn_users(self, counts: NDArray, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
         if any((self.array, self.delimiter, self.encoding, self.decimal)):
             raise ValueError("array, delimiter, encoding and decimal are for a file of channels: set channels to one")
-        antennas, paths, spread_rad = self.antennas, self.paths, np.radians(self.spread_deg)
+        spread_rad = np.radians(self.spread_deg)
         if not counts.any():
             raise ValueError("the cell is empty: give at least one region some users")
         held_out = _HELD_OUT_PER_REGION * (counts > 0)
-        checks.table_size("this cell", int(counts.sum() + 2 * held_out.sum()), antennas)
+        checks.table_size("this cell", int(counts.sum() + 2 * held_out.sum()), self.antennas)
         parts = []
         for split, (sizes, key) in enumerate(
             zip((counts, held_out, held_out), keys.key_sequence(split_seed, keys.SPLIT, 3), strict=True)
@@ -122,7 +125,8 @@ class ImbalancedCell(Options):
             rng = np.random.default_rng(key)
             regions = np.repeat(np.arange(len(counts)), sizes)
             within = rng.random(len(regions)) if self.mean_angle == "user" else 0.5
-            channels = ula.cluster_channels((regions + within) * np.pi / len(counts), antennas, paths, spread_rad, rng)
+            angles_rad = (regions + within) * np.pi / len(counts)
+            channels = ula.cluster_channels(angles_rad, self.antennas, self.paths, spread_rad, rng)
             parts.append((channels, regions, np.full(len(regions), split, np.int8), counts[regions] / sizes[regions]))
         channels, regions, splits, weights = map(np.concatenate, zip(*parts, strict=True))
         columns = {"splits": splits, "weights": weights, "oversampled": True, "blocks": np.arange(len(splits))}
@@ -157,9 +161,9 @@ class ImbalancedCell(Options):
             refuse_copies(zip(map(name_of, sources), parts, strict=True))
         return np.concatenate(parts), notes
 
-    def _codebook(self, antennas: int) -> NDArray:
-        if isinstance(self.codebook, int | np.integer):
-            return ula.dft_codebook(checks.integer("codebook", self.codebook, 1, checks.MAX_BEAMS), antennas)
+    def _codebook(self, given: str | PathLike[str] | ArrayLike, antennas: int) -> NDArray:
+        if isinstance(given, int | np.integer):
+            return ula.dft_codebook(checks.integer("codebook", given, 1, checks.MAX_BEAMS), antennas)
         from beamgym.files.codebooks import read_codebook
 
-        return read_codebook(self.codebook, "codebook", antennas, self.antenna_axis)
+        return read_codebook(given, "codebook", antennas, self.antenna_axis)

@@ -329,7 +329,7 @@ def test_a_row_that_one_ap_does_not_hear_keeps_its_place():
         (None, pd.concat([LOG, LOG[:1].assign(rsrp=-50)]), {"long": [0, 1, 2]}, "beam 0 has two levels"),
         (None, LOG.assign(time=LOG.time.mask(LOG.index == 7)), {"long": [0, 1, 2]}, "row 8 .* no sweep"),
         ("a.csv", csv(NAMED), {"encoding": "klingon"}, "must name an encoding"),
-        ("a.csv", csv(NAMED.astype(str) + " dBm"), {}, r"no rows of numbers \(.* dBm"),
+        ("a.csv", csv(NAMED.astype(str) + " dBm"), {}, "no rows of numbers, .* dBm"),
         (
             "a.csv",
             csv(pd.DataFrame({"p": [list(enumerate(row)) for row in SWEEPS_DB.tolist()]})),
