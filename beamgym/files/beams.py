@@ -37,7 +37,7 @@ def only_beams(table: Table, free: list[int]) -> list[int]:
     if len(sets) > 1:
         held = " and ".join(f"({table.labels(each)})" for each in sets[:4])
         raise DataError(f"several sets of columns could be beams, {held}: {NAME_THE_BEAMS}")
-    _ask_about_the_rest(table, sets[0], [column for column in free if column not in {*sets[0]}])
+    _ask_about_the_rest(table, sets[0], sorted({*free} - {*sets[0]}))
     return sets[0]
 
 
