@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from beamgym.games.kinds import KINDS
 from beamgym.games.observation import MAX_POSITION_M, MAX_SPAN_DB
 from beamgym.games.rules import Rules
 from beamgym.games.spec import Game
+from beamgym.options import Options
 from beamgym.registry import ENV_IDS, game_of, opened_scenario
 from beamgym.scenarios.protocol import ScenarioHooks, option_defaults, with_options
 from beamgym.tables.table import SweepTable
@@ -106,6 +108,7 @@ def _load(name: str, scenario: Any, options: dict[str, Any]) -> Setting:
     checks.known(f"{name} option", options, shared | own)
     rules = KINDS[game_of(name)].rules(**{option: options.get(option, usual) for option, usual in shared.items()})
     scenario, values = with_options(scenario, {option: options[option] for option in own if option in options})
+    _refuse_idle_axis(scenario, values, rules.probing_beams)
     table = _table(scenario, values, rules.split_seed)
     if rules.horizon:
         table = table.with_horizon(rules.horizon)
@@ -123,9 +126,23 @@ def _with_probes(table: SweepTable, probes: Any, antenna_axis: int | None) -> Sw
         if isinstance(probes, str) and "." not in probes:
             checks.one_of("probing_beams (or an array, or a file)", probes, _NAMED_PROBES)
         antennas = 0 if table.codebook is None else table.codebook.shape[1]
-        probes = read_codebook(probes, "probing_codebook", antennas, antenna_axis)
+        axis = antenna_axis if _is_file(probes) else None  # an agent's own array is not in the axes of a user's file
+        probes = read_codebook(probes, "probing_codebook", antennas, axis)
     with _one_blas_thread():
         return table.with_probes(probes)
+
+
+def _is_file(probes: object) -> bool:
+    return isinstance(probes, str | PathLike) and probes not in _NAMED_PROBES
+
+
+def _refuse_idle_axis(scenario: object, values: dict[str, Any], probes: object) -> None:
+    if not isinstance(scenario, Options) or values.get("antenna_axis") is None or _is_file(probes):
+        return
+    if values.get("channels") is None and isinstance(values.get("codebook"), int | None):
+        raise ValueError(
+            "antenna_axis is for channels, a codebook or a file of probes, and you gave none: leave it out"
+        )
 
 
 def _one_blas_thread() -> threadpool_limits:

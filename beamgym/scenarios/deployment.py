@@ -53,7 +53,7 @@ class Deployment(Options):
     )
     antenna_axis: int | None = option(
         None,
-        "Which axis of your codebook or probing beams holds the antennas; by default the last.",
+        "Which axis of your codebook, or file of probing beams, holds the antennas; by default the last.",
         checks.integer,
         -64,
     )

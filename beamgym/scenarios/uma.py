@@ -49,6 +49,9 @@ class UMa(Options):
     )
     users: int = option(20_000, "How many users are dropped.", checks.integer, 10, 200_000)
     noise_figure_db: float = option(10.0, "The receiver's. It moves the noise, not the floor.", checks.number, -50, 100)
+    antenna_axis: int | None = option(
+        None, "Which axis of your file of probing beams holds the antennas; by default the last.", checks.integer, -64
+    )
 
     level_unit: ClassVar = "dBm"
     cacheable: ClassVar = True

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
+import beamgym
 from beamgym.games.setting import load_setting
 from beamgym.radio import ula
 
@@ -117,3 +118,12 @@ def test_phases_are_refused_without_a_formula(scale):
     with pytest.raises(ValueError, match="complex weights") as caught:
         load_setting("cell", antennas=6, codebook=saved(scale * np.angle(CODEBOOK[:4])))
     assert "angle" not in str(caught.value)
+
+
+def test_an_axis_is_of_the_users_own_arrays_alone():
+    probes = ula.steering(np.array([0.1, 0.5]), 6)
+    task = beamgym.Task("cell", channels=CHANNELS.T, antenna_axis=0).with_probes(probes)
+    np.testing.assert_allclose(task.probing_codebook[:, 0], probes, atol=1e-6)
+    for name in ("cell", "dmimo", "uma"):
+        with pytest.raises(ValueError, match="antenna_axis is for"):
+            load_setting(name, antenna_axis=0, probing_beams="wide")
