@@ -6,6 +6,7 @@ from typing import Any
 from beamgym.agents import BUILT_IN, DirectedSearch
 from beamgym.agents.base import BuiltIn
 from beamgym.agents.migrations import migrate, recover_users
+from beamgym.games.kind import AgentHooks
 from beamgym.packing import Arrays, Packer
 from beamgym.storage import FilePath, read_archive, undamaged, write_archive
 
@@ -23,7 +24,7 @@ def save_agent(agent: Any, path: FilePath) -> None:
         >>> beamgym.save_agent(beamgym.fit("dft", "cell", probes=8), "dft.mat")
     """
     arrays: Arrays = {}
-    if isinstance(agent, BuiltIn) and not agent.fitted:
+    if AgentHooks(agent).fitted is False:
         raise ValueError("only a fitted agent can be saved: call beamgym.fit(agent, env) first")
     write_archive(path, "agent", {"agent": _PACKER.pack(agent, arrays)}, arrays)
 

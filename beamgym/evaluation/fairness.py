@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from beamgym.agent_errors import AgentError, as_agent_error
 from beamgym.agents.base import BuiltIn
 from beamgym.describing import assignments, describe
@@ -121,7 +123,7 @@ def _misfit(agent: Any, fitted: Game, played: Game) -> str | None:
         return f"was fitted on {had} beams, and this environment has {has}: fit a new one"
     if other_beams := played.other_beams(fitted):
         return other_beams
-    if reads_probes and fitted.probes_id and fitted.probes_id != played.probes_id:
+    if reads_probes and not _has_the_same_probes(fitted, played):
         return "was fitted on other probe-only beams: set probing_beams as for its fit"
     if fitted.floor_db != played.floor_db:
         return (
@@ -129,3 +131,11 @@ def _misfit(agent: Any, fitted: Game, played: Game) -> str | None:
             f"set floor_db={fitted.floor_db}"
         )
     return None
+
+
+def _has_the_same_probes(fitted: Game, played: Game) -> bool:
+    """Processors round wide beams differently, so the hash decides only where the beams themselves are not known."""
+    if fitted.probing_codebook is None or played.probing_codebook is None:
+        return fitted.probes_id in ("", played.probes_id)
+    had = fitted.probing_codebook
+    return had.shape == played.probing_codebook.shape and np.allclose(had, played.probing_codebook, atol=1e-5)

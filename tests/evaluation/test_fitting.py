@@ -194,6 +194,14 @@ def test_fit_options_may_change_what_is_heard_but_not_the_split():
     assert beamgym.evaluate(untrained, holdout="blocks", **SMALL).episode_count == 10
 
 
+def test_probes_that_differ_by_rounding_alone_are_the_same():
+    probes = beamgym.Task("cell", probing_beams="wide").probing_codebook
+    agent = beamgym.fit(Learning, "cell", probing_beams=probes, survey_size=5)
+    assert beamgym.evaluate(agent, "cell", probing_beams=probes * np.exp(1e-6j), episodes=5).episode_count == 5
+    with pytest.raises(beamgym.AgentError, match="other probe-only beams"):
+        beamgym.evaluate(agent, "cell", probing_beams=probes[::-1], episodes=5)
+
+
 def test_channels_are_known_at_any_scale():
     channels = ula.cluster_channels(np.linspace(0.5, 2.5, 200), 8, 3, 0.1, np.random.default_rng(0))
     direct = beamgym.agents.Direct(4, steps=0).fit_channels(channels * 1e-3)
