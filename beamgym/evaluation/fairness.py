@@ -33,6 +33,13 @@ def refuse_leaking_fit(fit_setting: Setting, setting: Setting) -> None:
         )
 
 
+def refuse_without_memory(name: str, agent: Any, record: FitRecord, setting: Setting) -> None:
+    if record.layout.memory and not AgentHooks(agent).one_shot and not setting.game().observation.memory:
+        raise AgentError(
+            f"agent {name!r} was fitted for tracking, whose observation this environment lacks: fit a new one"
+        )
+
+
 def refuse_known_users(name: str, record: FitRecord, setting: Setting, episodes: Episodes, online: bool) -> None:
     """Test users must be new to the agent. Online, so must those of any split."""
     table = setting.table
@@ -110,8 +117,6 @@ def differences(record: FitRecord, setting: Setting, seed: int) -> dict[str, Any
 def _misfit(agent: Any, fitted: Game, played: Game) -> str | None:
     """Why an agent that was fitted for one game cannot read the other's observations."""
     hooks = AgentHooks(agent)
-    if fitted.observation.memory and not played.observation.memory and not hooks.one_shot:
-        return "was fitted for tracking, whose observation this environment lacks: fit a new one"
     if hooks.codebook is not None:
         return None
     reads_probes = hooks.probing_codebook is None

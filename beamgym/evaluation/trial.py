@@ -89,7 +89,7 @@ class Trial:
                 record = fitting.fit_on(name, agent, Task(self.fit_setting, run.seed, run.survey_size, run.online))
 
             if record:
-                self._check(name, record)
+                self._check(name, agent, record)
             setting = fairness.setting_for(name, agent, record, self.setting)
             training = self._training(record, by="evaluation" if needs_fit else "user" if is_fitted else None)
             remarks += _remarks(training, record)
@@ -113,7 +113,8 @@ class Trial:
             )
         return episodes if found else self.episodes  # which are then refused
 
-    def _check(self, name: str, record: FitRecord) -> None:
+    def _check(self, name: str, agent: Any, record: FitRecord) -> None:
+        fairness.refuse_without_memory(name, agent, record, self.setting)
         if self.run.case:
             fairness.refuse_other_terms(name, record, self.fit_setting, self.run.case)
         if self.run.online and self.has_one_agent and record.met:
