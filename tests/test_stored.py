@@ -83,6 +83,7 @@ def test_a_site_keeps_what_no_gap_shows(file):
     assert site.frequency_hz == 28e9
     assert site.settings["scene"] == "simple_street_canyon"
     assert site.street.any()
+    assert site.paths.delay_s is None
 
 
 def test_results_keep_their_rows_and_episodes():

@@ -246,7 +246,8 @@ def _first_paths(paths: Paths) -> NDArray:
 
 
 def _paths_of(site: Site, points: NDArray | slice, paths: NDArray | slice) -> Paths:
-    return Paths(site.paths.counts[points], *(column[paths] for column in site.paths[1:]))
+    columns = (None if column is None else column[paths] for column in site.paths[1:])
+    return Paths._make([site.paths.counts[points], *columns])
 
 
 def _per_ap_rad(name: str, degrees: ArrayLike, aps: int) -> NDArray:

@@ -16,7 +16,7 @@ from beamgym.files.sources import DataError, listing, natural, reading
 from beamgym.sites.site import Paths, Site
 
 # In the order of `Paths`. Angles are in degrees, and "el" is the zenith angle. Half precision is good to 0.06°, which
-# is plenty for all that does not pass through the panel.
+# is plenty for the phase, and for directions that do not pass through the panel.
 _MATRICES = {
     "power": np.float32,
     "phase": np.float16,
@@ -35,6 +35,11 @@ class _Transmitter(NamedTuple):
     orientation_deg: tuple[float, float] | None  # its azimuth and downtilt
 
 
+class _Tracer(NamedTuple):
+    frequency_hz: float
+    omits_delay_phase: bool  # Sionna's phases are those of the interactions alone
+
+
 class _Users(NamedTuple):
     set_id: int
     total: int
@@ -49,10 +54,10 @@ def read_deepmimo(
     user_share: float | None = None,
 ) -> Site:
     """By default every transmitter is an AP, and the points of every set that only receives are users."""
-    aps, set_ids, frequency_hz = _read_parameters(folder, transmitters, user_sets)
+    aps, set_ids, tracer = _read_parameters(folder, transmitters, user_sets)
     sets, points_m = _choose_users(folder, aps, set_ids, user_share)
     aps_m = np.array([_matrix(folder, "tx_pos", ap, set_ids[0]).reshape(3) for ap in aps])
-    paths = _read_paths(folder, aps, sets)
+    paths = _read_paths(folder, aps, sets, tracer)
     if aps[0].orientation_deg:
         azimuths_rad, downtilts_rad = np.radians([ap.orientation_deg or (0, 0) for ap in aps]).T
     else:  # each panel faces the mean direction of the users that it reaches
@@ -64,7 +69,7 @@ def read_deepmimo(
         points_m,
         aps_m,
         azimuths_rad,
-        frequency_hz,
+        tracer.frequency_hz,
         street=np.zeros((0, 0), bool),
         street_extent_m=np.zeros(4),
         ap_downtilts_rad=downtilts_rad,
@@ -73,8 +78,8 @@ def read_deepmimo(
 
 def _read_parameters(
     folder: Path, transmitters: Sequence[int] | None, user_sets: Sequence[int] | None
-) -> tuple[list[_Transmitter], list[int], float]:
-    """The chosen transmitters, the ids of the chosen sets of users, and the frequency in Hz."""
+) -> tuple[list[_Transmitter], list[int], _Tracer]:
+    """The chosen transmitters, the ids of the chosen sets of users, and how the paths were traced."""
     path = _parameters_file(folder)
     with reading(path):
         parameters = json.loads(path.read_bytes())
@@ -102,7 +107,8 @@ def _read_parameters(
             raise DataError(
                 "its paths are for several antennas, and beamgym applies its own panel: convert with one antenna"
             )
-        return aps, set_ids, float(tracer["frequency"])
+        is_sionna = "sionna" in tracer.get("raytracer_name", "").lower()
+        return aps, set_ids, _Tracer(float(tracer["frequency"]), omits_delay_phase=is_sionna)
 
 
 def _parameters_file(folder: Path) -> Path:
@@ -167,7 +173,7 @@ def _are_same_places(some_m: NDArray, others_m: NDArray) -> bool:
     return some_m.shape == others_m.shape and np.allclose(some_m, others_m, rtol=0, atol=0.01, equal_nan=True)
 
 
-def _read_paths(folder: Path, aps: list[_Transmitter], sets: list[_Users]) -> Paths:
+def _read_paths(folder: Path, aps: list[_Transmitter], sets: list[_Users], tracer: _Tracer) -> Paths:
     def taken(key: str, ap: _Transmitter, users: _Users, slots: int | None = None) -> NDArray:
         matrix = _matrix(folder, key, ap, users.set_id)
         if matrix.ndim != 2 or len(matrix) != users.total or slots not in (None, matrix.shape[1]):
@@ -181,16 +187,22 @@ def _read_paths(folder: Path, aps: list[_Transmitter], sets: list[_Users]) -> Pa
         counts[users.points, index] = np.isfinite(taken("power", ap, users)).sum(axis=1)
     first_path = counts.cumsum().reshape(counts.shape) - counts
     columns: dict[str, NDArray] = {key: np.empty(counts.sum(), kind) for key, kind in _MATRICES.items()}
+    if any(folder.glob("delay_t*")):
+        columns["delay"] = np.empty(counts.sum(), np.float32)
     for index, ap, users in links:
         power_db = taken("power", ap, users)
         present = np.isfinite(power_db)
         places = (first_path[users.points, index, None] + present.cumsum(axis=1) - 1)[present]
         columns["power"][places] = power_db[present]
         columns["inter"][places] = taken("inter", ap, users, present.shape[1])[present] == 0
+        if "delay" in columns:
+            columns["delay"][places] = taken("delay", ap, users, present.shape[1])[present]
         for key in ("phase", "aod_az", "aod_el", "aoa_az", "aoa_el"):
             degrees = taken(key, ap, users, present.shape[1])[present]
             if not np.isfinite(degrees).all():
                 raise mismatch
+            if key == "phase" and tracer.omits_delay_phase and "delay" in columns:
+                degrees = degrees - 360 * tracer.frequency_hz * columns["delay"][places].astype(float)
             if not key.endswith("el"):
                 degrees = degrees - 360 * np.rint(degrees / 360)
             elif (np.abs(degrees - 90) > 90.01).any():

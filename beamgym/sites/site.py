@@ -20,12 +20,14 @@ _STEPS = {  # files hold whole multiples of these steps, as int16
     "arrival_azimuth_rad": _ANGLE_STEP_RAD,
     "arrival_zenith_rad": _ANGLE_STEP_RAD,
 }
-_RANGES = {  # wide enough for rounding, and narrow enough to catch degrees
+_DELAY_STEP_S = 2e-11  # as int32, which reaches 43 ms
+_RANGES = {  # wide enough for rounding, and narrow enough to catch degrees and nanoseconds
     "gain_db": (-np.inf, 100),
     "departure_azimuth_rad": (-13, 13),
     "arrival_azimuth_rad": (-13, 13),
     "departure_zenith_rad": (-0.01, 3.15),
     "arrival_zenith_rad": (-0.01, 3.15),
+    "delay_s": (0, 0.04),
 }
 
 
@@ -33,6 +35,8 @@ class Paths(NamedTuple):
     """Paths between isotropic antennas, ordered by point and then by AP.
 
     Azimuths run from +x towards +y, zeniths from +z. An arrival direction points from the user back along the path.
+    A phase is the whole phase at the carrier, so a path's response at the frequency f is
+    10^(gain_db / 20) · exp(j · phase_rad) · exp(−j2π · (f − carrier) · delay_s).
     """
 
     counts: NDArray  # (points, aps)
@@ -43,6 +47,7 @@ class Paths(NamedTuple):
     arrival_azimuth_rad: NDArray
     arrival_zenith_rad: NDArray
     line_of_sight: NDArray
+    delay_s: NDArray | None = None  # the time of flight; None where the site has no delays
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +103,10 @@ class Site:
         return {"street": street, "street_extent_m": self.street_extent_m, "ap_positions_m": self.ap_positions_m}
 
     def save(self, path: FilePath) -> None:
-        """Write the site as .npz or .mat, with gains in steps of 0.02 dB and directions in steps of 0.05°."""
+        """Write the site as .npz or .mat, with gains, directions and delays in steps of 0.02 dB, 0.05° and 0.02 ns."""
         arrays = self.paths._asdict()
+        if (delay_s := arrays.pop("delay_s")) is not None:
+            arrays["delay_bytes"] = _split_bytes(np.rint(delay_s.astype(float) / _DELAY_STEP_S))
         for name, step in _STEPS.items():
             arrays[name] = np.rint(arrays[name] / np.float32(step)).clip(-32767, 32767).astype(np.int16)
         arrays["points_m"] = self.points_m
@@ -109,7 +116,8 @@ class Site:
         arrays["street_extent_m"] = self.street_extent_m
         if self.ap_downtilts_rad is not None:
             arrays["ap_downtilts_rad"] = self.ap_downtilts_rad
-        header = {"frequency_hz": self.frequency_hz, "settings": self.settings, "credit": self.credit, "steps": _STEPS}
+        steps = _STEPS | {"delay_s": _DELAY_STEP_S}
+        header = {"frequency_hz": self.frequency_hz, "settings": self.settings, "credit": self.credit, "steps": steps}
         write_archive(path, "site", header, arrays)
 
 
@@ -120,18 +128,20 @@ def read_site(path: FilePath) -> Site:
         path: A .npz or .mat file that `beamgym trace` or `Site.save` wrote.
 
     Returns:
-        The site, with gains in dB, angles in radians and positions in metres.
+        The site, with gains in dB, angles in radians, delays in seconds and positions in metres. Its `paths.delay_s` is
+        None if the file has no delays, as none from beamgym 0.2 or earlier has.
 
     Raises:
         ValueError: If the file is not a site, or is damaged.
     """
     header, arrays = read_archive(path, "site")
     with undamaged(path):
-        for name in _STEPS:
-            step = checks.number(f"the step of {name}", header["steps"][name], 1e-9, 1)
-            arrays[name] = checks.stored_array(name, arrays[name], (None,), "i") * np.float32(step)
+        columns = {name: _from_steps(name, arrays[name], header["steps"]) for name in _STEPS}
+        if "delay_bytes" in arrays:
+            delay_bytes = checks.stored_array("delay_bytes", arrays["delay_bytes"], (4, None), "u", below=256)
+            columns["delay_s"] = _from_steps("delay_s", 256 ** np.arange(4) @ delay_bytes, header["steps"])
         return Site(
-            Paths(*(arrays[name] for name in Paths._fields)),
+            Paths(counts=arrays["counts"], line_of_sight=arrays["line_of_sight"], **columns),
             points_m=arrays["points_m"],
             ap_positions_m=arrays["ap_positions_m"],
             ap_azimuths_rad=arrays["ap_azimuths_rad"],
@@ -142,6 +152,16 @@ def read_site(path: FilePath) -> Site:
             credit=header["credit"],
             ap_downtilts_rad=arrays.get("ap_downtilts_rad"),
         )
+
+
+def _split_bytes(multiples: NDArray) -> NDArray:
+    """A row for each of the four bytes, the lowest first. They compress to a quarter less than whole numbers do."""
+    return multiples.astype("<i4").view(np.uint8).reshape(-1, 4).T.copy()
+
+
+def _from_steps(name: str, multiples: NDArray, steps: dict[str, float]) -> NDArray:
+    step = checks.number(f"the step of {name}", steps[name], 1e-15, 1)
+    return checks.stored_array(name, multiples, (None,), "i").astype(np.float32) * np.float32(step)
 
 
 def _check_paths(paths: Paths) -> tuple[int, int]:
@@ -157,6 +177,8 @@ def _check_paths(paths: Paths) -> tuple[int, int]:
     checks.stored_array("phase_rad", paths.phase_rad, (total,))
     columns = paths._asdict()
     for name, (low, high) in _RANGES.items():
+        if name == "delay_s" and paths.delay_s is None:
+            continue
         values = checks.stored_array(name, columns[name], (total,))
         if total and not low <= values.min() <= values.max() <= high:
             raise ValueError(f"{name} runs from {values.min():g} to {values.max():g}, outside {low:g} to {high:g}")
@@ -168,7 +190,11 @@ def bundled_sites() -> dict[str, Path]:
 
 
 def paths_from_padded(columns: list[NDArray]) -> Paths:
-    """Pack (points, aps, slots) arrays, in the order of `Paths` without `counts`. A non-finite gain is padding."""
+    """Pack (points, aps, slots) arrays, in the order of `Paths` without `counts`, and with or without delays.
+
+    A non-finite gain is padding.
+    """
     present = np.isfinite(columns[0])
-    values = [column[present].astype(np.float32) for column in columns[:-1]]
-    return Paths._make([present.sum(axis=2, dtype=np.int32), *values, columns[-1][present].astype(bool)])
+    values = [column[present].astype(np.float32) for column in columns]
+    paths = Paths(present.sum(axis=2, dtype=np.int32), *values)
+    return paths._replace(line_of_sight=paths.line_of_sight.astype(bool))

@@ -133,11 +133,12 @@ def trace_paths(
 
 def _strongest(solved: sionna_rt.Paths, frequency_hz: float, keep: int) -> Paths:
     amplitude = (solved.a[0].numpy() + 1j * solved.a[1].numpy())[:, 0, :, 0]  # (points, aps, slots)
-    amplitude = amplitude * solved.valid.numpy() * np.exp(-2j * np.pi * frequency_hz * solved.tau.numpy().astype(float))
+    delay_s = solved.tau.numpy().astype(float)
+    amplitude = amplitude * solved.valid.numpy() * np.exp(-2j * np.pi * frequency_hz * delay_s)
     with np.errstate(divide="ignore"):
         gain_db = 20 * np.log10(abs(amplitude))
     angles = [a.numpy() for a in (solved.phi_t, solved.theta_t, solved.phi_r, solved.theta_r)]
-    columns = [gain_db, np.angle(amplitude), *angles, ~solved.interactions.numpy().any(axis=0)]
+    columns = [gain_db, np.angle(amplitude), *angles, ~solved.interactions.numpy().any(axis=0), delay_s]
     order = np.argsort(-gain_db, axis=2, kind="stable")[..., :keep]
     return paths_from_padded([np.take_along_axis(column, order, axis=2) for column in columns])
 

@@ -11,6 +11,7 @@ from beamgym.games.setting import load_setting
 from beamgym.scenarios.deployment import open_site
 from beamgym.sites.links import CENTRES, HEADING
 from beamgym.sites.routes import LATENT
+from beamgym.sites.site import Paths
 
 TRACKING = "beamgym/Tracking-v0"
 
@@ -121,11 +122,11 @@ def test_a_site_without_a_grid_is_refused(distort):
 
 def test_a_site_of_strided_and_read_only_arrays_plays_the_same():
     site = runpy.run_path(str(Path(__file__).parents[1] / "kernel_tour.py"))["tiny_site"](np.random.default_rng(0))
-    views = [np.stack([column, column], axis=-1)[..., 0] for column in site.paths]
+    views = [np.stack([column, column], axis=-1)[..., 0] for column in site.paths if column is not None]
     views[-2] = views[-2].copy()  # contiguous, so that it stays read-only
     for view in views:
         view.flags.writeable = False
-    sites = site, replace(site, paths=site.paths._make(views))
+    sites = site, replace(site, paths=Paths(*views))
     envs = [gym.make("beamgym/Tracking-v0", site=each).unwrapped for each in sites]
     for env in envs:
         env.reset(seed=0)

@@ -108,8 +108,18 @@ def test_no_training_position_is_tested_under_any_other_options(holdout):
 def test_a_site_file_round_trips(tmp_path, suffix):
     site = one_path_site(100, 110, points=9)
     site.save(tmp_path / f"site{suffix}")
-    for before, after in zip(site.paths, read_site(tmp_path / f"site{suffix}").paths, strict=True):
+    paths = read_site(tmp_path / f"site{suffix}").paths
+    assert paths.delay_s is None
+    for before, after in zip(site.paths[:-1], paths[:-1], strict=True):
         np.testing.assert_allclose(after, before, atol=0.011)
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".mat"])
+def test_a_site_file_keeps_short_and_long_delays(tmp_path, suffix):
+    site = one_path_site(100, 110, points=500)
+    delay_s = np.geomspace(1e-9, 50e-6, 500)
+    replace(site, paths=site.paths._replace(delay_s=delay_s)).save(tmp_path / f"site{suffix}")
+    np.testing.assert_allclose(read_site(tmp_path / f"site{suffix}").paths.delay_s, delay_s, rtol=0, atol=1.3e-11)
 
 
 def write_deepmimo(folder, suffix):
@@ -205,11 +215,33 @@ def test_a_part_of_a_deepmimo_folder_is_that_part_of_the_whole(tmp_path):
     present = np.isfinite(expected["power"])
     np.testing.assert_array_equal(part.paths.gain_db, expected["power"][present])
     np.testing.assert_array_equal(part.paths.line_of_sight, expected["inter"][present] == 0)
-    for key, found_rad in zip(keys[1:-1], part.paths[2:-1], strict=True):
+    for key, found_rad in zip(keys[1:-1], part.paths[2:7], strict=True):
         np.testing.assert_allclose(np.exp(1j * found_rad), np.exp(1j * np.radians(expected[key][present])), atol=2e-3)
     assert load_setting("dmimo", site=tmp_path / "city", transmitters=1, user_sets=[0], floor_db=-200).table.beams == 32
     (tmp_path / "city" / "power_t003_tx000_r000.npz").unlink()  # what is not chosen is not read
     assert len(open_site(tmp_path / "city", user_sets=[1]).points_m) == 20
+
+
+@pytest.mark.parametrize(
+    ("tracer", "has_whole_phase"), [("Remcom Wireless Insite", True), ("Sionna Ray Tracing", False)]
+)
+def test_deepmimo_gives_delays_and_the_whole_phase_at_the_carrier(tmp_path, tracer, has_whole_phase):
+    folder = tmp_path / "city"
+    matrices = write_city(folder, tracer={"raytracer_name": tracer})
+    assert open_site(folder).paths.delay_s is None
+    power_db = matrices["power", 3, 1]
+    present = np.isfinite(power_db)
+    delay_s = np.where(present, np.random.default_rng(1).uniform(1e-8, 2e-6, present.shape), np.nan).astype(np.float32)
+    np.savez(folder / "delay_t003_tx000_r001", delay=delay_s)
+
+    paths = open_site(folder, [1], [1]).paths
+    np.testing.assert_array_equal(paths.delay_s, delay_s[present])
+    expected = np.exp(1j * np.radians(matrices["phase", 3, 1][present]))
+    if not has_whole_phase:
+        expected *= np.exp(-2j * np.pi * 28e9 * delay_s[present].astype(float))
+    np.testing.assert_allclose(np.exp(1j * paths.phase_rad.astype(float)), expected, atol=1e-3)
+    with pytest.raises(ValueError, match="lacks delay_t002"):
+        open_site(folder)
 
 
 @pytest.mark.parametrize(
@@ -295,6 +327,8 @@ def test_a_site_that_is_built_by_hand_is_checked_too():
         replace(site, points_m=np.zeros((10, 3)))
     with pytest.raises(ValueError, match="departure_zenith_rad runs from 110"):
         replace(site, paths=site.paths._replace(departure_zenith_rad=np.full(9, 110.0)))
+    with pytest.raises(ValueError, match="delay_s runs from 35"):
+        replace(site, paths=site.paths._replace(delay_s=np.full(9, 35.0)))
 
 
 def test_a_deepmimo_folder_needs_no_table_library(tmp_path):

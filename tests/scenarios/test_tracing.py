@@ -47,6 +47,7 @@ def test_a_traced_street_has_free_space_loss_and_sionnas_own_beam_powers(rt, in_
     np.testing.assert_allclose(
         site.paths.gain_db[site.paths.line_of_sight], 20 * np.log10(0.0107069 / (4 * np.pi * distances_m)), atol=0.02
     )
+    np.testing.assert_allclose(site.paths.delay_s[site.paths.line_of_sight], distances_m / 299_792_458, atol=1.1e-11)
 
     table = load_setting("dmimo", site=site).table
     user = table.sweeps_db[:, :32].max(axis=1).argsort()[-10]
