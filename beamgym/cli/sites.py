@@ -24,12 +24,20 @@ _out_option = click.option(
     help="An AP of your own, in metres and degrees; repeat it for each.",
 )
 @click.option(
-    "--centre", "centre_m", type=float, nargs=2, metavar="X Y", help="Of the square to trace.  [default: the scene's]"
+    "--points", metavar="FILE", help="Users of your own, in place of the grid: rows of x,y or x,y,z in metres."
+)
+@click.option(
+    "--centre",
+    "centre_m",
+    type=float,
+    nargs=2,
+    metavar="X Y",
+    help="Of the square to trace.  [default: that of the points, or the scene]",
 )
 @click.option("--size", "size_m", default=260.0, help="The square's side, in metres.")
 @click.option("--spacing", "spacing_m", default=1.25, help="Between users, in metres: a multiple of 0.25.")
 @click.option("--frequency", "frequency_ghz", default=28.0, help="In GHz.")
-@click.option("--ap-height", "ap_height_m", default=8.0, help="In metres.")
+@click.option("--ap-height", "ap_height_m", default=8.0, help="In metres; in a room, at most 0.5 m under the ceiling.")
 @click.option("--user-height", "user_height_m", default=1.5, help="In metres.")
 @click.option("--depth", default=3, help="The most interactions on a path.")
 @click.option("--rays", default=20_000, help="From each AP.")
