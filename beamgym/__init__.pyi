@@ -19,6 +19,7 @@ from .games.spec import Game as Game
 from .registry import ENV_IDS as ENV_IDS
 from .registry import register as register
 from .scenarios.protocol import Scenario as Scenario
+from .sites.generated.city import generate_site as generate_site
 from .tables.table import SweepTable as SweepTable
 from .task import Agent as Agent
 from .task import Task as Task

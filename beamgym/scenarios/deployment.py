@@ -20,8 +20,9 @@ from beamgym.radio.covariances import Deferred, Lags
 from beamgym.radio.decibels import to_db
 from beamgym.radio.layout import BeamLayout
 from beamgym.radio.probes import checked_beams, cosines_of
+from beamgym.sites.generated.city import generate_site, seed_named
 from beamgym.sites.links import THERMAL_NOISE_DBM, Links, static_lags, static_power_mw
-from beamgym.sites.site import Paths, Site, bundled_sites, read_site
+from beamgym.sites.site import LIGHT_M_PER_S, Paths, Site, bundled_sites, read_site
 from beamgym.storage import FilePath
 
 _LINKS_AT_ONCE = 2**12
@@ -40,7 +41,7 @@ def _distinct_numbers(name: str, value: object) -> tuple[int, ...]:
 class Deployment(Options):
     """APs with rectangular panels on a site, and the user's device."""
 
-    site: Site | FilePath = option("munich", "A bundled site's name, a site file, or a DeepMIMO v4 folder.")
+    site: Site | FilePath = option("munich", "A bundled site's name, \"generated-SEED\", a site file, or a DeepMIMO v4 folder.")
     ue_antenna: str = option(
         "omni", 'The user\'s antenna: "omni", or "directional" with 9 dBi.', checks.one_of, ("omni", "directional")
     )
@@ -106,7 +107,8 @@ class Deployment(Options):
 
     @property
     def cacheable(self) -> bool:
-        return str(self.site) in bundled_sites() and self.codebook is None
+        is_named = str(self.site) in bundled_sites() or seed_named(self.site) is not None
+        return is_named and self.codebook is None
 
     def build(self) -> tuple[Site, Links, BeamLayout]:
         site, layout = self.placed()
@@ -194,7 +196,7 @@ class Deployment(Options):
             steps=np.cos(phases_rad) + 1j * np.sin(phases_rad),
             arrival_azimuth_rad=as_float32(paths.arrival_azimuth_rad),
             arrival_zenith_rad=as_float32(paths.arrival_zenith_rad),
-            edges=edge_table(299_792_458 / site.frequency_hz),
+            edges=edge_table(LIGHT_M_PER_S / site.frequency_hz),
             directional=self.ue_antenna == "directional",
             blockage=self.blockage,
             work_shape=(3, max(most_paths, len(self.serving))),
@@ -217,13 +219,16 @@ def open_site(
     user_sets: Sequence[int] | None = None,
     user_share: float | None = None,
 ) -> Site:
-    """A `Site`, the name of a bundled one, a site file, or a DeepMIMO folder, of which the rest choose a part."""
+    """A `Site`, a bundled or generated one's name, a site file, or a DeepMIMO folder, of which the rest choose a part."""
     bundled = bundled_sites()
+    if (seed := seed_named(site)) is not None:
+        site = generate_site(seed)
     if not isinstance(site, Site):
         path = bundled.get(str(site), Path(str(site)).expanduser())
         if not path.exists():
             raise ValueError(
-                f"there is no site {site!r}: give one of {', '.join(bundled)}, a site file or a DeepMIMO folder"
+                f"there is no site {site!r}: give one of {', '.join(bundled)}, generated-7 with any seed, a site file "
+                "or a DeepMIMO folder"
             )
         if path.is_dir():
             from beamgym.sites.deepmimo import read_deepmimo

@@ -11,6 +11,7 @@ from beamgym import checks
 from beamgym.storage import FilePath, read_archive, undamaged, write_archive
 
 BUNDLED_FOLDER = Path(__file__).with_name("bundled")
+LIGHT_M_PER_S = 299_792_458
 _ANGLE_STEP_RAD = np.pi / 3600  # 0.05°, under 1% of a beam's width
 _STEPS = {  # files hold whole multiples of these steps, as int16
     "gain_db": 0.02,
