@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from beamgym.compiled import inlined, kernel
 
 # What a key is used for. Two purposes never share draws.
-EPISODE, USER, REPORT, AGENT, SPLIT, SURVEY, DEVICE, ROUTE = range(1, 9)
+EPISODE, USER, REPORT, AGENT, SPLIT, SURVEY, DEVICE, ROUTE, FAULT, CITY = range(1, 11)
 
 _KNOTS = 4096
 _NORMAL_QUANTILES = np.array(

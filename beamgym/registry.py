@@ -155,5 +155,6 @@ register("dmimo", "beamgym.scenarios.dmimo:DMIMO", "beamgym/DMIMO-v0")
 register("cell", "beamgym.scenarios.cell:ImbalancedCell", "beamgym/ImbalancedCell-v0")
 register("measured", "beamgym.scenarios.measured:Measured", "beamgym/Measured-v0")
 register("tracking", "beamgym.scenarios.tracking:Tracking", "beamgym/Tracking-v0")
+register("cities", "beamgym.scenarios.cities:Cities", "beamgym/Cities-v0")
 register("uma", "beamgym.scenarios.uma:UMa", "beamgym/UMa-v0")
 DEFAULT_ENV = "dmimo"

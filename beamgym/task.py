@@ -156,7 +156,8 @@ class Task:
         if table.channels is not None:
             return Factors(self._estimated_channels(users, rng)[rows, None, None], table.spatial.panel)
         links = (len(rows), table.spatial.aps)
-        checks.table_size("the table of covariances", math.prod(links), 4 * math.prod(table.spatial.panel))
+        _, _, height, width = table.spatial[users[:1]].loaded().values.shape
+        checks.table_size("the table of covariances", math.prod(links) * height, 2 * width)
         covariances = table.spatial[users[rows]].loaded()
         game = self.game
         if game.samples and game.noise_power_db is not None:

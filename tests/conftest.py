@@ -31,7 +31,12 @@ def bumps_db():
 @pytest.fixture(params=list(beamgym.ENV_IDS))
 def env_case(request, bumps_db):
     """Each registered id, with the options that it needs."""
-    options = {"measured": {"data": bumps_db, "noise_db": 1}, "tracking": {"slots": 3}, "uma": {"users": 200}}
+    options = {
+        "measured": {"data": bumps_db, "noise_db": 1},
+        "tracking": {"slots": 3},
+        "cities": {"cities": 10, "users": 20},
+        "uma": {"users": 200},
+    }
     return beamgym.ENV_IDS[request.param], options.get(request.param, {})
 
 

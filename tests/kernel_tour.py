@@ -29,7 +29,7 @@ def tour():
     usual = routes._SURVEY_ROUTES
     routes._SURVEY_ROUTES = (3, 1, 1)
     try:
-        return on_a_site(rng) | on_sweeps(rng) | on_channels(rng)
+        return on_a_site(rng) | in_a_generated_city() | on_sweeps(rng) | on_channels(rng)
     finally:
         routes._SURVEY_ROUTES = usual
 
@@ -52,6 +52,16 @@ def on_a_site(rng):
     result = beamgym.evaluate("bayes", "dmimo", episodes=4, probes=[3, 2], reported=1, **site)
     found["unreported"] = result.records["gap_db"]
     return found
+
+
+def in_a_generated_city():
+    site = beamgym.generate_site(1, aps=1, users=6, size_m=100)
+    faded = gym.make("beamgym/DMIMO-v0", site=site, bandwidth_mhz=100, floor_db=-200)
+    faded.reset(seed=0)
+    options = {"site": tiny_site(np.random.default_rng(0)), "phase_error_deg": 20, "probing_beams": "wide"}
+    faulty = gym.make("beamgym/Tracking-v0", **options)
+    faulty.reset(seed=0)
+    return {"traced": site.paths.gain_db, "faded": faded.true_sweep_db, "faulty": faulty.true_sweep_db}
 
 
 def on_sweeps(rng):

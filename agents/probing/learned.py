@@ -17,6 +17,7 @@ from beamgym.options import option
 from beamgym.task import Task
 
 _MAX_LAGS = 10_000_000
+_MAX_BYTES = 400_000_000  # factors, which fading and faults need, are far larger than lags
 _PRIOR_WEIGHT = 0.5  # in dB of report, for each nat of the network's log-odds and each dB² of report error
 
 
@@ -52,7 +53,9 @@ class LearnedProbes(ProbingAgent):
 
         from beamgym.agents.probing.training import Probes, train
 
-        links = task.covariances(size=max(_MAX_LAGS // (2 * antennas.aps * math.prod(antennas.panel)), 1))
+        users = _MAX_LAGS // (2 * antennas.aps * math.prod(antennas.panel))
+        users = min(users, _MAX_BYTES // task.covariances(size=1).values.nbytes)
+        links = task.covariances(size=max(users, 1))
         self.report_error_db = math.hypot(game.noise_db, game.rules.bias_db, game.step_db / 12**0.5)
         # NumPy's idle threads would spin against torch's.
         with seeded_torch(task.seed, self.device), threadpool_limits(1, "blas"):

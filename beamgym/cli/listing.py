@@ -44,6 +44,7 @@ def list_all(envs: tuple[str, ...]) -> None:
             f"  {name:<15} {len(site.ap_positions_m)} APs, {len(site.points_m):,} points, "
             f"{site.frequency_hz / 1e9:g} GHz. {site.credit}"
         )
+    click.echo(f"  {'generated-7':<15} 10 APs, 28 GHz: the city that a seed generates. Any seed may follow the dash.")
 
 
 def _summary(documented: object) -> str:

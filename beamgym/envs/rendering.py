@@ -32,13 +32,14 @@ def render(games: Simulator, i: int) -> NDArray:
     served = [int(game["served_beam"])] if game["served_beam"] >= 0 else []
     best = [int(game["best_beam"])] if table.reference_beam is None else []
     figure = Figure(figsize=(8.4, 4), dpi=80)
-    has_scene = table.site or table.channels is not None
+    site = table.site_of(game["row"])
+    has_scene = site or table.channels is not None
     levels = figure.add_axes((0.56, 0.2, 0.42, 0.68) if has_scene else (0.08, 0.2, 0.9, 0.68))
     true_db = games.true_sweeps_db()[i, : table.serving_beams]
     _draw_levels(levels, table, true_db, probed[probed < table.serving_beams], served, best)
     positions_m = games.positions_m()
-    if table.site is not None and positions_m is not None:
-        _draw_street(figure.add_axes((0.01, 0.02, 0.47, 0.88)), table, table.site, positions_m[i], probed, served)
+    if site is not None and positions_m is not None:
+        _draw_street(figure.add_axes((0.01, 0.02, 0.47, 0.88)), table, site, positions_m[i], probed, served)
     elif table.codebook is not None and table.channels is not None:
         beams = table.codebook
         if table.probing_codebook is not None:

@@ -3,7 +3,7 @@
 A codebook is (probes, APs, antennas), with the antennas row-major over the panel. The powers of a probe's APs add.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, Self
@@ -65,7 +65,7 @@ class Covariances:
 
 
 class Lags(Covariances):
-    """Wideband covariances, whose paths add in power, so that an entry depends only on the offset of its two elements.
+    """Covariances of exact arrays and paths that add in power, so that an entry depends only on its elements' offset.
 
     `values` is (users, APs, 2 · rows − 1, columns): the entry for each offset in rows (0, 1, …, then …, −2, −1) and
     each offset in columns from 0 up. The other offsets are their conjugates.
@@ -150,8 +150,19 @@ class Deferred:
         return replace(self, rows=self.rows[users])
 
     def loaded(self) -> Covariances:
-        parts = list(in_parts(self))
-        return replace(parts[0], values=np.concatenate([part.values for part in parts]))
+        return joined(list(in_parts(self)))
+
+
+def joined(parts: Sequence[Covariances]) -> Covariances:
+    """The users of all parts, in order. Factors of a lower rank are padded with zeros."""
+    _, aps, _, width = parts[0].values.shape
+    rank = max(part.values.shape[2] for part in parts)
+    values = np.zeros((sum(map(len, parts)), aps, rank, width), np.complex64)
+    filled = 0
+    for part in parts:
+        values[filled : filled + len(part), :, : part.values.shape[2]] = part.values
+        filled += len(part)
+    return replace(parts[0], values=values)
 
 
 def in_parts(covariances: Covariances | Deferred) -> Iterator[Covariances]:

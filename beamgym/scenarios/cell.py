@@ -12,8 +12,9 @@ from beamgym import checks, keys
 from beamgym.files.options import FileOptions, check_delimiter, check_encoding, check_name
 from beamgym.files.sources import Given, listing, name_of, refuse_copies, refuse_idle_options, sources_of
 from beamgym.options import Options, option
-from beamgym.radio import ula
+from beamgym.radio import faults, ula
 from beamgym.radio.layout import BeamLayout
+from beamgym.tables.identity import channel_hashes
 from beamgym.tables.splits import contiguous_blocks, split_blocks
 from beamgym.tables.table import SweepTable, sweeps_through
 
@@ -57,6 +58,8 @@ class ImbalancedCell(Options):
     estimate_snr_db: float | None = option(
         10.0, "The quality of the survey's channel estimates; None is exact.", checks.number, -100, 100
     )
+    phase_error_deg: float = faults.phase_error_option()
+    gain_error_db: float = faults.gain_error_option()
     channels: Given | None = option(
         None, "Your own complex channels (users × antennas), as an array or files, in place of drawn ones."
     )
@@ -96,6 +99,10 @@ class ImbalancedCell(Options):
         channels, regions, columns = make(np.array(self.users), split_seed)
         channels = (channels * 10 ** (self.snr_db / 20)).astype(np.complex64)
         antennas = channels.shape[1]
+        if self.phase_error_deg or self.gain_error_db:
+            columns["faultless_hashes"] = channel_hashes(channels)
+            array_keys = keys.key_sequence(split_seed, keys.FAULT, 1)
+            channels *= faults.element_errors(array_keys, antennas, self.phase_error_deg, self.gain_error_db)
         dft = ula.dft_codebook(antennas, antennas)
         table = SweepTable(
             sweeps_through(channels, dft),

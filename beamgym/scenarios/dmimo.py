@@ -6,9 +6,11 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import checks, keys
+from beamgym import checks
 from beamgym.options import option
+from beamgym.radio.covariances import Deferred
 from beamgym.scenarios.deployment import Deployment, street_blocks
+from beamgym.scenarios.standing import StandingUsers
 from beamgym.tables.identity import place_identities
 from beamgym.tables.splits import split_blocks
 from beamgym.tables.table import SweepTable
@@ -39,15 +41,17 @@ class DMIMO(Deployment):
     level_unit: ClassVar = "dBm"
 
     def table(self, split_seed: int) -> SweepTable:
-        site, layout = self.placed()
-        points = len(site.points_m)
+        site = self.placed_site()
+        points, aps = site.paths.counts.shape
         blocks = street_blocks(site) if self.holdout == "blocks" else np.arange(points)
-        device_keys = keys.key_sequence(split_seed, keys.DEVICE, points)
-        covered, sweeps_db, in_sight = self.covered_sweeps(site, device_keys)
+        users = StandingUsers(self, site, split_seed)
+        covered, sweeps_db = users.covered_sweeps()
+        self.check_coverage(len(covered))
+        in_sight = users.in_sight()[covered]
         table = SweepTable(
             sweeps_db,
             floor_db=self.floor_dbm,
-            layout=layout,
+            layout=self.layout(aps),
             # Splitting before points are dropped keeps each point in one split, whatever the antenna or blockage.
             splits=split_blocks(blocks, split_seed)[covered],
             blocks=blocks[covered],
@@ -55,11 +59,11 @@ class DMIMO(Deployment):
             noise_power_db=self.noise_dbm,
             positions_m=site.points_m[covered],
             identities=place_identities(site.points_m, site.ap_positions_m)[covered, None],
-            covariances=self.covariances(site, covered, device_keys),
+            covariances=Deferred(users.covariances, covered, aps, self.panel),
             codebook=self.serving,
             site=site,
         )
-        note = f"{len(site.ap_positions_m)} APs, {table.beams} beams, {len(covered):,} of {points:,} points covered"
+        note = f"{aps} APs, {table.beams} beams, {len(covered):,} of {points:,} points covered"
         groups = table.groups | {"rare-beam": _has_rare_beam(table.best_beam)}
         return replace(table, groups=groups, notes=(note,))
 

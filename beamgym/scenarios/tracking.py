@@ -12,6 +12,7 @@ from beamgym.options import option
 from beamgym.radio.blockage import CORRELATION_DISTANCE_M
 from beamgym.radio.decibels import to_db
 from beamgym.scenarios.deployment import Deployment, street_blocks
+from beamgym.sites.channels import Channels
 from beamgym.sites.links import Links, static_power_mw
 from beamgym.sites.routes import Streets, find_streets
 from beamgym.sites.site import Site
@@ -60,9 +61,21 @@ class Tracking(Deployment):
     }
 
     def table(self, split_seed: int) -> RouteTable:
-        site, links, layout = self.build()
+        if self.bandwidth_mhz is not None:
+            raise ValueError(
+                "tracking cannot fade, since a channel changes within a centimetre and the site's points are metres "
+                "apart: leave bandwidth_mhz out"
+            )
+        site = self.placed_site()
+        layout = self.layout(len(site.ap_positions_m))
         beams = math.prod(layout.shape)
+        links = self.links(site, site.paths)
         streets = self._covered_streets(site, links, beams)
+        channels = None
+        if self.has_faults:
+            errors = self.element_errors(site, split_seed)
+            links = self.links(site, site.paths, errors)
+            channels = Channels.of(site.paths, None, errors, self.panel)
         block_of_point = None
         streets_of_splits = [streets] * len(SPLITS)
         if self.holdout == "blocks":
@@ -78,7 +91,7 @@ class Tracking(Deployment):
             World(own, links, stride_m, correlation, key)
             for own, key in zip(streets_of_splits, split_keys, strict=True)
         )
-        town = Town(worlds, site.points_m, site.ap_positions_m, self.panel, block_of_point)
+        town = Town(worlds, site.points_m, site.ap_positions_m, self.panel, block_of_point, channels)
         return RouteTable(
             floor_db=self.floor_dbm,
             layout=layout,
@@ -94,8 +107,7 @@ class Tracking(Deployment):
         unobstructed = links._replace(directional=False, blockage=False)  # so that routes do not depend on these
         power_mw = static_power_mw(unobstructed, np.zeros(len(site.points_m), np.int64), beams)
         covered = to_db(power_mw.max(axis=1)) > self.floor_dbm
-        if not covered.any():
-            raise ValueError(f"no point hears a beam above {self.floor_dbm} dBm: lower floor_db or raise power_dbm")
+        self.check_coverage(covered.sum())
         return find_streets(site.points_m, covered)
 
     @staticmethod

@@ -46,8 +46,16 @@ def draw_device(key: int, device: NDArray) -> None:
         device[column] = narrowest_rad + (widest_rad - narrowest_rad) * uniform(key, column)
 
 
+@kernel
+def draw_devices(device_keys: NDArray) -> NDArray:
+    devices = np.empty((len(device_keys), DEVICE_SIZE))
+    for i in range(len(devices)):
+        draw_device(device_keys[i], devices[i])
+    return devices
+
+
 @fast_lean_kernel
-def _device_gains(links: Links, point: int, weight: float, device: NDArray, work: NDArray) -> None:
+def device_gains(links: Links, point: int, weight: float, device: NDArray, work: NDArray) -> None:
     """Put into `work[0]` `weight` times the share of each path that the device collects.
 
     Each pass is a loop of its own, so that the first few vectorise.
@@ -92,8 +100,8 @@ def _device_gains(links: Links, point: int, weight: float, device: NDArray, work
 
 @fused_kernel
 def collect_power(links: Links, point: int, weight: float, device: NDArray, work: NDArray, power_mw: NDArray) -> None:
-    """Add `weight` times each beam's power at `point` to `power_mw`. RSRP is wideband, so path powers add."""
-    _device_gains(links, point, weight, device, work)
+    """Add `weight` times each beam's power at `point` to `power_mw`. Path powers add: the mean over fading."""
+    device_gains(links, point, weight, device, work)
     first_path = links.first_path[point]
     rows = links.zenith_mw.shape[1]
     columns = links.azimuth_gain.shape[1]
@@ -120,7 +128,7 @@ def collect_lags(links: Links, point: int, weight: float, device: NDArray, work:
     across = np.ones(lags.shape[2], np.complex64)
     first_path = links.first_path[point]
     ap = 0
-    _device_gains(links, point, weight, device, work)
+    device_gains(links, point, weight, device, work)
     for path in range(first_path[0], first_path[-1]):
         while path >= first_path[ap + 1]:
             ap += 1
@@ -137,12 +145,10 @@ def collect_lags(links: Links, point: int, weight: float, device: NDArray, work:
 
 
 @kernel
-def static_lags(links: Links, device_keys: NDArray, lags: NDArray) -> None:
-    device = np.empty(DEVICE_SIZE)
+def static_lags(links: Links, devices: NDArray, lags: NDArray) -> None:
     work = np.empty(links.work_shape, np.float32)
-    for point in range(len(device_keys)):
-        draw_device(device_keys[point], device)
-        collect_lags(links, point, 1.0, device, work, lags[point])
+    for point in range(len(devices)):
+        collect_lags(links, point, 1.0, devices[point], work, lags[point])
 
 
 @kernel

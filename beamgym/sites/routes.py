@@ -127,6 +127,17 @@ def lags_at(streets: Streets, links: Links, walkers: NDArray, lags: NDArray) -> 
                 collect_lags(links, point, weight, walkers[i], work, lags[i])
 
 
+@kernel
+def corners_of(streets: Streets, walkers: NDArray) -> tuple[NDArray, NDArray]:
+    """The four points that each walker is a blend of, and their weights."""
+    points = np.empty((len(walkers), 4), np.int64)
+    weights = np.empty((len(walkers), 4))
+    for i in range(len(walkers)):
+        for corner in range(4):
+            points[i, corner], weights[i, corner] = _corner(streets, walkers[i], corner)
+    return points, weights
+
+
 @inlined
 def _corner(streets: Streets, walker: NDArray, corner: int) -> tuple[int, float]:
     """The point at one corner of the walker's cell, and its weight."""

@@ -1,7 +1,6 @@
 """The table of users who move: the streets that episodes walk, and short routes on them for surveys."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,10 +9,11 @@ from numpy.typing import NDArray
 from beamgym import keys
 from beamgym.compiled import inlined, kernel
 from beamgym.keys import derive
-from beamgym.radio.covariances import Deferred, Lags
+from beamgym.radio.covariances import Covariances, Deferred, Lags
 from beamgym.radio.decibels import to_db
+from beamgym.sites.channels import Channels
 from beamgym.sites.links import Links
-from beamgym.sites.routes import WALKER_SIZE, Streets, X, Y, lags_at, move, power_at
+from beamgym.sites.routes import WALKER_SIZE, Streets, X, Y, corners_of, lags_at, move, power_at
 from beamgym.tables.identity import NOBODY, Footprint, place_identities
 from beamgym.tables.splits import SPLITS
 from beamgym.tables.table import SweepTable
@@ -42,11 +42,6 @@ class World(NamedTuple):
         x, y = cells.astype(int).T[:, :, None]
         return self.streets.point[x + _CORNERS_X, y + _CORNERS_Y]
 
-    def covariances(self, aps: int, panel: tuple[int, int], walkers: NDArray) -> Lags:
-        lags = Lags.zeros(len(walkers), aps, panel)
-        lags_at(self.streets, self.links, walkers, lags.values)
-        return lags
-
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # nothing writes to a world
 
@@ -66,6 +61,16 @@ class Town(NamedTuple):
     ap_positions_m: NDArray
     panel: tuple[int, int]
     block_of_point: NDArray | None  # where the splits have streets of their own
+    faulty_channels: Channels | None
+
+    def covariances(self, walkers: NDArray) -> Covariances:
+        world = self.worlds[0]  # all have the same points and links
+        if self.faulty_channels is not None:
+            points, weights = corners_of(world.streets, walkers)
+            return self.faulty_channels.factors(world.links, points, weights, walkers)
+        lags = Lags.zeros(len(walkers), len(self.ap_positions_m), self.panel)
+        lags_at(world.streets, world.links, walkers, lags.values)
+        return lags
 
     def places(self, split: int) -> NDArray:
         """The identities of all the points that a route of this split can pass."""
@@ -100,7 +105,7 @@ class Town(NamedTuple):
             "blocks": np.arange(len(walkers)) // slots,
             "positions_m": world.positions_m(walkers),
             "identities": identities,
-            "covariances": Deferred(partial(world.covariances, aps, self.panel), walkers, aps, self.panel),
+            "covariances": Deferred(self.covariances, walkers, aps, self.panel),
         }
 
 

@@ -30,6 +30,7 @@ PER_USER = (
     "positions_m",
     "identities",
     "channels",
+    "faultless_hashes",
     "reference_db",
     "reference_beam",
 )
@@ -51,12 +52,14 @@ class SweepTable:
         positions_m: (users, 2 or 3).
         identities: (users, any) hashes of who each user is, where its levels alone do not tell.
         channels: (users, antennas) complex, in units of the noise amplitude.
+        faultless_hashes: (users,), the hashes of the channels before any array faults, which do not change a user.
         estimate_snr_db: The quality of a survey's channel estimates; None is exact.
         covariances: Each link's, where `channels` do not give them. With either, users can choose probe-only beams.
         codebook: (beams, antennas), each AP's serving beams.
         probing_codebook: (probes, APs, antennas), the probe-only beams, if they are known.
         reference_db, reference_beam: (users,), the best of the default codebook, if this is another.
         site: The map, if there is one.
+        block_sites: The map of each block, where the users are from many.
         credit: Whom the data is owed to; by default as the site says.
         oversampled: Rare users were drawn more often than they occur, and `weights` undo that. Surveys are then thinned
             back to the population, which has only few of them.
@@ -80,6 +83,7 @@ class SweepTable:
     positions_m: NDArray | None = None
     identities: NDArray | None = None
     channels: NDArray | None = None
+    faultless_hashes: NDArray | None = None
     estimate_snr_db: float | None = None
     covariances: Covariances | Deferred | None = None
     codebook: NDArray | None = None
@@ -87,6 +91,7 @@ class SweepTable:
     reference_db: NDArray | None = None
     reference_beam: NDArray | None = None
     site: Site | None = None
+    block_sites: tuple[Site, ...] = ()
     notes: tuple[str, ...] = ()
     credit: str = ""
     oversampled: bool = False
@@ -229,6 +234,10 @@ class SweepTable:
         """How many users of a split a fit with this footprint has seen."""
         return footprint.count(*self._hashes(self.users(split)), self.footprint)
 
+    def site_of(self, row: int) -> Site | None:
+        """The map that this user is on, if there is one."""
+        return self.block_sites[self.blocks[row]] if self.block_sites else self.site
+
     def per_user(self) -> dict[str, NDArray]:
         """The arrays that have a row for each user, by name."""
         return {name: vars(self)[name] for name in PER_USER if vars(self)[name] is not None}
@@ -248,6 +257,7 @@ class SweepTable:
             "positions_m": ((users, None), "iuf"),
             "identities": ((users, None), "iu"),
             "channels": ((users, None), "c"),
+            "faultless_hashes": ((users,), "i"),
             "codebook": ((None, None), "c"),
             "probing_codebook": ((beams - self.serving_beams, None, None), "c"),
             "reference_db": ((users,), "f"),
@@ -355,6 +365,8 @@ class SweepTable:
 
     @cached_property
     def _contents(self) -> NDArray:
+        if self.faultless_hashes is not None:
+            return self.faultless_hashes
         if self.channels is not None:
             return channel_hashes(self.channels)
         return row_hashes(self.sweeps_db[:, : self.serving_beams], float(np.float32(self.floor_db)))

@@ -160,6 +160,7 @@ def _circumstances(simulator: Simulator, part: slice, episodes: Episodes) -> Rec
         **simulator.whereabouts(),
         "groups": np.array(list(simulator.groups().values()), bool).reshape(-1, simulator.count).T,
     }
-    if (positions_m := simulator.positions_m()) is not None:
+    positions_m = simulator.positions_m()
+    if positions_m is not None and not simulator.table.block_sites:  # places on many maps make no picture
         record["position"] = positions_m
     return record | {name: simulator.state[name].copy() for name in ("best_beam", "best_db")}

@@ -1,6 +1,5 @@
 """Tracking: a search in each slot of a route, with a memory of earlier reports."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from beamgym.compiled import chunks, inlined, lean_kernel, threaded
 from beamgym.games.search.moves import begin, shown
 from beamgym.games.search.simulator import DRAWN, Simulator, Step, take_key
 from beamgym.games.spec import Game
-from beamgym.radio.covariances import lag_weights
+from beamgym.radio.covariances import Lags, lag_weights
 from beamgym.radio.decibels import to_db
 from beamgym.sites.routes import WALKER_SIZE, X, Y, move, power_at
 from beamgym.tables.routes import RouteTable, World, route_of
@@ -54,10 +53,10 @@ class TrackingSimulator(Simulator):
         self._heard_in_slot = np.zeros((count, game.beams), np.int32)
         self._first_blocks = np.zeros(count, int)
         self._block_of_point = table.town.block_of_point
-        self._probe_weights = None
-        if table.probing_codebook is not None:
-            self._covariances = partial(self.world.covariances, len(table.town.ap_positions_m), table.town.panel)
-            self._probe_weights = lag_weights(table.probing_codebook, table.town.panel).astype(np.complex64)
+        self._town = table.town
+        self._probes = table.probing_codebook
+        if self._probes is not None:
+            self._probe_weights = lag_weights(self._probes, table.town.panel).astype(np.complex64)
 
     def reset(self, which: NDArray, episode_keys: NDArray = DRAWN, users: NDArray = DRAWN) -> None:
         if len(users):
@@ -75,9 +74,10 @@ class TrackingSimulator(Simulator):
             _next_slot(self.world, *state, self.walkers, self.sweeps_db, work, part.start, part.stop)
 
         threaded(walk, self._walking_parts)
-        if self._probe_weights is not None and which.any():
+        if self._probes is not None and which.any():
             rows = self.state["row"][which]
-            power_mw = self._covariances(self.walkers[rows]).weighted(self._probe_weights)
+            links = self._town.covariances(self.walkers[rows])
+            power_mw = links.weighted(self._probe_weights) if isinstance(links, Lags) else links.powers(self._probes)
             self.sweeps_db[rows, self.game.serving_beams :] = to_db(power_mw)
         if self._tells_position:
             self._tell_positions(which)

@@ -16,7 +16,7 @@ _PIXEL_M = 1.0
 _CLEARANCE_M = 0.5  # between a wall and any user or AP
 _BETWEEN_MOUNTS_M = 2.0
 _SAMPLED_PIXELS = 600
-_MOST_LINKS = 10**7
+MOST_LINKS = 10**7
 
 
 def generate_site(
@@ -34,7 +34,7 @@ def generate_site(
     Args:
         seed: Fixes the city. Its streets and buildings depend on nothing else but `size_m`.
         aps: How many access points to spread over its walls, up to 64. With None, the seed draws from 4 to 24.
-        users: Keep only this many of the points, at random. By default all are kept, as tracking needs.
+        users: Keep at most this many of the points, at random. By default all are kept, as tracking needs.
         size_m: The side of the square city, from 100 to 600. By default the seed draws from 160 to 340.
         spacing_m: That of the grid of points on its open ground.
         ap_height_m: That of every AP. By default each has its own, within 20% of the city's, which is 5 to 11 m.
@@ -66,9 +66,9 @@ def generate_site(
     grid_m = _axis_m(plan, checks.number("spacing_m", spacing_m, 0.25, 20))
     users_m = _places_m(grid_m, plan.open_ground(grid_m, _CLEARANCE_M))
     if users is not None:
-        count = checks.integer(f"users (this city has {len(users_m):,} points)", users, 1, len(users_m))
-        users_m = users_m[np.sort(user_rng.permutation(len(users_m))[:count])]
-    checks.integer("the number of links (points × APs)", len(users_m) * aps, 1, _MOST_LINKS)
+        kept = user_rng.permutation(len(users_m))[: checks.integer("users", users)]
+        users_m = users_m[np.sort(kept)]
+    checks.integer("the number of links (points × APs)", len(users_m) * aps, 1, MOST_LINKS)
     return Site(
         paths=trace_plan(plan, aps_m, users_m, USER_HEIGHT_M, frequency_hz),
         points_m=np.column_stack([users_m.real, users_m.imag, np.full(len(users_m), USER_HEIGHT_M)]),

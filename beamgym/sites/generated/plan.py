@@ -34,9 +34,8 @@ class Plan(NamedTuple):
         is_open = np.ones((len(axis_m), len(axis_m)), bool)
         for block in self.blocks:
             corners_m = np.array(block)
-            reach_m = np.array([-clearance_m, clearance_m])
-            rows = slice(*axis_m.searchsorted([corners_m.imag.min(), corners_m.imag.max()] + reach_m))
-            columns = slice(*axis_m.searchsorted([corners_m.real.min(), corners_m.real.max()] + reach_m))
+            rows = _span(axis_m, corners_m.imag, clearance_m)
+            columns = _span(axis_m, corners_m.real, clearance_m)
             places_m = axis_m[columns] + 1j * axis_m[rows, None]
             is_outside = np.zeros(places_m.shape, bool)
             for start_m, end_m in sides(block):
@@ -77,6 +76,10 @@ def sides(block: Block) -> Iterator[tuple[complex, complex]]:
 
 def frame(size_m: float) -> Block:
     return [size_m / 2 * corner for corner in (-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j)]
+
+
+def _span(axis_m: NDArray, values_m: NDArray, margin_m: float) -> slice:
+    return slice(*axis_m.searchsorted([values_m.min() - margin_m, values_m.max() + margin_m]))
 
 
 def _grid_blocks(rng: np.random.Generator, size_m: float, crookedness: float, street_m: float) -> Iterator[Block]:

@@ -1,0 +1,85 @@
+"""Users who stand at the points of a site, each with a device of its own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beamgym import keys
+from beamgym.compiled import chunks
+from beamgym.radio.covariances import Covariances, Lags
+from beamgym.radio.decibels import to_db
+from beamgym.scenarios.radios import Radios
+from beamgym.sites.channels import Channels
+from beamgym.sites.links import draw_devices, static_lags, static_power_mw
+from beamgym.sites.site import Paths, Site
+
+_LINKS_AT_ONCE = 2**12
+
+
+@dataclass(frozen=True, eq=False)
+class StandingUsers:
+    """Links take twice the memory of their paths, so they are made for a few points at a time."""
+
+    radios: Radios
+    site: Site  # as the radios placed it
+    seed: int  # of the devices and the arrays' faults
+
+    def covered_sweeps(self) -> tuple[NDArray, NDArray]:
+        """The points that hear a beam above the floor, and their levels in dBm."""
+        points, aps = self.site.paths.counts.shape
+        sweeps_db = np.empty((points, aps * len(self.radios.serving)), np.float32)
+        filled = 0
+        is_covered = np.empty(points, bool)
+        for part in chunks(points, max(_LINKS_AT_ONCE // aps, 1)):
+            part_db = to_db(self._power_mw(part))
+            is_covered[part] = part_db.max(axis=1) > self.radios.floor_dbm
+            part_db = part_db[is_covered[part]]
+            sweeps_db[filled : filled + len(part_db)] = part_db
+            filled += len(part_db)
+        return np.flatnonzero(is_covered), sweeps_db[:filled]
+
+    def in_sight(self) -> NDArray:
+        """Whether each point has a line of sight to an AP."""
+        direct_paths = np.flatnonzero(self.site.paths.line_of_sight)
+        return np.diff(direct_paths.searchsorted(self._first_path)) > 0
+
+    def covariances(self, points: NDArray) -> Covariances:
+        counts = self._first_path[points + 1] - self._first_path[points]
+        within = np.repeat(self._first_path[points + 1] - counts.cumsum(), counts) + np.arange(counts.sum())
+        paths = self._paths(points, within)
+        radios = self.radios
+        links = radios.links(self.site, paths)
+        devices = draw_devices(self._device_keys[points])
+        if radios.is_ideal:
+            lags = Lags.zeros(len(points), len(self.site.ap_positions_m), radios.panel)
+            static_lags(links, devices, lags.values)
+            return lags
+        channels = Channels.of(paths, radios.bandwidth_mhz, self._errors, radios.panel)
+        own_points = np.arange(len(points))[:, None]
+        return channels.factors(links, own_points, np.ones(own_points.shape), devices)
+
+    def _power_mw(self, part: slice) -> NDArray:
+        serving = self.radios.serving
+        if not self.radios.is_ideal:
+            return self.covariances(np.arange(part.start, part.stop)).beam_powers(serving)
+        paths = self._paths(part, slice(self._first_path[part.start], self._first_path[part.stop]))
+        beams = len(self.site.ap_positions_m) * len(serving)
+        return static_power_mw(self.radios.links(self.site, paths), self._device_keys[part], beams)
+
+    def _paths(self, points: NDArray | slice, paths: NDArray | slice) -> Paths:
+        columns = (None if column is None else column[paths] for column in self.site.paths[1:])
+        return Paths._make([self.site.paths.counts[points], *columns])
+
+    @cached_property
+    def _first_path(self) -> NDArray:
+        return np.r_[0, self.site.paths.counts.sum(axis=1, dtype=np.int64).cumsum()]
+
+    @cached_property
+    def _device_keys(self) -> NDArray:
+        return keys.key_sequence(self.seed, keys.DEVICE, len(self.site.points_m))
+
+    @cached_property
+    def _errors(self) -> NDArray:
+        return self.radios.element_errors(self.site, self.seed)

@@ -1,0 +1,61 @@
+"""Sets the statistics of generated cities beside those of the bundled ones, and times the tracer."""
+
+import time
+
+import click
+import numpy as np
+import pandas as pd
+
+import beamgym
+from beamgym.scenarios.deployment import open_site
+from beamgym.scenarios.dmimo import DMIMO
+from beamgym.sites.site import Site, bundled_sites
+
+
+def statistics(site: Site) -> dict[str, float]:
+    table = DMIMO(site).table(split_seed=0)
+    aps = len(site.ap_positions_m)
+    of_aps_db = np.sort(table.sweeps_db.reshape(-1, aps, table.beams // aps).max(axis=2), axis=1)
+    second_db = of_aps_db[:, -1] - of_aps_db[:, -2].clip(table.floor_db)
+    return {
+        "covered, %": 100 * len(table.sweeps_db) / len(site.points_m),
+        "in sight of an AP, %": 100 * table.groups["los"].mean(),
+        "best level, median, dBm": np.median(table.best_db),
+        "best level, 5%, dBm": np.quantile(table.best_db, 0.05),
+        "second AP under the best, median, dB": np.median(second_db),
+        "second AP under the best, 90%, dB": np.quantile(second_db, 0.9),
+        "spread of departure azimuths, median, °": np.median(strongest_links_spread_deg(site)),
+    }
+
+
+def strongest_links_spread_deg(site: Site) -> np.ndarray:
+    """The circular spread of TR 38.901 annex A.1, of each point's strongest link."""
+    paths = site.paths
+    link = np.repeat(np.arange(paths.counts.size), paths.counts.ravel())
+    power = 10 ** (paths.gain_db.astype(float) / 10)
+    total, east, north = (
+        np.bincount(link, power * weight, paths.counts.size).reshape(paths.counts.shape)
+        for weight in (1, np.cos(paths.departure_azimuth_rad), np.sin(paths.departure_azimuth_rad))
+    )
+    strongest = (total == total.max(axis=1, keepdims=True)) & (total > 0)
+    resultant = np.hypot(east, north)[strongest] / total[strongest]
+    return np.degrees(np.sqrt(-2 * np.log(resultant.clip(max=1))))
+
+
+@click.command(help=__doc__)
+@click.option("--cities", default=200, help="How many to generate, from the seed 0 up.")
+def main(cities: int) -> None:
+    beamgym.generate_site(0, users=1)  # compiles
+    rows = []
+    for seed in range(cities):
+        start_s = time.process_time()
+        site = beamgym.generate_site(seed)
+        taken_s = time.process_time() - start_s
+        rows.append(statistics(site) | {"seconds": taken_s, "links a second": site.paths.counts.size / taken_s})
+    generated = pd.DataFrame(rows).quantile([0, 0.05, 0.5, 0.95, 1]).T
+    real = pd.DataFrame({name: statistics(open_site(name)) for name in bundled_sites()})
+    click.echo(generated.rename(columns="generated, {:.0%}".format).join(real).round(1).to_string())
+
+
+if __name__ == "__main__":
+    main()
