@@ -29,6 +29,7 @@ from beamgym.sites.site import Paths, Site, paths_from_padded
 from beamgym.storage import FilePath
 
 if TYPE_CHECKING:
+    import mitsuba as mi
     from sionna import rt as sionna_rt
 
 _OPENSTREETMAP_SCENES = ("munich", "etoile", "florence", "san_francisco")
@@ -38,7 +39,7 @@ _OLDEST_LLVM = 16  # older ones abort the process inside the solver
 _TRIALS_PER_CALL = 15_000_000  # a trial joins one bounce of one ray to one point
 _FEWEST_TRIALS_PER_POINT = 60_000  # the result is padded to the link with most paths, so few rays allow no more points
 _CANDIDATES_PER_CALL = 1_000_000  # the solver drops any more in silence
-_HASH_SLOTS = 100_000_007  # a prime; 8 bytes each
+_HASH_SLOTS = 2**26 - 5  # a prime, just under a size that Dr.Jit allocates; 8 bytes each
 
 
 def trace_site(
@@ -153,15 +154,25 @@ def trace_paths(
         for name in [*scene.transmitters, *scene.receivers]:
             scene.remove(name)
         scene.add(transmitter)
-        scene.add([rt.Receiver(f"beamgym-user-{i}", position=p.tolist()) for i, p in enumerate(points_m[part])])
+        scene.add([rt.Receiver(f"beamgym-user-{i}", position=_opaque(p)) for i, p in enumerate(points_m[part])])
         of_each_ap = []
         for ap_m in aps_m:
-            transmitter.position = ap_m.tolist()
+            transmitter.position = _opaque(ap_m)
             with _few_hash_collisions():
                 solved = solver(scene, **settings)
             of_each_ap.append(_strongest(solved, float(scene.frequency[0]), paths))
         parts.append(paths_from_padded(list(np.concatenate(of_each_ap, axis=2))))
     return Paths(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _opaque(position_m: NDArray) -> mi.Point3f:
+    """Plain numbers become constants of a kernel, and Dr.Jit would compile and store one for each position."""
+    import drjit
+    import mitsuba as mi
+
+    position = mi.Point3f(position_m.tolist())
+    drjit.make_opaque(position)
+    return position
 
 
 @contextmanager
