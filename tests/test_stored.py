@@ -1,6 +1,7 @@
 """What earlier releases stored opens whole, and gives the figures that it gave then."""
 
 import csv
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import beamgym
-from beamgym.sites.site import read_site
+from beamgym.sites.site import bundled_sites, read_site
 
 STORED = Path(__file__).with_name("stored")
 CASES = json.loads((STORED / "gaps-2.json").read_text(encoding="utf-8"))
@@ -84,6 +85,13 @@ def test_a_site_keeps_what_no_gap_shows(file):
     assert site.settings["scene"] == "simple_street_canyon"
     assert site.street.any()
     assert site.paths.delay_s is None
+
+
+@pytest.mark.parametrize(("name", "digest"), [("munich", "f96f45cadcaa63b8"), ("florence", "8180f13e0bed8603")])
+def test_a_bundled_site_keeps_the_arrays_that_it_had_before_its_delays(name, digest):
+    with np.load(bundled_sites()[name]) as archive:
+        arrays = [archive[key] for key in sorted(archive) if key not in ("beamgym_header", "delay_bytes")]
+    assert hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest().startswith(digest)
 
 
 def test_results_keep_their_rows_and_episodes():

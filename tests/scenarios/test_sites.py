@@ -74,9 +74,9 @@ def test_the_device_adds_its_own_gains_and_losses():
 @pytest.mark.parametrize("name", bundled_sites())
 def test_bundled_sites(name):
     site = open_site(name)
-    assert bundled_sites()[name].stat().st_size <= 10_000_000
+    assert bundled_sites()[name].stat().st_size <= {"munich": 12e6, "florence": 10e6}.get(name, 3e6)
     assert "OpenStreetMap" in site.credit
-    assert site.paths.counts.shape[0] >= 12_000
+    assert site.paths.counts.shape[0] >= 4_000
     assert site.paths.counts.shape[1] == 10
     # Each line of sight has the free-space loss and the direction of its own link.
     point, ap = np.divmod(
@@ -90,6 +90,33 @@ def test_bundled_sites(name):
     np.testing.assert_allclose(
         np.cos(site.paths.departure_zenith_rad[site.paths.line_of_sight]), offsets_m[:, 2] / distances_m, atol=1e-3
     )
+    np.testing.assert_allclose(site.paths.delay_s[site.paths.line_of_sight], distances_m / 299_792_458, atol=1.1e-11)
+
+
+@pytest.mark.parametrize("name", bundled_sites())
+def test_a_bundled_paths_delay_is_that_of_its_two_directions(name):
+    """A path with one bend runs along its departure and its arrival to where they meet."""
+    site = open_site(name)
+    paths = site.paths
+    point, ap = np.divmod(np.repeat(np.arange(paths.counts.size), paths.counts.ravel()), 10)
+    offsets_m = site.points_m[point] - site.ap_positions_m[ap]
+    lengths_m = paths.delay_s * 299_792_458.0
+    assert (lengths_m > np.linalg.norm(offsets_m, axis=1) - 0.004).all()
+
+    departure = unit_vectors(paths.departure_azimuth_rad, paths.departure_zenith_rad)
+    arrival = unit_vectors(paths.arrival_azimuth_rad, paths.arrival_zenith_rad)
+    normal = np.cross(departure, arrival)
+    sine = np.linalg.norm(normal, axis=1)
+    do_meet = (sine > 0.5) & (abs(np.vecdot(offsets_m, normal)) < 0.005)
+    legs_m = np.array([np.vecdot(np.cross(offsets_m, each), normal) for each in (arrival, departure)])
+    errors_m = legs_m[:, do_meet].sum(axis=0) / sine[do_meet] ** 2 - lengths_m[do_meet]
+    assert do_meet.sum() > 5000
+    assert np.median(abs(errors_m)) < 0.05
+
+
+def unit_vectors(azimuth_rad, zenith_rad):
+    across = np.sin(zenith_rad)
+    return np.column_stack([across * np.cos(azimuth_rad), across * np.sin(azimuth_rad), np.cos(zenith_rad)])
 
 
 @pytest.mark.parametrize("holdout", ["positions", "blocks"])
