@@ -22,7 +22,7 @@ _RARE_SHARE = 0.05
 class DMIMO(Deployment):
     """A user at a point of a ray-traced site, served by distributed access points (APs). Levels are dBm.
 
-    The bundled sites, "munich" and "florence", have 10 APs × 32 beams: beam 32·AP + 8·row + azimuth. Each point has a
+    The four bundled sites, such as "munich", have 10 APs × 32 beams: beam 32·AP + 8·row + azimuth. Each point has a
     heading and blockers of its own. Points that hear nothing above the floor are left out. The groups are `los` (an AP
     is in sight), `nlos`, and `rare-beam`: the users of the least used beams, which together are best for 5% of all.
 

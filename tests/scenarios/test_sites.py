@@ -10,6 +10,7 @@ from scipy.io import savemat
 
 from beamgym.games.setting import load_setting
 from beamgym.scenarios.deployment import open_site
+from beamgym.sites.routes import find_streets
 from beamgym.sites.site import Site, bundled_sites, paths_from_padded, read_site
 
 
@@ -112,6 +113,15 @@ def test_a_bundled_paths_delay_is_that_of_its_two_directions(name):
     errors_m = legs_m[:, do_meet].sum(axis=0) / sine[do_meet] ** 2 - lengths_m[do_meet]
     assert do_meet.sum() > 5000
     assert np.median(abs(errors_m)) < 0.05
+
+
+@pytest.mark.parametrize(("name", "covered"), [("etoile", 4325), ("san-francisco", 5413)])
+def test_the_small_cities_have_users_who_stand_and_users_who_move(name, covered):
+    assert load_setting("dmimo", site=name).table.sweeps_db.shape == (covered, 320)
+    site = open_site(name)
+    streets = find_streets(site.points_m, site.paths.counts.any(axis=1))
+    assert streets.spacing_m == 2.5
+    assert len(streets.starts) > covered / 2
 
 
 def unit_vectors(azimuth_rad, zenith_rad):
