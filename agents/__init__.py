@@ -22,6 +22,7 @@ from beamgym.agents.ppo.agent import PPO
 from beamgym.agents.probing.learned import LearnedProbes
 from beamgym.agents.probing.matched import Compressive, Hierarchical
 from beamgym.agents.sb3 import SB3Agent
+from beamgym.agents.scout.agent import Scout
 from beamgym.agents.trackers import Hold, Neighbours
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "RandomForest",
     "RandomSearch",
     "SB3Agent",
+    "Scout",
     "SelfSupervised",
     "default_options",
     "make",
@@ -71,6 +73,7 @@ BUILT_IN: dict[str, type] = {
     "hierarchical": Hierarchical,
     "compressive": Compressive,
     "learned-probes": LearnedProbes,
+    "scout": Scout,
     "ppo": PPO,
     "hold": Hold,
     "neighbours": Neighbours,

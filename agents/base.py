@@ -26,6 +26,7 @@ class BuiltIn(Options):
 
     one_shot: ClassVar[bool] = True
     uses_probe_only: ClassVar[bool] = False  # if not, it meets the serving beams alone
+    plays_any_size: ClassVar[bool] = False  # if so, its `reset` checks the game, whose beams may be others
     fitted_on: FitRecord = field(init=False, repr=False)
     _told_layout = None  # that of the game that it was last reset for
 

@@ -1,9 +1,11 @@
 """Plays a Stable-Baselines3 model as it was trained."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks, user_code
@@ -13,6 +15,8 @@ from beamgym.games.setting import Setting
 from beamgym.games.spec import Game
 from beamgym.options import Options, option
 from beamgym.task import Task
+
+_IF_A_BOX = ": a policy of weights needs steered=True, and the array that it was trained for"
 
 
 def is_sb3_model(agent: Any) -> bool:
@@ -52,7 +56,9 @@ class SB3Agent(Options):
         self._masked = "action_masks" in user_code.parameters(self.model.predict)
         self._logits = getattr(getattr(self.model, "policy", self.model), "action_net", None)  # DQN has none
         if self.deterministic is None:
-            self.deterministic = self._masked or self._logits is None
+            self.deterministic = self._masked or self._logits is None or bool(self.model.action_space.shape)
+        if self.model.action_space.shape and not self.deterministic:
+            raise ValueError("a policy of weights is played by its mean: leave deterministic out")
         if self.normaliser is None:
             self.normaliser = getattr(self.model, "get_vec_normalize_env", lambda: None)()
         if self.normaliser not in (None, False) and not hasattr(self.normaliser, "normalize_obs"):
@@ -79,8 +85,13 @@ class SB3Agent(Options):
             keys: (episodes,), an integer seed for each.
             game: The game to be played, `env.unwrapped.game`.
         """
-        if getattr(self.model.action_space, "n", None) != (actions := game.observation.actions):
-            raise ValueError(f"it acts in {self.model.action_space}, and this environment has {actions} actions")
+        space = self.model.action_space
+        actions = game.observation.actions
+        weights = 2 * (game.aps or 0) * math.prod(game.panel or ())
+        if space != Discrete(actions) and not (game.rules.steered and space.shape == (weights,)):
+            raise ValueError(
+                f"it acts in {space}, and this environment has {actions} actions{_IF_A_BOX if space.shape else ''}"
+            )
         shape = self.model.observation_space.shape or (1,)
         self.one_shot = shape[0] % game.observation.features != 0
         self._layout = game.observation.one_shot if self.one_shot else game.observation

@@ -14,7 +14,7 @@ from beamgym.envs.single import BeamEnv
 from beamgym.envs.vector import BeamVectorEnv
 from beamgym.games.fit_record import FitRecord
 from beamgym.games.receiver import sweep_reports_db, told_positions_m
-from beamgym.games.setting import load_setting
+from beamgym.games.setting import Setting, load_setting
 from beamgym.radio import ula
 from beamgym.radio.covariances import Covariances, Factors
 from beamgym.tables.splits import SPLITS
@@ -33,6 +33,7 @@ class Agent(Protocol):
     - `reset(keys)` or `reset(keys, game)`: a batch of episodes starts, with a seed for each, under this `Game`.
     - `codebook`: a phase-only (beams, antennas) array, through which it meets the users.
     - `probing_codebook`: its own probe-only beams, (probes, APs, antennas), in place of the environment's.
+    - `steers = True`: `act` may return the weights of a probe for each user, and `decode(obs).steered_db` has reports.
     - `update(obs)`: in an online evaluation, learn from the final observations of a batch.
     - `one_shot = True`: when tracking, start it afresh in each slot, on the observation without the memory.
     - `ranking(obs)`: a score for each beam, (episodes, beams), from which 3GPP's figures are reported. It is read
@@ -54,7 +55,7 @@ class Agent(Protocol):
                 left, and its action is ignored until the others have stopped too.
 
         Returns:
-            (episodes,) beam indices.
+            (episodes,) beam indices; or, if it steers, complex weights as (episodes, APs, antennas).
         """
         ...
 
@@ -156,8 +157,7 @@ class Task:
         if table.channels is not None:
             return Factors(self._estimated_channels(users, rng)[rows, None, None], table.spatial.panel)
         links = (len(rows), table.spatial.aps)
-        _, _, height, width = table.spatial[users[:1]].loaded().values.shape
-        checks.table_size("the table of covariances", math.prod(links) * height, 2 * width)
+        checks.table_size("the table of covariances", *table.spatial[users[rows]].real_shape())
         covariances = table.spatial[users[rows]].loaded()
         game = self.game
         if game.samples and game.noise_power_db is not None:
@@ -178,12 +178,15 @@ class Task:
             >>> beamgym.Task("cell", survey_size=50).with_probes("wide").train.sweeps_db.shape
             (50, 72)
         """
-        task = copy.copy(self)
-        task._setting = self._setting.changed(probing_beams=probing_beams)
-        task.game = task._setting.game()
-        for survey in ("train", "val"):
-            vars(task).pop(survey, None)
-        return task
+        return self._in(self._setting.changed(probing_beams=probing_beams))
+
+    def steering(self) -> Self:
+        """The same task as an agent that `steers` gets it, with room in its observations for steered probes.
+
+        Returns:
+            A task. What is learned from it counts as learned from this one.
+        """
+        return self._in(replace(self._setting, steers=True))
 
     def make_env(self, split: str = "train", num_envs: int | None = None, **options: Any) -> Any:
         """Make the simulator. Its rewards use the truth, so a result says that its agent learned from it.
@@ -237,6 +240,14 @@ class Task:
         for earlier in self._earlier:
             record = record.after(earlier)
         return record
+
+    def _in(self, setting: Setting) -> Self:
+        task = copy.copy(self)
+        task._setting = setting
+        task.game = setting.game()
+        for survey in ("train", "val"):
+            vars(task).pop(survey, None)
+        return task
 
     def _use(self, source: str, split: str) -> None:
         checks.one_of("a task's split", split, ("train", "val"))

@@ -61,7 +61,12 @@ def in_a_generated_city():
     options = {"site": tiny_site(np.random.default_rng(0)), "phase_error_deg": 20, "probing_beams": "wide"}
     faulty = gym.make("beamgym/Tracking-v0", **options)
     faulty.reset(seed=0)
-    return {"traced": site.paths.gain_db, "faded": faded.true_sweep_db, "faulty": faulty.true_sweep_db}
+    found = {}
+    for name, own in (("lags", {}), ("factors", {"bandwidth_mhz": 100})):
+        steered = gym.make("beamgym/DMIMO-v0", site=site, floor_db=-200, steered=True, probes=2, step_db=0, **own)
+        steered.reset(seed=0)
+        found[f"steered {name}"] = [steered.step(np.cos(np.arange(64.0) * turn))[0] for turn in (1, 2, 3)]
+    return found | {"traced": site.paths.gain_db, "faded": faded.true_sweep_db, "faulty": faulty.true_sweep_db}
 
 
 def on_sweeps(rng):

@@ -36,7 +36,7 @@ class Features:
 
     def __call__(self, obs: NDArray, layout: ObservationLayout) -> tuple[NDArray, NDArray]:
         """The network's inputs, and the action mask."""
-        values, counters, position, last, recency = layout.split(obs)
+        values, counters, position, _, last, recency = layout.split(obs)
         levels = self.levels(values)
         parts = [values != 0, levels, levels.max(axis=1, keepdims=True), counters]
         if self.area is not None:

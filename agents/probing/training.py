@@ -13,7 +13,7 @@ from beamgym.agents.learning.novelty import novelty
 from beamgym.agents.probing.antennas import Antennas
 from beamgym.agents.probing.features import feature_count, features
 from beamgym.compiled import chunks
-from beamgym.radio.covariances import Covariances, Lags, lag_weights
+from beamgym.radio.covariances import Covariances
 from beamgym.radio.probes import cosines_of
 from beamgym.task import Task
 
@@ -90,13 +90,9 @@ def train(
         batch, labels = next(batches)
         done = step / steps
         with torch.set_grad_enabled(learn_probes and done < _PROBES_FIXED_AFTER):
-            powers = _powers(batch, probes(quantised=done > _PROBES_FIXED_AFTER / 2))
-        # The reports are the game's own, and their gradient is that of their mean.
-        true_db = 10 * powers.detach().log10().cpu().numpy() + centre_db
-        reports_db = torch.from_numpy(game.hear(true_db, rng) - np.float32(centre_db)).to(device)
-        mean_db = 10 * (powers + noise_power * scale).log10()
-        levels_db = reports_db.nan_to_num() + (mean_db - mean_db.detach())
-        logits = ranker(features(levels_db, reports_db.isfinite().float(), torch))
+            powers = batch.powers(probes(quantised=done > _PROBES_FIXED_AFTER / 2)).clamp(min=1e-12)
+        reports_db = game.hear(10 * powers.log10() + centre_db, rng) - centre_db
+        logits = ranker(features(reports_db.nan_to_num(), reports_db.isfinite().float(), torch))
         optimiser.zero_grad()
         _loss(logits, torch.from_numpy(labels).to(device), tries).backward()
         optimiser.step()
@@ -145,14 +141,3 @@ def _loss(logits: Tensor, labels: Tensor, tries: int) -> Tensor:
     gaps_db = 10 / 4 * (labels.amax(1, keepdim=True) / found).log10()
     weights = 1 + _WEIGHT_PER_DB * gaps_db.clamp(max=_WORST_GAP_DB)
     return torch.nn.functional.cross_entropy(logits, labels * (weights / weights.mean()))
-
-
-def _powers(links: Covariances, codebook: Tensor) -> Tensor:
-    """`links.powers`, with a gradient."""
-    values = torch.from_numpy(links.values).to(codebook.device)
-    if isinstance(links, Lags):
-        weights = lag_weights(codebook, links.panel, torch.fft).resolve_conj()
-        powers = torch.view_as_real(values).flatten(1) @ torch.view_as_real(weights).flatten(1).T
-    else:
-        powers = torch.view_as_real(torch.einsum("uarn,pan->uarp", values, codebook.conj())).square().sum((1, 2, 4))
-    return powers.clamp(min=1e-12)

@@ -39,8 +39,8 @@ def train(
 ) -> int:
     """Fit an agent on the training users of ENV. Score it with `beamgym evaluate ENV --agents FILE`.
 
-    An agent that is validated as it trains draws its learning curve. After Ctrl-C its best state so far is saved, and
-    never in place of a file that exists.
+    An agent that is validated as it trains draws its learning curve, and keeps a checkpoint until it is done. After
+    Ctrl-C its best state so far is saved, and never in place of a file that exists.
     """
     from beamgym import agents
     from beamgym.agents.base import Validated
@@ -62,12 +62,15 @@ def train(
         parsing.note(line)
     metric = setting.kind.scoring.metric
     is_interrupted = False
+    checkpoint = _unused_name(out.with_stem(f"{out.stem}.checkpoint"))
     with parsing.progress_bar() as bar:
         task = bar.add_task(f"fitting {name}", total=None)
 
         def show(steps: int, score: float) -> None:
             bar.update(task, completed=steps, total=agent.steps)
             parsing.note(f"{steps:,} steps: validation {metric.name} {score:.2f} {metric.unit}")
+            if agent.fitted:
+                save_agent(agent, checkpoint)
 
         if isinstance(agent, Validated):
             agent.on_validation = show
@@ -79,6 +82,7 @@ def train(
             is_interrupted = True
             out = _unused_name(out)
     save_agent(agent, out)
+    checkpoint.unlink(missing_ok=True)
     click.echo(f"Interrupted. Saved the best so far to {out}" if is_interrupted else f"Saved {out}")
     if isinstance(agent, Validated):
         from beamgym.report.pictures import save_figure

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box, Discrete, Space
 from numpy.typing import NDArray
 
 from beamgym import checks
@@ -35,6 +36,12 @@ class Face:
             manuals.insert(0, setting.scenario.__doc__)
         self.__doc__ = "\n\n".join(inspect.cleandoc(manual) for manual in manuals if manual)
         self._options = frozenset([*setting.options, "game", "setting"]) - set(dir(type(self)))
+
+    def _action_space(self) -> Space:
+        if self.game.rules.steered:
+            assert self._simulator.sent is not None
+            return Box(-1, 1, (2 * self._simulator.sent[0].size,))
+        return Discrete(self._simulator.actions)
 
     def __setattr__(self, name: str, value: object) -> None:
         self._refuse_option(name)

@@ -29,6 +29,11 @@ def render(games: Simulator, i: int) -> NDArray:
     table = games.table
     game = games.state[i]
     probed = games.history["beam"][i, : game["distinct"]].astype(int)
+    is_steered = len(probed) and probed[-1] > table.beams
+    last_probe = games.sent[i] if is_steered and games.sent is not None else None
+    probed = probed[probed < table.beams]
+    if not is_steered and table.probing_codebook is not None and len(probed) and probed[-1] >= table.serving_beams:
+        last_probe = table.probing_codebook[probed[-1] - table.serving_beams]
     served = [int(game["served_beam"])] if game["served_beam"] >= 0 else []
     best = [int(game["best_beam"])] if table.reference_beam is None else []
     figure = Figure(figsize=(8.4, 4), dpi=80)
@@ -39,11 +44,17 @@ def render(games: Simulator, i: int) -> NDArray:
     _draw_levels(levels, table, true_db, probed[probed < table.serving_beams], served, best)
     positions_m = games.positions_m()
     if site is not None and positions_m is not None:
-        _draw_street(figure.add_axes((0.01, 0.02, 0.47, 0.88)), table, site, positions_m[i], probed, served)
+        street = figure.add_axes((0.01, 0.02, 0.47, 0.88))
+        _draw_street(street, table, site, positions_m[i], probed, served)
+        if last_probe is not None and table.spatial is not None:
+            _draw_lobes(street, site, last_probe, table.spatial.panel)
     elif table.codebook is not None and table.channels is not None:
         beams = table.codebook
         if table.probing_codebook is not None:
             beams = np.vstack([beams, table.probing_codebook[:, 0]])
+        if is_steered and last_probe is not None:
+            probed = np.append(probed, len(beams))
+            beams = np.vstack([beams, last_probe])
         scene = figure.add_axes((0.06, -0.08, 0.39, 1.05), polar=True)
         _draw_cell(scene, beams, table.channels, table.users("train"), game["row"], probed, served)
     slot = f"slot {game['slot']}, " if games.game.slots > 1 else ""
@@ -134,8 +145,6 @@ def _draw_street(
     _draw_map(axes, site)
     axes.autoscale(False)
     assert table.layout.azimuth_deg is not None
-    if table.probing_codebook is not None and table.spatial and len(probed) and probed[-1] >= table.serving_beams:
-        _draw_lobes(axes, site, table.probing_codebook[probed[-1] - table.serving_beams], table.spatial.panel)
     for beam, colour in _coloured(probed[probed < table.serving_beams], served):
         ap = table.layout.ap[beam]
         angle_rad = site.ap_azimuths_rad[ap] + np.radians(table.layout.azimuth_deg[beam])
@@ -153,7 +162,7 @@ def _draw_lobes(axes: Axes, site: Site, probe: NDArray, elements: tuple[int, int
         np.full(len(azimuths_rad), _LOBE_V), np.sin(azimuths_rad) * (1 - _LOBE_V**2) ** 0.5, elements
     )
     amplitudes = np.sqrt(ula.gains(waves, probe).T * np.cos(azimuths_rad).clip(0))
-    lobes_m = amplitudes * (1.5 * _RAY_M / amplitudes.max())
+    lobes_m = amplitudes * (1.5 * _RAY_M / max(amplitudes.max(), 1e-9))
     for start_m, facing_rad, lobe_m in zip(site.ap_positions_m, site.ap_azimuths_rad, lobes_m, strict=True):
         angles_rad = facing_rad + azimuths_rad
         x_m = start_m[0] + lobe_m * np.cos(angles_rad)

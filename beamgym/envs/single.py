@@ -5,8 +5,8 @@ from operator import index
 from typing import Any, ClassVar
 
 import gymnasium
+import numpy as np
 from gymnasium.error import ResetNeeded
-from gymnasium.spaces import Discrete
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
@@ -32,7 +32,7 @@ class BeamEnv(Face, gymnasium.Env):
 
     def __init__(self, scenario: Any, render_mode: str | None = None, **options: Any) -> None:
         self._load(scenario, options, 1, render_mode)
-        self.action_space = Discrete(self._simulator.actions)
+        self.action_space = self._action_space()
         self.observation_space = self.game.observation.space(self.game.probes)
         self._playing = False
         self._seeded = False
@@ -76,16 +76,19 @@ class BeamEnv(Face, gymnasium.Env):
         return observations[0], {"action_mask": masks[0]}
 
     def step(self, action: Any) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
-        """Probe a beam, or name one on the naming step."""
+        """Probe a beam, steer a probe, or name a beam on the naming step."""
         simulator = self._simulator
-        try:
-            beam = index(action)
-        except TypeError:
-            raise simulator.bad_action(action) from None
         if not self._playing:
             raise ResetNeeded("there is no episode to step: call reset() first, and again after each episode ends")
-        if not 0 <= beam < simulator.actions:
-            raise simulator.bad_action(beam)
+        if simulator.sent is not None and np.ndim(action):
+            beam = simulator.steer(np.asarray(action)[None]).item()
+        else:
+            try:
+                beam = index(action)
+            except TypeError:
+                raise simulator.bad_action(action) from None
+            if not 0 <= beam < simulator.actions:
+                raise simulator.bad_action(beam)
         step = simulator.step_one(beam)
         if step[2] or step[3]:
             self._playing = False

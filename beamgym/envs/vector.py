@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
-from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
@@ -42,7 +41,7 @@ class BeamVectorEnv(Face, VectorEnv):
         self.num_envs = checks.integer("num_envs", num_envs)
         self._most_steps = None if max_episode_steps is None else checks.integer("max_episode_steps", max_episode_steps)
         self._load(scenario, options, self.num_envs, render_mode)
-        self.single_action_space = Discrete(self._simulator.actions)
+        self.single_action_space = self._action_space()
         self.single_observation_space = self.game.observation.space(self.game.probes)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -84,7 +83,7 @@ class BeamVectorEnv(Face, VectorEnv):
         return observations, _infos(simulator.everyone, {"action_mask": masks})
 
     def step(self, actions: Any) -> tuple[NDArray, NDArray, NDArray, NDArray, dict[str, Any]]:
-        """Probe or name a beam in each copy. `actions` is (copies,) integers."""
+        """Probe or name a beam in each copy. `actions` is (copies,) integers or, with `steered`, (copies, weights)."""
         simulator = self._simulator
         restarting = self._ended
         if not self._started or (restarting is not None and self.autoreset_mode is AutoresetMode.DISABLED):

@@ -96,6 +96,10 @@ def setting_for(name: str, agent: Any, record: FitRecord | None, setting: Settin
             table = table.with_probes(hooks.probing_codebook, "probing_codebook")
     if table is not setting.table:
         setting = replace(setting, table=table)
+    if hooks.steers:
+        setting = replace(setting, steers=True)
+        with as_agent_error(name, "steer"):
+            setting.game()
     if record and record.game and (misfit := _misfit(agent, record.game, setting.game())):
         raise AgentError(f"agent {name!r} {misfit}")
     return setting
@@ -117,7 +121,12 @@ def differences(record: FitRecord, setting: Setting, seed: int) -> dict[str, Any
 def _misfit(agent: Any, fitted: Game, played: Game) -> str | None:
     """Why an agent that was fitted for one game cannot read the other's observations."""
     hooks = AgentHooks(agent)
-    if hooks.codebook is not None:
+    if not isinstance(agent, BuiltIn) and fitted.observation.steered != played.observation.steered:
+        return (
+            f"was fitted to steer {fitted.observation.steered} probes, and would steer {played.observation.steered}: "
+            "fit a new one"
+        )
+    if hooks.codebook is not None or (isinstance(agent, BuiltIn) and agent.plays_any_size):
         return None
     reads_probes = hooks.probing_codebook is None
     if reads_probes and isinstance(agent, BuiltIn):

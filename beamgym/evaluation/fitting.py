@@ -53,6 +53,8 @@ def fit_on(name: str, agent: Any, task: Task) -> FitRecord:
     started_s = time.perf_counter()
     try:
         with as_agent_error(name, "fit"):
+            if AgentHooks(agent).steers:
+                task = task.steering()
             agent.fit(task)
     except BaseException:
         if record_of(agent) is earlier:  # or it has kept its own record, as one that is stopped early does

@@ -25,6 +25,7 @@ class AgentHooks(Hooks):
     ranks_by_level = Hook(False)
     set_b = Hook[Any](None)
     one_shot = Hook(False)
+    steers = Hook(False)
     codebook = Hook[NDArray | None](None)
     probing_codebook = Hook[NDArray | None](None)
 
@@ -63,9 +64,9 @@ class Kind(ABC):
     rules: type[Rules] = Rules
     scoring: Scoring
 
-    def spec(self, table: SweepTable, rules: Rules) -> Game:
+    def spec(self, table: SweepTable, rules: Rules, steers: bool) -> Game:
         """What an agent is told."""
-        return Game.of(table, rules)
+        return Game.of(table, rules, steers)
 
     @abstractmethod
     def draws_users(self, game: Game) -> bool:

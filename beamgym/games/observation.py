@@ -1,8 +1,9 @@
 """How an observation is laid out, and how to read it back in dB.
 
-    [one value a beam | probes left in this round, probes left in all, naming step | position | memory]
+    [one value a beam | probes left in this round, probes left in all, naming step | position | steered | memory]
 
 The position, in games that tell one, is x and y in units of 100 m.
+For an agent that steers, there is a value for each of a search's probes, which is 0 unless that probe was steered.
 The memory, in games that have one, is each beam's last report from an earlier slot, and then 1/age of that report.
 The scale is fixed, so that it means the same on every split and under every schedule.
 """
@@ -39,6 +40,7 @@ class View(NamedTuple):
     age: NDArray | None = None  # that report's age in slots, or infinity
     unreported: NDArray | None = None  # probed, and left out of its round's report
     position_m: NDArray | None = None  # (..., 2): x and y, with their error
+    steered_db: NDArray | None = None  # (..., probes): the report of each probe that was steered, or NaN
 
     def only(self, beams: int) -> View:
         """The view of the first `beams` beams."""
@@ -58,6 +60,7 @@ class Parts(NamedTuple):
     values: NDArray
     counters: NDArray
     position: NDArray
+    steered: NDArray
     last: NDArray
     recency: NDArray
 
@@ -72,12 +75,15 @@ class ObservationLayout:
     memory: bool = False
     position: bool = False
     stop: bool = False
+    steered: int = 0  # the probes that can be
+
+    @property
+    def first_steered(self) -> int:
+        return self.beams + COUNTERS + (2 if self.position else 0)
 
     @property
     def features(self) -> int:
-        features = self.beams + COUNTERS
-        if self.position:
-            features += 2
+        features = self.first_steered + self.steered
         if self.memory:
             features += 2 * self.beams
         return features
@@ -97,11 +103,13 @@ class ObservationLayout:
         most.values[:] = AT_FLOOR + MAX_SPAN_DB / DB_PER_UNIT
         most.counters[:] = (probes / PROBES_PER_UNIT, probes / PROBES_PER_UNIT, 1)
         most.position[:] = MAX_POSITION_M / METRES_PER_UNIT
+        most.steered[:] = AT_FLOOR + MAX_SPAN_DB / DB_PER_UNIT
         most.last[:] = AT_FLOOR + MAX_SPAN_DB / DB_PER_UNIT
         most.recency[:] = 1
         low = np.zeros(self.features, np.float32)
         least = self.split(low)
         least.values[:] = PENDING
+        least.steered[:] = PENDING
         least.position[:] = -most.position
         return Box(low, high)
 
@@ -109,11 +117,11 @@ class ObservationLayout:
         """Views of the parts. A memory that the layout lacks does no harm."""
         observation = np.asarray(observation)
         beams = self.beams
-        end = beams + COUNTERS  # of all but the memory
-        if self.position:
-            end += 2
+        end = self.first_steered + self.steered  # of all but the memory
         if observation.shape[-1:] not in ((end,), (end + 2 * beams,)):
             content = f"{beams} beams and a position" if self.position else f"{beams} beams"
+            if self.steered:
+                content += f" and {self.steered} steered probes"
             raise ValueError(
                 f"observations of shape {observation.shape} are not those of a game with {content}: "
                 "give an agent its game, with reset(keys, env.unwrapped.game)"
@@ -123,13 +131,14 @@ class ObservationLayout:
         return Parts(
             values=observation[..., :beams],
             counters=observation[..., beams : beams + COUNTERS],
-            position=observation[..., beams + COUNTERS : end],
+            position=observation[..., beams + COUNTERS : self.first_steered],
+            steered=observation[..., self.first_steered : end],
             last=observation[..., end : end + beams],
             recency=observation[..., end + beams :],
         )
 
     def decode(self, observation: NDArray) -> View:
-        values, counters, position, last, recency = self.split(observation)
+        values, counters, position, steered, last, recency = self.split(observation)
         left = np.rint(counters[..., :2] * PROBES_PER_UNIT).astype(int)
         view = View(
             self._to_db(values),
@@ -140,6 +149,7 @@ class ObservationLayout:
             naming=counters[..., 2] > 0,
             unreported=values == UNREPORTED,
             position_m=position.astype(float) * METRES_PER_UNIT if self.position else None,
+            steered_db=self._to_db(steered) if self.steered else None,
         )
         if not self.memory:
             return view

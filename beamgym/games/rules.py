@@ -71,6 +71,12 @@ class Rules(Options):
         None,
         'Beams that can be probed and cannot serve: "wide", "random", an array of probes × APs × antennas, or a file.',
     )
+    steered: bool = option(
+        False,
+        'An action is a Box of weights for each element of each AP. It implies serve="chosen".',
+        checks.one_of,
+        (False, True),
+    )
     stop: bool = option(
         False, "One more action, the last, ends the search, and probes is the cap.", checks.one_of, (False, True)
     )
@@ -93,6 +99,10 @@ class Rules(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.steered and self.stop:
+            raise ValueError("with steered=True an action is weights, and none of them stops: leave stop out")
+        if self.steered:
+            object.__setattr__(self, "serve", "chosen")
         if self.reports == "nr" and self.step_db not in (0, 1):
             raise ValueError('reports="nr" has steps of its own: leave step_db out')
         if self.horizon and self.serve != "chosen":

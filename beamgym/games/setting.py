@@ -37,6 +37,7 @@ class Setting:
     scenario_options: dict[str, Any]
     rules: Rules
     table: SweepTable
+    steers: bool = False  # whether its agent does
 
     def __post_init__(self) -> None:
         table = self.table
@@ -74,7 +75,7 @@ class Setting:
 
     def game(self) -> Game:
         """A new description of the game."""
-        return self.kind.spec(self.table, self.rules)
+        return self.kind.spec(self.table, self.rules, self.steers)
 
     def changed(self, **options: Any) -> Self:
         """The same table under other rules."""

@@ -1,13 +1,14 @@
 """What an agent is told of a game."""
 
 import copy
+import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.compiled import record
@@ -19,8 +20,11 @@ from beamgym.games.rules import Rules
 from beamgym.radio.layout import BeamLayout
 from beamgym.tables.routes import RouteTable
 from beamgym.tables.table import SweepTable
+from beamgym.tensors import Array, like, namespace
 
 _SSB_SAMPLES = 127  # the resource elements of a synchronisation signal
+_MOST_STEERED = 4096
+_NEPERS = math.log(10) / 10  # of a power, for each dB
 _NR_CEILING_DBM = -44.0  # the strongest level that NR can report; on any other scale it has no meaning
 
 
@@ -70,11 +74,12 @@ class Game:
     probes_id: str = ""
 
     @classmethod
-    def of(cls, table: SweepTable, rules: Rules) -> Self:
+    def of(cls, table: SweepTable, rules: Rules, steers: bool = False) -> Self:
         """Describe a game.
 
         Args:
             table, rules: What it is played on, and by.
+            steers: Whether its agent steers probes, as it may anyway under `rules.steered`.
 
         Returns:
             The game, with copies of the table's arrays, so that an agent which writes to them harms no other.
@@ -88,6 +93,7 @@ class Game:
             memory=isinstance(table, RouteTable),
             position=rules.position_error_m is not None,
             stop=rules.stop,
+            steered=_steered_probes(table, rules) if steers or rules.steered else 0,
         )
         return cls(
             rules=replace(rules, probing_beams=describe(rules.probing_beams)),
@@ -162,6 +168,7 @@ class Game:
         values |= {
             "beams": self.beams,
             "serving_beams": self.serving_beams,
+            "first_steered": self.observation.first_steered,
             "pays_each_round": not self.observation.memory,
             "floor_db": float(np.float32(self.floor_db)),
             "nr_ceiling_db": _NR_CEILING_DBM if self.level_unit == "dBm" else np.inf,
@@ -193,8 +200,8 @@ class Game:
 
         Returns:
             `reports_db` (NaN where there is none), `probed`, `pending` and `unreported` for each beam; the counters
-            `left_in_round`, `left` and `naming`; and `position_m` or None. When tracking, also each beam's `last_db`
-            and its `age` in slots.
+            `left_in_round`, `left` and `naming`; and `position_m` or None. When steering, also `steered_db`, the report
+            of each probe in turn. When tracking, also each beam's `last_db` and its `age` in slots.
         """
         layout = self.observation
         columns = np.shape(obs)[-1] - (layout.one_shot.features - layout.beams)
@@ -204,29 +211,42 @@ class Game:
             layout = replace(layout, beams=columns // 3 if layout.memory else columns)
         return layout.decode(obs)
 
-    def hear(self, true_db: ArrayLike, rng: np.random.Generator) -> NDArray:
-        """Simulate the reports of an episode's first probes, round by round, as a learner needs to.
+    def hear(self, true_db: Array, rng: np.random.Generator, made: int = 0) -> Array:
+        """Simulate the reports of an episode's probes, round by round, as a learner needs to.
 
         Args:
-            true_db: (users, probes), the levels of the beams in the order of probing.
+            true_db: (users, probes), the levels of the beams in the order of probing: an array, or a torch tensor.
             rng: The source of the errors.
+            made: The probes that came before these.
 
         Returns:
-            (users, probes) reports in dB, with NaN for a beam that goes unreported.
+            (users, probes) reports in dB, with NaN for a beam that goes unreported. A tensor's reports have the
+            gradient of the mean level of signal plus noise.
 
         Example:
             >>> game = beamgym.Task("dmimo", probes=[3], noise_db=0, samples=None, reports="nr")
             >>> game.hear([[-70.2, -75.5, -110]], np.random.default_rng(0))
             array([[ -71.,  -75., -101.]], dtype=float32)
         """
+        xp = namespace(true_db)
+        if xp is not np:
+            reports_db = like(true_db, self.hear(true_db.detach().cpu().numpy(), rng, made))
+            mean_db = xp.logaddexp(true_db * _NEPERS, xp.full_like(true_db, self.silence_db * _NEPERS)) / _NEPERS
+            return reports_db + (mean_db - mean_db.detach())
         levels_db = np.asarray(true_db, float)
         if levels_db.ndim != 2 or not levels_db.shape[1]:
             raise ValueError(f"true_db must be (users, probes), not of shape {levels_db.shape}")
-        ends = [end for end in accumulate(self.rounds) if end < levels_db.shape[1]]
+        ends = [end - made for end in accumulate(self.rounds) if 0 < end - made < levels_db.shape[1]]
         rounds_db = [part.copy() for part in np.split(levels_db, ends, axis=1)]
         for round_db in rounds_db:
             round_reports_db(self.packed, round_db.ravel(), rng.integers(2**63, size=round_db.size), round_db.shape[1])
         return np.hstack(rounds_db, dtype=np.float32)
+
+
+def _steered_probes(table: SweepTable, rules: Rules) -> int:
+    if table.spatial is None or table.codebook is None:
+        raise ValueError("steered probes need channels or covariances, and this scenario has only levels")
+    return checks.integer("the probes of a search that is steered", sum(rules.rounds), 1, _MOST_STEERED)
 
 
 def _samples(rules: Rules, table: SweepTable) -> int | None:

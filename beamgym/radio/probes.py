@@ -10,14 +10,20 @@ _RANDOM_PROBES = 32
 
 
 def checked_beams(name: str, codebook: ArrayLike, aps: int, antennas: int) -> NDArray:
-    """A codebook that phase shifters can send, with at most one AP's power in each probe."""
+    """A codebook of `checked_weights`."""
+    codebook = checked_weights(name, codebook, aps, antennas)
+    checks.integer(f"the number of beams in {name}", len(codebook), 1, checks.MAX_BEAMS)
+    return codebook
+
+
+def checked_weights(name: str, codebook: ArrayLike, aps: int, antennas: int) -> NDArray:
+    """Probes that phase shifters can send, with at most one AP's power in each."""
     codebook = np.asarray(codebook)
     if aps == 1 and codebook.ndim == 2:
         codebook = codebook[:, None]
     if codebook.dtype.kind not in "iufc" or codebook.shape[1:] != (aps, antennas) or not len(codebook):
         expected = f"{aps} APs × {antennas} antennas" if aps > 1 else f"{antennas} antennas"
         raise ValueError(f"{name} must be a complex array of beams × {expected}, not {codebook.dtype} {codebook.shape}")
-    checks.integer(f"the number of beams in {name}", len(codebook), 1, checks.MAX_BEAMS)
     moduli = abs(codebook).astype(float)
     power = np.square(moduli).sum(axis=(1, 2))
     largest = moduli.max(axis=2, keepdims=True)

@@ -1,6 +1,7 @@
 """One search, compiled: the game that every environment and the evaluator run. `rules` is from `Rules.packed`.
 
-A game's state is its short history of probes, which is scattered into a fresh observation at each step.
+A game's state is its short history of probes, which is scattered into a fresh observation at each step. There, a
+steered probe is a beam of its own, numbered after the last beam and the action that stops.
 """
 
 import numpy as np
@@ -34,6 +35,7 @@ GAME = record(
     ("distinct", "i4"),  # beams in the history
     ("settled", "i4"),  # of them, how many are reported, and counted in `strongest_db`
     ("strongest_db", "f4"),
+    ("steered_db", "f4"),  # the true level of the probe that is being steered
     ("at", "i4"),  # where in the history the beam that is being probed belongs
 )
 
@@ -69,7 +71,7 @@ def listen(
     draws = integers[3]
     for i in range(len(games)):  # in a pass of their own, the cache misses overlap
         beam = actions[i] if 0 <= actions[i] < rules.beams else 0
-        levels_db[i] = sweeps_db[games[i].row, beam]
+        levels_db[i] = games[i].steered_db if actions[i] > rules.beams else sweeps_db[games[i].row, beam]
     for i in range(len(games)):
         game = games[i]
         may_be_repeat = game.probed >> (actions[i] & 63) & 1
@@ -231,12 +233,21 @@ def show(
         observation[beam] = 0
     for action in range(len(mask)):
         mask[action] = 1
-    any_beam = naming or game.distinct == beams
+    rest = observation[beams + COUNTERS :]
+    for at in range(len(context)):
+        rest[at] = context[at]
     floor_db = rules.floor_db
+    unprobed = beams
     for at in range(np.uint32(game.distinct)):
         entry = history[at]
-        observation[entry.beam] = shown(floor_db, entry)
-        mask[entry.beam] = any_beam
+        if entry.beam > beams:
+            observation[rules.first_steered + entry.beam - beams - 1] = shown(floor_db, entry)
+        else:
+            observation[entry.beam] = shown(floor_db, entry)
+            mask[entry.beam] = naming
+            unprobed -= 1
+    if not unprobed:
+        mask[:] = 1
     if naming:
         mask[rules.serving_beams :] = 0
     left_in_round = 0
@@ -247,6 +258,3 @@ def show(
     observation[beams] = left_in_round / PROBES_PER_UNIT
     observation[beams + 1] = left / PROBES_PER_UNIT
     observation[beams + 2] = naming
-    rest = observation[beams + COUNTERS :]
-    for at in range(len(context)):
-        rest[at] = context[at]

@@ -1,5 +1,6 @@
 """Gives every kind of agent one face in a search, and checks its answers."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import keys, user_code
+from beamgym import checks, keys, user_code
 from beamgym.agent_errors import AgentError, as_agent_error
 from beamgym.games.kind import AgentHooks
 from beamgym.games.spec import Game
+from beamgym.radio.probes import checked_weights
 from beamgym.tables.table import SweepTable
 
 
@@ -23,7 +25,7 @@ class Player:
         self.hooks = AgentHooks(agent)
         if self.hooks.act is None and not callable(agent):
             raise AgentError(f"agent {name!r} has no act method, and is not a function or a Stable-Baselines3 model")
-        self._game = Game.of(table, game.rules)  # the agent's own
+        self._game = Game.of(table, game.rules, game.observation.steered > 0)  # the agent's own
         self._act = self.hooks.act or (lambda obs: [agent(one) for one in obs])
         self.ranks = self.hooks.ranking is not None and table.reference_beam is None and not game.observation.memory
         self.deciding_s = 0.0
@@ -45,6 +47,8 @@ class Player:
         self.decisions += int(moving.sum())
         with self._deciding("act"):
             actions = np.asarray(self._act(self._as_seen(observations)))
+        if actions.dtype.kind == "c" or (actions.dtype.kind == "f" and actions.ndim == 2):
+            return self._weights(actions, moving)
         if actions.shape != (len(observations),) or actions.dtype.kind not in "iu":
             raise AgentError(
                 f"agent {self.name!r} must return one integer beam for each episode, shape ({len(observations)},), "
@@ -76,6 +80,25 @@ class Player:
             if scores.shape[1] not in (self._game.serving_beams, self._game.beams):
                 raise ValueError(f"it must score each of the {self._game.serving_beams} beams, not {scores.shape[1]}")
             return scores[:, : self._game.serving_beams].astype(float)
+
+    def _weights(self, actions: NDArray, moving: NDArray) -> NDArray:
+        """Complex weights must obey the hardware's rules. On those of a `Box`, the simulator imposes them."""
+        game = self._game
+        if not game.observation.steered:
+            raise AgentError(
+                f"agent {self.name!r} must return one integer beam for each episode, not {actions.dtype} of shape "
+                f"{actions.shape}: to send weights, give its class steers = True"
+            )
+        assert game.aps is not None and game.panel is not None
+        antennas = math.prod(game.panel)
+        with as_agent_error(self.name, "steer"):
+            if len(actions) != len(moving):
+                raise ValueError(f"it must give weights for each of the {len(moving)} episodes, not {len(actions)}")
+            if actions.dtype.kind == "c":
+                checked_weights("its weights", actions[moving], game.aps, antennas)
+                return actions.reshape(len(actions), game.aps, antennas)
+            checks.stored_array("its action", actions, (len(moving), 2 * game.aps * antennas))
+        return actions
 
     @contextmanager
     def _deciding(self, action: str) -> Iterator[None]:

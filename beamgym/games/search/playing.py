@@ -17,6 +17,7 @@ from beamgym.radio import ula
 from beamgym.tables.table import SweepTable
 
 type Recorded = tuple[Records, list[str]]  # with the names of the groups
+STEERED = -2  # in the record of the probes
 _BATCH_CELLS = 2**20
 _ONLINE_BATCH = 8
 
@@ -48,7 +49,7 @@ def each_move(simulator: Simulator, slot: int, player: Player) -> Iterator[tuple
             simulator.game.observation.split(observations).counters[phases == NAMING] = 0
         actions = player.act(observations, moving)
         observations, *_ = simulator.play(actions, ~moving)
-        yield actions.astype(np.int16), observations
+        yield actions.astype(np.int16) if actions.ndim == 1 else np.full(len(actions), STEERED, np.int16), observations
 
 
 def play(table: SweepTable, game: Game, episodes: Episodes, player: Player, online: bool) -> Recorded:
@@ -66,7 +67,10 @@ def play(table: SweepTable, game: Game, episodes: Episodes, player: Player, onli
                 record = _predicted(simulator, player, observations)
         if online:
             player.update(observations)
-        reports_db = np.take_along_axis(game.observation.one_shot.decode(observations).reports_db, probed, axis=1)
+        view = game.observation.one_shot.decode(observations)
+        reports_db = np.take_along_axis(view.reports_db, probed.clip(0), axis=1)
+        if view.steered_db is not None:
+            reports_db = np.where(probed == STEERED, view.steered_db, reports_db)
         record |= {"probes": probed, "reports": np.where(probed == NO_BEAM, np.nan, reports_db)}
         record |= _served(simulator, state["served_beam"].copy())
         return record | _spent(simulator, state["probes"], state["rounds"])

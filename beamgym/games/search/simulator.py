@@ -1,6 +1,7 @@
 """A batch of searches: the state that the single environment, the vector environment and the evaluator all drive."""
 
 from collections.abc import Callable
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -11,8 +12,10 @@ from beamgym.compiled import THREADS, chunks, inlined, kernel, lean_kernel, thre
 from beamgym.games.observation import COUNTERS, METRES_PER_UNIT
 from beamgym.games.receiver import HISTORY, told_positions_m
 from beamgym.games.search.moves import GAME, OVER, begin, listen, play, show
+from beamgym.games.search.steering import aim, covariances_of, impose_hardware
 from beamgym.games.spec import Game
 from beamgym.keys import EPISODE, USER, derive, uniform
+from beamgym.radio.covariances import Covariances
 from beamgym.tables.table import SweepTable
 
 DRAWN = np.empty(0, np.int64)  # in place of keys or users: draw them
@@ -43,11 +46,14 @@ class Simulator:
         goes to the beam probed first. `info["action_mask"]` and `action_masks()` mark the unprobed beams, as advice.
         Probe-only beams are numbered after the serving ones. With `stop`, one more action, the last, ends the search.
         An episode that ends without a serving beam is scored at the floor.
+        With `steered`, the space is a `Box` of each element's real and imaginary weight, AP by AP. Elements keep their
+        phases, and APs their shares of one AP's power. The last step serves the codebook's nearest beam.
 
     Observations:
         One value a beam: 0 if unprobed, −0.25 while it awaits its first report, −0.125 if the report left it out, and
         else 0.25 + (report − floor)/32 dB. Then the probes left in this round and in all, over 16, and 1 on the naming
-        step. With `position_error_m`, then x and y over 100 m. `decode` gives these in dB and metres.
+        step. With `position_error_m`, then x and y over 100 m. With `steered`, then a value for each probe in turn.
+        `decode` gives these in dB and metres.
 
     Rewards:
         The gap is the true RSRP of the best beam minus that of the serving one, both clipped at the floor. Each round,
@@ -82,6 +88,11 @@ class Simulator:
         shares = np.empty(0) if table.weights is None else table.weights_of(self.pool).cumsum()
         shares[-1:] = 1
         self._draw = (self.pool, shares, table.best_db, table.best_beam)
+        self.sent = None  # the weights of the last steered probes
+        if game.observation.steered:
+            assert game.aps is not None and game.codebook is not None
+            self._codebook = np.array(game.codebook, np.complex64, order="C")
+            self.sent = np.zeros((count, game.aps, self._codebook.shape[1]), np.complex64)
 
     def seed(self, seeds: ArrayLike, which: slice | list[int] = slice(None)) -> None:
         self.state["seed"][which] = seeds
@@ -98,17 +109,31 @@ class Simulator:
 
         Returns the observations, the masks, the rewards, which games that move ended, and how many.
         """
-        beams = np.asarray(actions)
-        if beams.shape != (self.count,) or beams.dtype.kind not in "iu":
-            raise ValueError(
-                f"actions must be integers of shape ({self.count},), not {beams.dtype} of shape {beams.shape}"
-            )
-        beams = np.ascontiguousarray(beams, np.int64)
-        if (bad := _first_bad(self.state, beams, idle, self.actions)) < self.count:
-            raise self.bad_action(beams[bad].item())
+        given = np.asarray(actions)
+        if self.sent is not None and given.dtype.kind in "fc":
+            beams = self.steer(given)
+        else:
+            beams = self._checked_beams(given, idle)
         results = *self._blank(), np.empty(self.count), np.empty(self.count, bool)
         by_game = self.state, self.history, self.context, self._work, beams, idle, *results
         return *results, sum(self._in_parts(_play_all, (self.packed, self.schedule, self.sweeps_db), by_game))
+
+    def steer(self, actions: NDArray) -> NDArray:
+        """Send complex weights, or a `Box`'s, under the hardware's rules. Returns the actions to play."""
+        assert self.sent is not None
+        if actions.dtype.kind == "c" and actions.shape == self.sent.shape:
+            actions = np.ascontiguousarray(actions, np.complex64).view(np.float32).reshape(self.count, -1)
+        if actions.dtype.kind != "f" or actions.shape != (self.count, 2 * self.sent[0].size):
+            raise ValueError(
+                f"an action must be {2 * self.sent[0].size} real numbers for each copy, two for each element of each "
+                f"AP, not {actions.dtype} of shape {actions.shape[1:]}"
+            )
+        if not impose_hardware(np.ascontiguousarray(actions, np.float32), self.sent):
+            raise ValueError("an action holds NaN or infinity")
+        links, rows = self._links()
+        beams = np.empty(self.count, np.int64)
+        aim(self.state, self.sent, links.own_powers(rows, self.sent), self._codebook, self.game.beams, beams)
+        return beams
 
     def move_on(self, which: NDArray) -> NDArray:
         """Begin the next game of these episodes, whose last one is over. Returns which of them have ended instead."""
@@ -168,6 +193,25 @@ class Simulator:
         if self.game.rules.stop:
             allowed += f" or {self.game.beams} to stop"
         return ValueError(f"an action must be an integer, {allowed}, not {action!r}")
+
+    def _checked_beams(self, beams: NDArray, idle: NDArray) -> NDArray:
+        if beams.shape != (self.count,) or beams.dtype.kind not in "iu":
+            raise ValueError(
+                f"actions must be integers of shape ({self.count},), not {beams.dtype} of shape {beams.shape}"
+            )
+        beams = np.ascontiguousarray(beams, np.int64)
+        if (bad := _first_bad(self.state, beams, idle, self.actions)) < self.count:
+            raise self.bad_action(beams[bad].item())
+        return beams
+
+    def _links(self) -> tuple[Covariances, NDArray]:
+        """Some covariances, and which of them each game's user has."""
+        links, places = self._of_split
+        return links, places[self.state["row"]]
+
+    @cached_property
+    def _of_split(self) -> tuple[Covariances, NDArray]:
+        return covariances_of(self.table, self.game.rules.split)
 
     def _tell_positions(self, which: NDArray) -> None:
         true_m = self.positions_m()

@@ -9,7 +9,7 @@ from beamgym.compiled import chunks, inlined, lean_kernel, threaded
 from beamgym.games.search.moves import begin, shown
 from beamgym.games.search.simulator import DRAWN, Simulator, Step, take_key
 from beamgym.games.spec import Game
-from beamgym.radio.covariances import Lags, lag_weights
+from beamgym.radio.covariances import Covariances, Lags, lag_weights
 from beamgym.radio.decibels import to_db
 from beamgym.sites.routes import WALKER_SIZE, X, Y, move, power_at
 from beamgym.tables.routes import RouteTable, World, route_of
@@ -99,6 +99,9 @@ class TrackingSimulator(Simulator):
             info["action_mask"] = masks[0]
         return observation, reward, False, truncated, info
 
+    def _links(self) -> tuple[Covariances, NDArray]:
+        return self._town.covariances(self.walkers[self.state["row"]]), np.arange(self.count)
+
     def positions_m(self) -> NDArray:
         return self.world.positions_m(self.walkers[self.state["row"]])
 
@@ -138,7 +141,7 @@ def _remember(rules: Any, game: Any, history: NDArray, context: NDArray, heard_i
     recency = context[-beams:]
     for at in range(game.distinct):
         entry = history[at]
-        if entry.heard:
+        if entry.heard and entry.beam < beams:  # a steered probe is not remembered
             last[entry.beam] = shown(rules.floor_db, entry)
             heard_in_slot[entry.beam] = game.slot
     for beam in range(beams):

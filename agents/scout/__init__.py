@@ -1,0 +1,1 @@
+"""The pretrained agent that steers its probes."""
