@@ -31,6 +31,7 @@ def test_the_step_loop_scores_as_a_random_search():
         ("custom_agent", {"episodes": 50, "survey_size": 1000}, 1),
         ("custom_imputer", {"episodes": 100}, 1),
         ("custom_codebook", {"episodes": 200}, 1),
+        ("steering_agent", {"steps": 300, "episodes": 300}, 0.5),
         # An untrained network has over 0.8 of the random search's gap.
         ("sb3_agent", {"steps": 30_000, **SMALL_SITE}, 0.7),
         ("torch_policy", {"updates": 100, **SMALL_SITE}, 0.7),

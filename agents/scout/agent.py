@@ -1,7 +1,6 @@
 """Scout as an agent: how it plays, and which weights it starts from."""
 
 import functools
-import math
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -28,7 +27,6 @@ from beamgym.storage import read_archive, undamaged
 from beamgym.task import Task
 
 SHIPPED = Path(__file__).with_name("shipped.npz")
-_MANY_CITIES = "beamgym/Cities-v0"
 _GENERAL_STEPS = 28_000
 _OWN_STEPS = 6000
 _TUNING_STEPS = 1500
@@ -66,7 +64,7 @@ class Scout(Validated):
         super().__post_init__()
         self._game: Game | None = None
         self.curve = []
-        if not self.steps and not self.start and SHIPPED.exists():
+        if not self.steps and not self.start:
             self.weights, self.fitted_on = _shipped()
 
     def learn(self, task: Task) -> None:
@@ -74,7 +72,7 @@ class Scout(Validated):
 
         game = task.game
         _, panel, codebook = _checked_antennas(game)
-        is_general = task.record().env == _MANY_CITIES
+        is_general = task.record().env == _shipped()[1].env
         if not is_general and not lessons.steered_rounds(game):
             raise ValueError('its steered probes cannot serve, so it needs a second round, or serve="chosen"')
         rng = np.random.default_rng(task.seed)

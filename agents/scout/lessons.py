@@ -18,7 +18,7 @@ _MOST_CONFIRMING = 4
 _OWN_APS_SHARE = 0.6
 _OTHER_APS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 14, 16, 20, 24, 32)
 _SCHEDULES = {(4, 4): 0.43, (8,): 0.32, (1,) * 9: 0.02, (): 0.23}  # and their shares. The last is drawn afresh.
-_REPORTS = (
+_REPORTS: tuple[tuple[dict[str, object], float], ...] = (
     ({}, 0.7),
     ({"noise_db": 2.0}, 0.14),
     ({"reports": "nr"}, 0.04),

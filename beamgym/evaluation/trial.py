@@ -216,6 +216,8 @@ def _remarks(training: Training, record: FitRecord | None) -> list[str]:
         remarks.append(f"fitted earlier, with {training.fitted_with or 'these settings'}")
     if training.by == "user" and not training.is_known:
         remarks.append("fitted earlier, on users that are not known: a leak cannot be ruled out")
+    if record and record.earlier_fits:
+        remarks.append("fine-tuned: its fit went on from an earlier one")
     if record and record.online_episodes:
         remarks.append(f"it had learned from {record.online_episodes:,} episodes online before these")
     return remarks

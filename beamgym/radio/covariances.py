@@ -235,9 +235,10 @@ def _wave_basis(panel: tuple[int, int]) -> tuple[NDArray, NDArray]:
     """Real matrices that give a beam's amplitudes on the grid of waves, and the strengths that lags give those."""
     size = (2 * panel[0] - 1, 2 * panel[1] - 1)
     antennas = math.prod(panel)
-    units = np.kron(np.eye(antennas), [[1], [1j]]).reshape(-1, *panel)
+    parts = np.array([[1], [1j]], complex)
+    units: NDArray = np.kron(np.eye(antennas), parts).reshape(-1, *panel)
     waves = np.fft.fft2(units, size).reshape(2 * antennas, -1).view(float)
-    unit_lags = np.kron(np.eye(size[0] * panel[1]), [[1], [1j]]).reshape(-1, size[0], panel[1])
+    unit_lags: NDArray = np.kron(np.eye(size[0] * panel[1]), parts).reshape(-1, size[0], panel[1])
     unit_lags[..., 1:] *= 2  # each of these stands for its mirror image too
     spectra = np.fft.fft2(unit_lags, size).real.reshape(len(unit_lags), -1) / math.prod(size)
     return waves.astype(np.float32), spectra.repeat(2, axis=1).astype(np.float32)

@@ -22,6 +22,7 @@ SMALL = {
     "cgan": {"pretrain_epochs": 1, "epochs": 1},
     "fixed": {"steps": 20},
     "learned-probes": {"steps": 20},
+    "scout": {"steps": 3},
     "ppo": {"steps": 1, "width": 8},
     "nn": {"rounds": 1},
     "il": {"rounds": 1, "subsets": 2},
@@ -56,7 +57,8 @@ def test_an_agent_repeats_saves_and_runs_on_any_schedule(name, tmp_path):
         beams = 4 if hasattr(agent, "codebook") else 8 if env == "cell" else 20
         beams += len(getattr(agent, "probing_codebook", ()))
         distinct = {len(set(row)) for row in first.records["probes"].tolist()}
-        assert name == "bayes" or distinct == {min(first.probes, beams)}  # bayes may choose to repeat a probe
+        # bayes may choose to repeat a probe, and steered probes have no index.
+        assert name in ("bayes", "scout") or distinct == {min(first.probes, beams)}
 
 
 @pytest.mark.parametrize(
