@@ -5,10 +5,12 @@ import time
 import click
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import beamgym
 from beamgym.scenarios.deployment import open_site
 from beamgym.scenarios.dmimo import DMIMO
+from beamgym.sites.drawing import draw_site
 from beamgym.sites.site import Site, bundled_sites
 
 
@@ -42,9 +44,28 @@ def strongest_links_spread_deg(site: Site) -> np.ndarray:
     return np.degrees(np.sqrt(-2 * np.log(resultant.clip(max=1))))
 
 
+def draw_a_dozen(path: str) -> None:
+    figure = Figure(figsize=(11, 8), layout="constrained")
+    for seed, axes in enumerate(figure.subplots(3, 4).flat):
+        site = beamgym.generate_site(seed)
+        table = DMIMO(site).table(split_seed=0)
+        assert table.positions_m is not None
+        draw_site(axes, site.sketch())
+        x_m, y_m = table.positions_m[:, :2].T
+        size = (400 / site.settings["size_m"]) ** 2
+        dots = axes.scatter(x_m, y_m, size, table.best_db, marker="s", linewidths=0, vmin=-113, vmax=-60)
+        axes.set(xticks=[], yticks=[])
+        axes.set_title(f"generated-{seed}, {site.settings['size_m']} m", fontsize=9)
+    figure.colorbar(dots, ax=figure.axes, label="best beam (dBm)", shrink=0.5)
+    figure.savefig(path, dpi=80)
+
+
 @click.command(help=__doc__)
 @click.option("--cities", default=200, help="How many to generate, from the seed 0 up.")
-def main(cities: int) -> None:
+@click.option("--picture", type=click.Path(dir_okay=False), help="Draw the first twelve into this file.")
+def main(cities: int, picture: str | None) -> None:
+    if picture:
+        draw_a_dozen(picture)
     beamgym.generate_site(0, users=1)  # compiles
     rows = []
     for seed in range(cities):
