@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import threadpool_limits
 
 from beamgym import checks
-from beamgym.agents.base import Validated, top_unprobed
+from beamgym.agents.base import Validated
 from beamgym.agents.learning.networks import seeded_torch
 from beamgym.agents.migrations import migrate
 from beamgym.agents.probing.antennas import Antennas
 from beamgym.agents.scout import lessons
+from beamgym.agents.scout.confirming import confirming_beams, savings
 from beamgym.agents.scout.evidence import direction_grids
 from beamgym.agents.scout.network import MOST_APS, Search, Weights, first_weights
 from beamgym.games.fit_record import FitRecord
@@ -115,6 +116,7 @@ class Scout(Validated):
         if game is not self._game:
             _require_same_array(self.fitted_on, game)
             self._grids = direction_grids(codebook, panel)
+            self._savings = savings(codebook, self._grids)
             self._game = game
         self._search = Search(self.weights.by_name(), self._grids, game, aps, np.size(keys))
         self._awaited = 0
@@ -182,23 +184,19 @@ class Scout(Validated):
             moves += list(np.broadcast_to(probes, (len(view.left), *probes.shape[-3:])).swapaxes(0, 1))
         if count > steered:
             probed = view.probed[:, : self._game.serving_beams]
-            moves += list(top_unprobed(self._log_odds, probed, count - steered).T)
+            moves += list(confirming_beams(self._search.log_odds, self._savings, probed, count - steered).T)
         return moves
 
     def _estimate(self, view: View) -> NDArray:
         """The log-odds; or, once there are any, the confirming reports, with the odds as far as they still count."""
         assert self._game is not None
         rules = self._game.rules
-        log_odds = self._log_odds
+        log_odds = self._search.log_odds.reshape(len(view.left), -1)
         reports_db = view.reports_db[:, : self._game.serving_beams]
         confirmed = ~np.isnan(reports_db)
         variance_db2 = rules.noise_db**2 + rules.bias_db**2 + rules.step_db**2 / 12 + 1e-3
         weighed_db = np.where(confirmed, reports_db + _PRIOR_WEIGHT * variance_db2 * log_odds, -np.inf)
         return np.where(confirmed.any(axis=1, keepdims=True), weighed_db, log_odds)
-
-    @property
-    def _log_odds(self) -> NDArray:
-        return self._search.log_odds.reshape(len(self._search.log_odds), -1)
 
     def _starting_point(self, task: Task, is_general: bool, rng: np.random.Generator) -> tuple[Weights, float, int]:
         """The first weights, the pace of learning, and the usual number of steps."""

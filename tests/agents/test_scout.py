@@ -9,7 +9,7 @@ import torch
 import beamgym
 from beamgym.agents import Scout
 from beamgym.agents.scout import agent as scout
-from beamgym.agents.scout import evidence, lessons, muon, network
+from beamgym.agents.scout import confirming, evidence, lessons, muon, network
 from beamgym.cli.main import main
 
 CITY = {"site": "generated-11"}
@@ -99,6 +99,17 @@ def test_numpy_plays_the_network_that_torch_trains():
         found.append((np.asarray(probes), np.exp(np.asarray(search.log_odds))))
     for ours, theirs in zip(*found, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_it_confirms_another_ap_before_the_row_under_a_likely_beam():
+    game = beamgym.Task("dmimo", **CITY).game
+    saved = confirming.savings(game.codebook, evidence.direction_grids(game.codebook, game.panel))
+    odds = np.full((1, 10, 32), 1e-6)
+    odds.flat[[3, 11, 70]] = 0.5, 0.35, 0.15
+    probed = np.zeros((1, 320), bool)
+    assert confirming.confirming_beams(np.log(odds), saved, probed, 3).tolist() == [[3, 70, 11]]
+    probed[0, 3] = True
+    assert confirming.confirming_beams(np.log(odds), saved, probed, 1).tolist() == [[70]]
 
 
 def test_muon_makes_a_matrix_about_orthogonal_and_keeps_its_axes():
