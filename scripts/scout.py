@@ -56,8 +56,8 @@ def baselines() -> None:
 
 def cities() -> None:
     """Short trainings on as many users in all."""
-    for count, users in ((1, 2000), (4, 500), (200, 10)):
-        agent = beamgym.fit(agents.Scout(steps=2000), "cities", cities=count, users=users)
+    for count, users in ((1, 2000), (10, 200), (200, 10)):
+        agent = beamgym.fit(agents.Scout(steps=1500), "cities", cities=count, users=users)
         show(f"{count} cities", (gap_db(agent, site, STEERED) for site in SITES))
 
 

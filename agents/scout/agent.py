@@ -41,9 +41,9 @@ _PRIOR_WEIGHT = 0.5  # in dB of report, for each nat of log-odds and each dB² o
 class Scout(Validated):
     """Steers each round's probes for the user at hand. It comes trained on generated cities, and needs no survey.
 
-    It steers up to 16 probes. If the strongest report serves, the last round confirms its likeliest beams, and under
-    a report after each probe the last quarter does. A fit on `cities` trains it afresh for any schedule and any number
-    of APs. A fit elsewhere is for that game alone, and goes on from the shipped weights if they suit the array.
+    It steers up to 16 probes. If the strongest report serves, the last round confirms its likeliest beams. A fit on
+    `cities` trains it afresh for any schedule and any number of APs. A fit elsewhere is for that game alone, and goes
+    on from the shipped weights if they suit the array.
 
     Example:
         >>> beamgym.evaluate("scout", "dmimo", site="florence", probes=[4, 4, 4], episodes=200).mean_gap_db < 1

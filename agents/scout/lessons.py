@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.agents.scout.evidence import MOST_PROBES
+from beamgym.compiled import chunks
 from beamgym.games.spec import Game
 from beamgym.radio.covariances import Covariances
 from beamgym.radio.faults import element_errors
@@ -15,6 +16,7 @@ from beamgym.radio.faults import element_errors
 _LINKS_A_LESSON = 1280
 _FEWEST_APS = 8  # with fewer, a lesson has no more users
 _MOST_CONFIRMING = 4
+_TOGETHER = 4
 _OWN_APS_SHARE = 0.6
 _OTHER_APS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 14, 16, 20, 24, 32)
 _SCHEDULES = {(4, 4): 0.43, (8,): 0.32, (1,) * 9: 0.02, (): 0.23}  # and their shares. The last is drawn afresh.
@@ -47,8 +49,10 @@ class Lesson(NamedTuple):
 
 
 def steered_rounds(game: Game) -> tuple[int, ...]:
-    """The probes that scout steers in each of the game's first rounds. The rest confirm its choice."""
+    """The probes that scout steers in each of its first rounds. The rest confirm its choice."""
     rounds = game.rounds
+    if max(rounds) == 1 and game.probes > _TOGETHER:  # it does better by planning these in fours than one by one
+        rounds = tuple(part.stop - part.start for part in chunks(game.probes, _TOGETHER))
     most = game.probes
     if game.serve != "chosen":  # only a serving beam that was probed can serve
         rounds = rounds[:-1]

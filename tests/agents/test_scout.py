@@ -62,7 +62,7 @@ def test_its_play_repeats_in_any_batch(env, options):
     [
         ([4, 4, 4], "strongest", (4, 4)),
         ([4, 4], "chosen", (4, 4)),
-        (12, "strongest", (1,) * 9),
+        (12, "strongest", (4, 4)),
         ([6], "strongest", ()),
         ([10, 10, 10], "strongest", (10, 6)),
     ],
