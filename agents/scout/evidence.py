@@ -67,8 +67,8 @@ def by_direction(heard: Round, relative_bel: Array) -> Array:
 
     left_bel = relative_bel[:, :, None] - xp.log10(rows)
     right_bel = xp.log10(columns)
-    left_mean_bel = left_bel.mean(3)[..., None]
-    right_mean_bel = right_bel.mean(2)[:, :, None]
+    left_mean_bel = left_bel.sum(3)[..., None] / probes
+    right_mean_bel = right_bel.sum(2)[:, :, None] / probes
     left_bel = left_bel - left_mean_bel
     right_bel = right_bel - right_mean_bel
     squares = (left_bel**2).sum(3)[..., None] + (right_bel**2).sum(2)[:, :, None]

@@ -155,6 +155,8 @@ class Search:
         return like(self._state, np.array([[numbers]], np.float32))
 
     def _for_all(self, values: Array) -> Array:
+        if len(values) == self._users:
+            return values
         return self._xp.broadcast_to(values, (self._users, *values.shape[1:]))
 
 

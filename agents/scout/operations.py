@@ -10,8 +10,9 @@ def normalised(values: Array) -> Array:
     xp = namespace(values)
     if xp is not np:
         return xp.nn.functional.layer_norm(values, values.shape[-1:])
-    centred = values - values.mean(-1, keepdims=True)
-    return centred / np.sqrt(np.square(centred).mean(-1, keepdims=True) + 1e-5)
+    width = values.shape[-1]  # `mean` takes three times as long as a sum, on one user's few numbers
+    centred = values - values.sum(-1, keepdims=True) / width
+    return centred / np.sqrt(np.vecdot(centred, centred, keepdims=True) / width + 1e-5)
 
 
 def silu(values: Array) -> Array:

@@ -32,7 +32,7 @@ def test_it_is_small_has_seen_only_generated_cities_and_plays_without_torch():
         {"probes": [8, 4]},
         {"probes": 12},
         {"probes": [3, 5], "serve": "chosen"},
-        {"probes": [20, 6, 2], "serve": "chosen"},
+        {"probes": [18, 1], "serve": "chosen"},
         {"reports": "nr", "reported": 3, "stop": True, "position_error_m": 3},
         {"blockage": True, "power_dbm": -9, "phase_error_deg": 20, "bandwidth_mhz": 100},
         {"noise_db": 0, "step_db": 0, "power_dbm": 30},
