@@ -12,7 +12,7 @@ def normalised(values: Array) -> Array:
         return xp.nn.functional.layer_norm(values, values.shape[-1:])
     width = values.shape[-1]  # `mean` takes three times as long as a sum, on one user's few numbers
     centred = values - values.sum(-1, keepdims=True) / width
-    return centred / np.sqrt(np.vecdot(centred, centred, keepdims=True) / width + 1e-5)
+    return centred / np.sqrt(np.vecdot(centred, centred)[..., None] / width + 1e-5)
 
 
 def silu(values: Array) -> Array:
