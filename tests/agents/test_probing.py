@@ -8,7 +8,6 @@ import torch
 import beamgym
 from beamgym import agents
 from beamgym.agents.learning.novelty import novelty
-from beamgym.agents.probing import training
 from beamgym.radio.probes import random_probes
 
 ONE_PATH = {"antennas": 16, "paths": 1, "users": [300] * 6, "snr_db": 30, "episodes": 300}
@@ -49,7 +48,7 @@ def test_training_meets_the_powers_of_the_game(env):
     task = beamgym.Task(env, survey_size=20, noise_db=0, step_db=0)
     links = task.covariances().changed(*np.full((3, 20, task.game.aps), [[[1e8]], [[0]], [[0]]]))
     probes = random_probes(task.game.aps, np.prod(task.game.panel))
-    np.testing.assert_allclose(training._powers(links, torch.from_numpy(probes)), links.powers(probes), rtol=1e-3)
+    np.testing.assert_allclose(links.powers(torch.from_numpy(probes)), links.powers(probes), rtol=1e-3)
 
 
 def test_it_plays_in_a_step_loop_from_its_saved_probes(tmp_path):
