@@ -54,10 +54,10 @@ def figures(results: Sequence[Result], looks: style.Looks) -> Iterator[style.Plo
     if level:
         yield plot("level", f"The distribution of {level.meaning}.", level_cdfs(lines, level))
     if len(first.figures["groups"]) > 1:
-        caption = f"Mean {metric.name} of all, and of the groups that lose most, with 95% intervals."
+        caption = f"Mean {metric.name} of all, and of the groups that fare worst, with 95% intervals."
         yield plot("groups", caption, groups(lines, metric))
     if "position" in first.records:
-        caption = f"Where each agent loses: the {metric.name} at each place that was played."
+        caption = f"Each agent's {metric.name} at each place that was played."
         if first.site_map:
             caption += " Triangles are APs."
         yield plot("map", caption, loss_maps(of_agents, metric))
@@ -135,25 +135,25 @@ def loss_maps(lines: Lines, metric: Metric) -> Figure:
     rows = -(-len(lines) // columns)
     figure = Figure(figsize=(style.COLUMN_IN, rows * (style.COLUMN_IN / columns + 0.12) + 0.55))
     panels = [figure.add_subplot(rows, columns, i + 1) for i in range(len(lines))]
-    look: style.Look = {
-        "cmap": "viridis_r" if metric.lower_is_better else "viridis",
-        "norm": PowerNorm(0.5, 0, metric.largest_drawn, clip=True),
-        "linewidths": 0,
-        "rasterized": True,
-    }
+    if metric.lower_is_better:  # most losses are small
+        look: style.Look = {"cmap": "viridis_r", "norm": PowerNorm(0.5, 0, metric.largest_drawn, clip=True)}
+        scale: style.Look = {"ticks": _COLOUR_TICKS * metric.largest_drawn}
+        scale["label"] = f"{metric.name} ({metric.unit}, square-root scale)"
+    else:
+        most = max(result.figures[metric.percentiles]["99"] for result, _ in lines.values())
+        look = {"cmap": "viridis", "vmin": 0, "vmax": min(most, metric.largest_drawn)}
+        scale = {"label": f"{metric.name} ({metric.unit})"}
     for axes, (label, (result, _)) in zip(panels, lines.items(), strict=True):
         every = len(result.records["key"]) // _MOST_DOTS + 1
         values = result.records[metric.column][::every]
         order = (metric.sign * values).argsort()  # the losses lie on top
         x_m, y_m = result.records["position"][::every][order, :2].T
-        dots = axes.scatter(x_m, y_m, 5 / columns, values[order], **look)
+        dots = axes.scatter(x_m, y_m, 5 / columns, values[order], linewidths=0, rasterized=True, **look)
         if result.site_map:
             draw_site(axes, result.site_map)
         axes.set(aspect="equal", xticks=[], yticks=[], title=style.shortened(label, 60 // columns))
     _draw_scale(panels[0])
-    ticks = _COLOUR_TICKS * metric.largest_drawn
-    bar = figure.colorbar(dots, ax=panels, location="bottom", ticks=ticks, aspect=40, pad=0.02, extend="max")
-    bar.set_label(f"{metric.name} ({metric.unit}, square-root scale)")
+    figure.colorbar(dots, ax=panels, location="bottom", aspect=40, pad=0.02, extend="max", **scale)
     if "OpenStreetMap" in result.credit:
         figure.text(0.995, 0.003, "© OpenStreetMap\ncontributors", ha="right", va="bottom", fontsize=5)
     return figure

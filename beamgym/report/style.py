@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
 from beamgym.games.scoring import Metric
@@ -111,10 +111,11 @@ def draw_means(
 
 
 def metric_axis(axes: Axes, metric: Metric, means: Sequence[float]) -> None:
-    """Logarithmic if the means are above 0 and far apart, and then labelled so."""
-    if not 0 < 8 * min(means) < max(means):
-        axes.set_ylabel(f"mean {metric.name} ({metric.unit})")
-        return
-    limits = (0.6 * min(means), 1.15 * axes.get_ylim()[1])
-    axes.set(yscale="log", ylabel=f"mean {metric.name} ({metric.unit}, log scale)", ylim=limits)
-    axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
+    """A gain is drawn from 0. A loss is logarithmic if its means are above 0 and far apart, and then labelled so."""
+    axes.set_ylabel(f"mean {metric.name} ({metric.unit})")
+    if not metric.lower_is_better:
+        axes.set_ylim(min(0, *means), 1.03 * axes.get_ylim()[1])
+    elif 0 < 8 * min(means) < max(means):
+        limits = (0.6 * min(means), 1.15 * axes.get_ylim()[1])
+        axes.set(yscale="log", ylabel=f"mean {metric.name} ({metric.unit}, log scale)", ylim=limits)
+        axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")

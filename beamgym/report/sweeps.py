@@ -68,9 +68,10 @@ def _settings(rows: Sequence[Result]) -> list[Settings]:
         budget = row.budget
         record = row.training.settings or {}
         fit = {**spec.options, **record.get("options", {}), "survey_size": record.get("survey_size") or "all"}
+        rounds = _AFTER_EACH if budget.rounds == budget.probes else budget.rounds
         settings.append(
             {name: value for name, value in spec.options.items() if name != "split_seed"}
-            | {"probes": budget.probes, "rounds": _AFTER_EACH if budget.rounds == budget.probes else budget.rounds}
+            | ({"probes": budget.probes, "rounds": rounds} if budget.probes else {})
             | {"online": spec.online}
             | {f"{spec.family}.{name}": value for name, value in spec.agent_options.items()}
             | {f"fit {name}": fit[name] for name in sorted(of_fits[spec.family] & fit.keys())}
@@ -84,7 +85,7 @@ def _curves(rows: Sequence[Result], settings: list[Settings], name: str) -> Vari
     for row, own in zip(rows, settings, strict=True):
         if name in own:
             others = assignments({other: value for other, value in own.items() if other != name})
-            value = row.budget.rounds if name == "rounds" else own[name]
+            value = row.budget.rounds if own[name] is _AFTER_EACH else own[name]
             found[row.spec.family, frozenset(others)].append((value, row))
     found = {key: curve for key, curve in found.items() if len({repr(value) for value, _ in curve}) > 1}
     telling = {each for agent, own in found for other, its in found if other == agent for each in own - its}

@@ -11,6 +11,7 @@ import beamgym
 from beamgym.games.kind import Kind, Played
 from beamgym.games.kinds import KINDS
 from beamgym.games.scoring import Budget, Metric, Scoring
+from beamgym.report import plots, style
 
 
 class RateScoring(Scoring):
@@ -103,3 +104,12 @@ def test_its_metric_gets_the_statistics_and_the_report(hall, tmp_path):
     ):
         assert "throughput" in text
         assert "gap" not in text
+
+
+def test_a_gain_is_drawn_on_a_linear_scale_from_0(hall):
+    rows = beamgym.run_grid(beamgym.grid(hall, {"first": Always(0)}, {"power_db": [-10]})).results
+    drawn = {plot.name: plot for plot in plots.figures(rows, style.Looks(rows))}
+    axes = drawn["groups"].figure.axes[0]
+    assert (axes.get_yscale(), axes.get_ylim()[0]) == ("linear", 0)
+    assert drawn["map"].figure.axes[0].collections[0].norm(rate(10) / 2) == pytest.approx(0.5)
+    assert not any("probes" in plot.caption for plot in drawn.values())
