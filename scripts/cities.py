@@ -20,12 +20,10 @@ def statistics(site: Site) -> dict[str, float]:
     of_aps_db = np.sort(table.sweeps_db.reshape(-1, aps, table.beams // aps).max(axis=2), axis=1)
     second_db = of_aps_db[:, -1] - of_aps_db[:, -2].clip(table.floor_db)
     return {
-        "covered, %": 100 * len(table.sweeps_db) / len(site.points_m),
         "in sight of an AP, %": 100 * table.groups["los"].mean(),
         "best level, median, dBm": np.median(table.best_db),
         "best level, 5%, dBm": np.quantile(table.best_db, 0.05),
         "second AP under the best, median, dB": np.median(second_db),
-        "second AP under the best, 90%, dB": np.quantile(second_db, 0.9),
         "spread of departure azimuths, median, °": np.median(strongest_links_spread_deg(site)),
     }
 
@@ -73,7 +71,7 @@ def main(cities: int, picture: str | None) -> None:
         site = beamgym.generate_site(seed)
         taken_s = time.process_time() - start_s
         rows.append(statistics(site) | {"seconds": taken_s, "links a second": site.paths.counts.size / taken_s})
-    generated = pd.DataFrame(rows).quantile([0, 0.05, 0.5, 0.95, 1]).T
+    generated = pd.DataFrame(rows).quantile([0, 0.5, 1]).T
     real = pd.DataFrame({name: statistics(open_site(name)) for name in bundled_sites()})
     click.echo(generated.rename(columns="generated, {:.0%}".format).join(real).round(1).to_string())
 

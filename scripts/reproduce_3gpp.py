@@ -1,7 +1,6 @@
 """The tests of 3GPP's TR 38.843 §6.3: spatial prediction, its impairments, generalisation, and prediction in time."""
 
 import argparse
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
@@ -17,14 +16,14 @@ from beamgym import agents
 from beamgym.agents.base import shuffled_beams
 from beamgym.agents.informative import informative_set
 from beamgym.agents.learning.networks import Network, layers
+from beamgym.radio.covariances import Factors
 from beamgym.radio.layout import BeamLayout
-from beamgym.scenarios.uma import UMa
+from beamgym.radio.panel import grid_cosines, steering
+from beamgym.scenarios.uma import _POWER_DBM, UMa
+from beamgym.scenarios.uma_drop import PANEL, Drop, sector_cosines
 
 IDEAL: dict[str, Any] = {"noise_db": 0, "step_db": 0, "samples": None, "serve": "chosen"}
-CHANGES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
-    "outdoors to 80% indoors": ({"indoor": 0}, {}),
-    "200 m to 500 m": ({}, {"isd_m": 500}),
-}
+OUR_REPORTS: dict[str, Any] = {"noise_db": 1, "step_db": 1, "samples": 127}
 SMALL_SURVEY = 200
 FINE_TUNING_STEPS = 100
 type Rows = Iterator[tuple[str, beamgym.Result]]
@@ -46,16 +45,27 @@ class Study:
         yield "fixed, 8 wide for 64", self.score(self.agent(first=range(64, 72)), beams=64, probing_beams="wide")
 
     def learned(self) -> Rows:
-        for probes in (8, 16):
-            yield (
-                f"learned-probes, {probes} for 64",
-                self.score(self.agent("learned-probes"), probes=[probes], beams=64),
-            )
+        """Each row is of `learned-probes`, with 8 probes for 64 beams."""
+        ideal = self.score(self.agent("learned-probes"), beams=64)
+        yield "ideal", ideal
+        noisy = self.score(self.agent("learned-probes"), beams=64, **OUR_REPORTS)
+        yield "our reports", noisy
+        # Its probes decide the receive beam, so it cannot be fitted again for that.
+        for name, result, reports in (("ideal", ideal, {}), ("our", noisy, OUR_REPORTS)):
+            agent: Any = result.fitted_agent
+            scenario = ProbedListening(self.users, 64, agent.probing_codebook[:, 0])
+            yield f"receive beam from the probes, {name} reports", self.score(agent, scenario, **reports)
 
     def impairments(self) -> Rows:
-        yield "none", self.score(self.agent())
+        ideal = self.score(self.agent())
+        yield "none", ideal
+        yield "our reports", self.score(self.agent(), **OUR_REPORTS)
+        fitted: Any = ideal.fitted_agent
+        set_b_beams = steering(*sector_cosines(32), PANEL)[fitted.set_b]
+        listening = ProbedListening(self.users, 32, set_b_beams)
+        copies = self.agent(first=range(32, 40))
+        yield "receive beam from the probes", self.score(copies, listening, probing_beams=set_b_beams)
         yield "random Set B", self.score(RandomSetB(self.steps or 3 * agents.FixedSet.steps))
-        yield "random receive beam, which also serves", self.score(self.agent(), ue_beams="random")
         for each_probe, name in ((False, "round"), (True, "probe")):
             scenario = RandomListening(self.users, each_probe)
             survey_db = beamgym.Task(scenario, **IDEAL).train.sweeps_db
@@ -66,20 +76,14 @@ class Study:
         yield "differential reports", self.score(self.agent(), reports="nr")
 
     def generalisation(self) -> Rows:
-        for name, (source, target) in CHANGES.items():
-            elsewhere = self.fit(self.agent(warm_start=True), **source)
-            tuned = copy.deepcopy(elsewhere)
-            tuned.steps = FINE_TUNING_STEPS
-            mix = Mix(UMa(users=self.users, **source), UMa(users=self.users, **target))
-            cases = {
-                "1": self.agent(),
-                "2": elsewhere,
-                "2A": self.fit(tuned, survey_size=SMALL_SURVEY, **target),
-                "the small survey alone": self.fit(self.agent(), survey_size=SMALL_SURVEY, **target),
-                "3": self.fit(self.agent(), mix),
-            }
-            for case, agent in cases.items():
-                yield f"{name}: {case}", self.score(agent, **target)
+        """From users who are all outdoors to the usual 80% indoors. The TR's case 1 is the row without impairments."""
+        elsewhere = self.fit(self.agent(warm_start=True), indoor=0)
+        yield "2", self.score(elsewhere)
+        elsewhere.steps = FINE_TUNING_STEPS
+        yield "2A", self.score(self.fit(elsewhere, survey_size=SMALL_SURVEY))
+        yield "the small survey alone", self.score(self.fit(self.agent(), survey_size=SMALL_SURVEY))
+        mix = Mix(UMa(users=self.users, indoor=0), UMa(users=self.users))
+        yield "3", self.score(self.fit(self.agent(), mix))
 
     def temporal(self) -> Rows:
         """On the ray-traced streets at 30 km/h, with their usual reports. An episode is a route of 100 slots."""
@@ -144,6 +148,34 @@ class RandomListening:
         listening = np.random.default_rng(0).integers(8, size=(self.users, 1, 32 if self.each_probe else 1))
         heard_db = np.take_along_axis(pairs_db, listening, axis=1)[:, 0]
         return replace(table, sweeps_db=np.hstack([pairs_db.max(axis=1), heard_db]), layout=BeamLayout((1, 32)))
+
+
+class ProbedListening:
+    """Probes are heard on the receive beam that hears one of `set_b` best. The best pair's beam is still the truth."""
+
+    def __init__(self, users: int, beams: int, set_b: np.ndarray) -> None:
+        self.setting = UMa(users=users, beams=beams)
+        drop = _ProbedDrop(users, self.setting.indoor, self.setting.isd_m, beams, "probed", set_b)._made()
+        power_mw = 10 ** ((_POWER_DBM - drop["path_loss_db"]) / 10)
+        factors = drop["factors"] * np.sqrt(power_mw)[:, None, None]
+        self.covariances = Factors(factors[:, None], PANEL)
+
+    def table(self, split_seed: int) -> beamgym.SweepTable:
+        return replace(self.setting.table(split_seed), covariances=self.covariances)
+
+
+@dataclass(frozen=True)
+class _ProbedDrop(Drop):
+    set_b: np.ndarray
+
+    def _kept(self, channels: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        users, _, elements, samples, antennas = channels.shape
+        receive_beams = steering(*grid_cosines((1, elements)), (1, elements))
+        heard = receive_beams.conj() @ channels.reshape(users, 2, elements, -1)
+        heard = heard.reshape(users, -1, samples, antennas) / (samples / 2) ** 0.5
+        gains = np.square(abs(heard @ self.set_b.conj().T)).sum(axis=2)
+        chosen = heard[np.arange(users), gains.max(axis=2).argmax(axis=1)]
+        return {"factors": np.linalg.qr(chosen, mode="r").astype(np.complex64)}  # fewer rows, the same covariance
 
 
 class RandomSetB:

@@ -23,12 +23,10 @@ LEARNERS: dict[str, tuple[str, dict[str, Any]]] = {
     "nn": ("nn", {}),
     "il": ("il", {}),
     "il, steering start": ("il", {"start": "steering", "optimiser": "sgd"}),
-    "direct, greedy start": ("direct", {"steps": 0}),
     "direct": ("direct", {}),
 }
 LAYOUTS: dict[str, dict[str, Any]] = {
     "paper": {},
-    "one mean a region": {"mean_angle": "region"},
     "majority at broadside": {"users": (100, 0, 50, 50, 50, 10_000, 0, 0, 0, 0)},
 }
 RATES = {"rate_bps_hz": "all", "minority_rate_bps_hz": "minority", "worst_region_rate_bps_hz": "worst region"}

@@ -1,4 +1,4 @@
-"""The tables of docs/scout.md. Give the names of some parts to run only those: shipped, baselines, cities, cell."""
+"""The figures of scout in docs/results/agents.md. Name parts to run only those: shipped, baselines, cities, cell."""
 
 import sys
 from collections.abc import Iterable
@@ -14,16 +14,13 @@ FADING: dict[str, Any] = {"bandwidth_mhz": 100}
 EPISODES = 6000
 STEERED = {"probes": [4, 4, 4]}
 UNSTEERED: dict[str, Any] = {"probes": [8, 4]}
-HARD = {"ue_antenna": "directional", "blockage": True, "noise_db": 2, "power_dbm": -9}
 CASES: dict[str, dict[str, Any]] = {
     "4+4+4": STEERED,
     "8+4": UNSTEERED,
     "4+4, named": {"probes": [4, 4], "serve": "chosen"},
     "4+4+2": {"probes": [4, 4, 2]},
-    "12, each reported at once": {"probes": 12},
     "4+4+4, NR's reports": STEERED | {"reports": "nr"},
     "4+4+4, 20° and 1 dB of faults": STEERED | {"phase_error_deg": 20, "gain_error_db": 1},
-    "4+4+4, hard": STEERED | HARD,
 }
 
 
@@ -42,16 +39,13 @@ def shipped() -> None:
 
 
 def baselines() -> None:
-    """Under both schedules they start with 8 fixed probes, so one fit serves both."""
-    for title in ("4+4+4", "8+4"):
-        show(f"hierarchical, {title}", (gap_db("hierarchical", site, CASES[title]) for site in SITES))
+    """They start with 8 fixed probes, so they are fitted for 8+4."""
+    show("hierarchical", (gap_db("hierarchical", site, STEERED) for site in SITES))
     for name in ("bayes", "fixed", "learned-probes"):
         on_cities = beamgym.fit(name, "cities", **FADING | UNSTEERED)
-        for title in ("4+4+4", "8+4"):
-            show(f"{name} on cities, {title}", (gap_db(on_cities, site, CASES[title]) for site in SITES))
+        show(f"{name} on cities", (gap_db(on_cities, site, STEERED) for site in SITES))
         on_site = {site: beamgym.fit(name, "dmimo", site=site, **FADING | UNSTEERED) for site in SITES}
-        for title in ("4+4+4", "8+4"):
-            show(f"{name} on the site, {title}", (gap_db(on_site[site], site, CASES[title]) for site in SITES))
+        show(f"{name} on the site", (gap_db(on_site[site], site, STEERED) for site in SITES))
 
 
 def cities() -> None:

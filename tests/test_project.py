@@ -4,7 +4,6 @@ import annotationlib
 import ast
 import doctest
 import graphlib
-import importlib.util
 import inspect
 import os
 import pydoc
@@ -26,6 +25,7 @@ from beamgym import compiled
 
 ROOT = Path(__file__).parents[1]
 TOUR = ROOT / "tests" / "kernel_tour.py"
+PAGES = sorted(str(path.relative_to(ROOT)) for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")))
 LAYERS = [
     "radio",
     "files",
@@ -165,18 +165,29 @@ def compiles(decorator):
     return name.endswith("jit") or inspect.isfunction(vars(compiled).get(name))
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
-)
+def code_of(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_of(ROOT / page)])
 @pytest.mark.filterwarnings("ignore:::torch.*", "ignore:::tensordict.*", "ignore:Implicitly cleaning up")
-def test_the_docs_run_and_their_links_lead_somewhere(page, in_tmp, own_registry, monkeypatch):
+def test_the_docs_run(page, in_tmp, own_registry, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(in_tmp))
-    text, names = page.read_text(encoding="utf-8"), {}
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
-    for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        if "from ray" not in code or importlib.util.find_spec("ray"):
-            exec(code, names)
+    names = {}
+    for code in code_of(ROOT / page):
+        exec(code, names)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_links_of_a_page_lead_somewhere(page):
+    path = ROOT / page
+    for link in re.findall(r"\]\((?!http)([^)\s]+)\)", path.read_text(encoding="utf-8")):
+        file, _, anchor = link.partition("#")
+        target = path.parent / file if file else path
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], link
 
 
 def public_objects():
@@ -218,20 +229,6 @@ def test_help_shows_what_there_is():
     for option, manual in zip(("rare-beam", "spread_deg", "speed_kmh"), manuals, strict=True):
         assert [option in each for each in manuals] == [each is manual for each in manuals]
         assert all(heading in manual for heading in ("Actions:", "Observations:", "Rewards:", "noise_db"))
-
-
-def test_links_within_the_manual_lead_somewhere():
-    for page in (*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")):
-        for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text(encoding="utf-8")):
-            file, _, anchor = link.partition("#")
-            target = page.parent / file if file else page
-            assert target.exists(), (page.name, link)
-            if anchor:
-                headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
-                assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (
-                    page.name,
-                    link,
-                )
 
 
 def test_the_evaluator_and_the_report_name_no_figure_of_a_game():

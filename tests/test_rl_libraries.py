@@ -70,3 +70,14 @@ def test_a_cleanrl_style_loop_learns(bumps_db, native):
             (policy.log_prob(actions) * torch.Tensor(rewards.mean() - rewards)).mean().backward()
             optimiser.step()
     assert np.mean(returns[-50:]) > 0.2 * np.mean(returns[:5])
+
+
+def test_stable_baselines3_learns_on_the_native_vector_environment(bumps_db):
+    from sb3_contrib import MaskablePPO
+
+    game = {"data": bumps_db[bumps_db.argmax(axis=1) < 3], "probes": 1}
+    venv = beamgym.make_sb3_env(MEASURED, num_envs=64, **game)
+    model = MaskablePPO("MlpPolicy", venv, n_steps=4, batch_size=256, learning_rate=0.01, seed=0, device="cpu")
+    untrained_db = beamgym.evaluate(model, "measured", episodes=100, **game).mean_gap_db
+    trained_db = beamgym.evaluate(model.learn(2048), "measured", episodes=100, **game).mean_gap_db
+    assert trained_db < 0.2 * untrained_db

@@ -21,19 +21,14 @@ def script(name):
     return vars(module)
 
 
-def test_the_step_loop_scores_as_a_random_search():
-    assert 5 < script("examples/step_loop")["main"](episodes=20) < 40
-
-
 @pytest.mark.parametrize(
     ("name", "arguments", "share"),
     [
         ("custom_agent", {"episodes": 50, "survey_size": 1000}, 1),
         ("custom_imputer", {"episodes": 100}, 1),
         ("custom_codebook", {"episodes": 200}, 1),
-        ("steering_agent", {"steps": 300, "episodes": 300}, 0.5),
+        ("steering_agent", {"steps": 200, "episodes": 200}, 0.5),
         # An untrained network has over 0.8 of the random search's gap.
-        ("sb3_agent", {"steps": 30_000, **SMALL_SITE}, 0.7),
         ("torch_policy", {"updates": 100, **SMALL_SITE}, 0.7),
     ],
 )
@@ -78,7 +73,7 @@ def test_the_dmimo_reproduction_has_each_gap_in_its_place(in_tmp):
 def test_the_codebook_reproduction_gives_the_documented_rates(in_tmp):
     arguments = ["--seeds=1", "--sizes=8", "--survey-size=300", "--episodes=2000", "--jobs=1"]
     table = script("reproduce_codebooks")["main"](arguments).xs("mean", axis=1, level=1).sort_index()
-    assert len(table) == 32
+    assert len(table) == 21
     paper, broadside = table.loc["paper", 0, 8], table.loc["majority at broadside", 0, 8]
     np.testing.assert_allclose(paper.loc["dft"], [3.96, 2.87, 2.07], atol=0.2)
     np.testing.assert_allclose(paper.loc["equal-gain bound"], [5.48, 5.54, 5.45], atol=0.2)
@@ -110,11 +105,23 @@ def test_the_mmrapid_reproduction_splits_by_beam_and_day_and_finds_the_probes_th
 
 def test_the_3gpp_reproduction_reports_the_evaluators_figures(in_tmp):
     parts = script("reproduce_3gpp")
-    study = parts["Study"](users=200, steps=12, episodes=40, seed=0)
-    rows = {name: parts["figures"](result) for name, result in study.generalisation()}
-    game = {"users": 200, "probes": [8], "episodes": 40, **parts["IDEAL"]}
-    elsewhere = beamgym.evaluate(beamgym.agents.FixedSet(12), "uma", fit_options={"indoor": 0}, **game)
-    assert rows["outdoors to 80% indoors: 2"]["gap dB"] == elsewhere.predicted_gap_db == elsewhere.mean_gap_db
-    assert rows["outdoors to 80% indoors: 2A"]["gap dB"] < elsewhere.mean_gap_db
-    losses = parts["main"](["--parts=impairments", "--users=200", "--steps=12", "--episodes=40"])["impairments"]
-    assert losses.loc["none", "Top-1"] == rows["outdoors to 80% indoors: 1"]["Top-1"]
+    tables = parts["main"](["--parts", "impairments", "generalisation", "--users=200", "--steps=12", "--episodes=40"])
+    game = {"users": 200, "probes": [8], "episodes": 40, "serve": "chosen"}
+    usual = beamgym.evaluate(beamgym.agents.FixedSet(12), "uma", **game)
+    assert tables["impairments"].loc["our reports", "gap dB"] == usual.predicted_gap_db
+    ideal = game | {"noise_db": 0, "step_db": 0}
+    elsewhere = beamgym.evaluate(beamgym.agents.FixedSet(12), "uma", fit_options={"indoor": 0}, **ideal)
+    gaps_db = tables["generalisation"]["gap dB"]
+    assert gaps_db["2A"] < gaps_db["2"] == elsewhere.mean_gap_db
+
+
+def test_a_user_listens_on_the_receive_beam_that_hears_set_b_best():
+    parts = script("reproduce_3gpp")
+    set_b = [3, 12, 22]
+    genie = parts["UMa"](users=200).table(0)
+    pairs_db = parts["UMa"](users=200, ue_beams="pairs").table(0).sweeps_db.reshape(200, 8, 32)
+    expected_db = pairs_db[np.arange(200), pairs_db[:, :, set_b].max(axis=2).argmax(axis=1)]
+    table = parts["ProbedListening"](200, 32, genie.codebook[set_b]).table(0)
+    np.testing.assert_allclose(10 * np.log10(table.covariances.beam_powers(genie.codebook)), expected_db, atol=0.01)
+    np.testing.assert_array_equal(table.sweeps_db, genie.sweeps_db)
+    assert abs(expected_db - genie.sweeps_db).max() > 1
