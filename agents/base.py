@@ -16,6 +16,7 @@ from beamgym.games.spec import Game
 from beamgym.keys import derive_each, uniform
 from beamgym.options import Options
 from beamgym.task import Task
+from beamgym.tensors import Array, namespace
 
 STOP = -1
 
@@ -100,11 +101,32 @@ class BuiltIn(Options):
             raise ValueError(f"the agent {other_beams}")
         self._told_layout = game.observation if game else None
 
+    def as_played(self, game: Game | None = None) -> Game:
+        """Put any beams of its own into a game, and room for any that it steers.
+
+        Args:
+            game: By default that of its fit.
+
+        Returns:
+            The game as this agent meets it.
+        """
+        own = AgentHooks(self)
+        layout = self._with_own_beams(game.observation) if game else self._fitted_layout
+        game = game or self.fitted_on.game
+        assert game is not None
+        return replace(
+            game,
+            observation=replace(layout, steered=game.probes) if own.steers else layout,
+            probing_codebook=game.probing_codebook if own.probing_codebook is None else own.probing_codebook,
+        )
+
     @property
     def _fitted_layout(self) -> ObservationLayout:
         if not self.fitted:
             raise ValueError(f"{type(self).__name__} is not fitted: call beamgym.fit(agent, env) first")
-        layout = self.fitted_on.layout
+        return self._with_own_beams(self.fitted_on.layout)
+
+    def _with_own_beams(self, layout: ObservationLayout) -> ObservationLayout:
         own = AgentHooks(self)
         serving = layout.serving_beams if own.codebook is None else len(own.codebook)
         probe_only = layout.beams - layout.serving_beams if own.probing_codebook is None else len(own.probing_codebook)
@@ -262,11 +284,11 @@ def last_slot_db(view: View, otherwise: float) -> NDArray | None:
     return np.where(view.age == 1, view.last_db, otherwise)
 
 
-def top_unprobed(scores: NDArray, probed: NDArray, count: int) -> NDArray:
+def top_unprobed(scores: Array, probed: Array, count: int) -> Array:
     """Each row's `count` highest-scoring beams, unprobed ones first. Past the last beam it starts again."""
     if count == 1:
         barred = probed & ~probed.all(axis=1, keepdims=True)
-        return np.where(barred, -np.inf, np.maximum(scores, -1e30)).argmax(axis=1, keepdims=True)
+        return namespace(scores).where(barred, -np.inf, scores.clip(-1e30)).argmax(axis=1, keepdims=True)
     return np.lexsort((-scores, probed))[:, np.arange(count) % scores.shape[1]]
 
 

@@ -16,6 +16,7 @@ from beamgym.games.observation import View
 from beamgym.games.spec import Game
 from beamgym.options import option
 from beamgym.task import Survey, Task
+from beamgym.tensors import Array, namespace
 
 _HIDDEN = 256
 _BATCH = 256
@@ -95,6 +96,18 @@ class FixedSet(RankingAgent):
 
     def ranking(self, obs: NDArray) -> NDArray:
         return self._scores(self.view(obs))
+
+    def predict(self, reports_db: Array) -> Array:
+        """Score the serving beams.
+
+        Args:
+            reports_db: (users, Set B), with NaN for none. If it reads several `slots`, each in turn, newest first.
+
+        Returns:
+            (users, serving beams). The highest score is its beam's predicted level.
+        """
+        reports_db = namespace(reports_db).nan_to_num(reports_db, nan=self.fitted_on.floor_db)
+        return self._predict(reports_db.reshape(-1, self.slots, len(self.set_b)))
 
     def estimate_db(self, view: View) -> NDArray:
         """The reports; or the network's scores, if there was no probe left to confirm them."""
@@ -218,26 +231,29 @@ class FixedSet(RankingAgent):
 
     def _scores(self, view: View) -> NDArray:
         """For every beam; the probe-only ones come last."""
-        slots_db = [np.nan_to_num(view.reports_db[:, self.set_b], nan=self.fitted_on.floor_db)]
+        slots_db = [view.reports_db[:, self.set_b]]
         if not self.one_shot:
             slots_db += self._earlier_db
         while len(slots_db) < self.slots:  # a route's first slot stands for those before it
             slots_db.append(slots_db[-1])
-        scores = self._predict(np.stack(slots_db, axis=1))
+        scores = self.predict(np.hstack(slots_db))
         return np.pad(scores, ((0, 0), (0, view.probed.shape[1] - scores.shape[1])), constant_values=-np.inf)
 
-    def _predict(self, reports_db: NDArray) -> NDArray:
+    def _predict(self, reports_db: Array) -> Array:
         """From (users, slots, Set B), a score for each serving beam. The highest is its beam's predicted level."""
+        xp = namespace(reports_db)
         outputs = self.classifier(self._features(reports_db))
         logits = outputs[:, :-1]
         lead = outputs[:, -1:]
-        in_spreads = lead + _LABEL_SOFTNESS * (logits - logits.max(axis=1, keepdims=True))
-        return reports_db[:, 0].max(axis=1, keepdims=True) + self.spread_db * in_spreads
+        in_spreads = lead + _LABEL_SOFTNESS * (logits - xp.amax(logits, 1, keepdims=True))
+        return xp.amax(reports_db[:, 0], 1, keepdims=True) + self.spread_db * in_spreads
 
-    def _features(self, reports_db: NDArray) -> NDArray:
-        below_strongest = (reports_db - reports_db.max(axis=2, keepdims=True)) / self.spread_db
+    def _features(self, reports_db: Array) -> Array:
+        xp = namespace(reports_db)
+        below_strongest = (reports_db - xp.amax(reports_db, 2, keepdims=True)) / self.spread_db
         levels = (reports_db - self.centre_db) / self.spread_db
-        return np.hstack([levels, 2 * np.exp(below_strongest)]).reshape(len(levels), -1).astype(np.float32)
+        features = xp.concatenate([levels, 2 * xp.exp(below_strongest)], 1)
+        return xp.asarray(features.reshape(levels.shape[0], -1), dtype=xp.float32)
 
 
 def _checked_set_b(first: Sequence[int], game: Game) -> NDArray:

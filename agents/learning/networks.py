@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
 from numpy.typing import NDArray
+
+from beamgym.tensors import Array, like, namespace
 
 if TYPE_CHECKING:
     import torch
@@ -36,11 +37,11 @@ class Network:
         for parameter, array in zip(module.parameters(), arrays, strict=True):
             parameter.data = parameter.new_tensor(array)
 
-    def __call__(self, values: NDArray) -> NDArray:
+    def __call__(self, values: Array) -> Array:
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             if layer > 0:
-                values = np.maximum(values, self.leak * values)
-            values = values @ weight.T + bias
+                values = namespace(values).maximum(values, self.leak * values)
+            values = values @ like(values, weight).T + like(values, bias)
         return values
 
 

@@ -1,5 +1,6 @@
 """What the agents with probes of their own share."""
 
+import math
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from beamgym.agents.base import RankingAgent, leading_probes, top_unprobed
 from beamgym.games.observation import View
 from beamgym.games.spec import Game
+
+PRIOR_WEIGHT = 0.5  # in dB of report, for each nat of a network's log-odds and each dB² of report error
 
 
 @dataclass(eq=False)
@@ -49,14 +52,21 @@ class ProbingAgent(RankingAgent):
         return top_unprobed(self.scores(view), view.probed[:, : self.layout.serving_beams], count)
 
     def estimate_db(self, view: View) -> NDArray:
-        """The scores; or, once there are any, the confirming reports, with the scores as far as they still count."""
-        scores = self.scores(view)
-        reports_db = view.reports_db[:, : self.layout.serving_beams]
-        confirmed = ~np.isnan(reports_db)
-        weighed_db = np.where(confirmed, reports_db + self.score_weight_db * scores, -np.inf)
-        return np.where(confirmed.any(axis=1, keepdims=True), weighed_db, scores)
+        return confirmed_db(view, self.scores(view), self.score_weight_db)
 
     @property
     def score_weight_db(self) -> float:
         """What a unit of score is worth beside a confirming report."""
         return 1e-3
+
+
+def confirmed_db(view: View, scores: NDArray, score_weight_db: float) -> NDArray:
+    """The scores; or, once there are any, the confirming reports, with the scores as far as they still count."""
+    reports_db = view.reports_db[:, : scores.shape[1]]
+    confirmed = ~np.isnan(reports_db)
+    weighed_db = np.where(confirmed, reports_db + score_weight_db * scores, -np.inf)
+    return np.where(confirmed.any(axis=1, keepdims=True), weighed_db, scores)
+
+
+def report_error_db(game: Game) -> float:
+    return math.hypot(game.noise_db, game.rules.bias_db, game.step_db / 12**0.5)

@@ -3,22 +3,21 @@
 import math
 from dataclasses import dataclass, field
 
-import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from beamgym import checks
 from beamgym.agents.learning.networks import Network, seeded_torch
 from beamgym.agents.probing.antennas import Antennas
-from beamgym.agents.probing.base import ProbingAgent
+from beamgym.agents.probing.base import PRIOR_WEIGHT, ProbingAgent, report_error_db
 from beamgym.agents.probing.features import features
 from beamgym.games.observation import View
 from beamgym.options import option
 from beamgym.task import Task
+from beamgym.tensors import Array
 
 _MAX_LAGS = 10_000_000
 _MAX_BYTES = 400_000_000  # factors, which fading and faults need, are far larger than lags
-_PRIOR_WEIGHT = 0.5  # in dB of report, for each nat of the network's log-odds and each dB² of report error
 
 
 @dataclass(eq=False)
@@ -56,7 +55,7 @@ class LearnedProbes(ProbingAgent):
         users = _MAX_LAGS // (2 * antennas.aps * math.prod(antennas.panel))
         users = min(users, _MAX_BYTES // task.covariances(size=1).values.nbytes)
         links = task.covariances(size=max(users, 1))
-        self.report_error_db = math.hypot(game.noise_db, game.rules.bias_db, game.step_db / 12**0.5)
+        self.report_error_db = report_error_db(game)
         # NumPy's idle threads would spin against torch's.
         with seeded_torch(task.seed, self.device), threadpool_limits(1, "blas"):
             probes = Probes(count, antennas, self.joint, self.bits).to(self.device)
@@ -66,10 +65,19 @@ class LearnedProbes(ProbingAgent):
         self.probing_codebook = probes.codebook()
 
     def scores(self, view: View) -> NDArray:
-        levels_db = view.reports_db[:, -len(self.probing_codebook) :] - np.float32(self.centre_db)
-        reported = ~np.isnan(levels_db)
-        return self.ranker(features(np.nan_to_num(levels_db), reported.astype(np.float32)))
+        return self.predict(view.reports_db[:, -len(self.probing_codebook) :])
+
+    def predict(self, reports_db: Array) -> Array:
+        """Score the serving beams.
+
+        Args:
+            reports_db: (users, probes), of its own probes, with NaN for none.
+
+        Returns:
+            (users, serving beams): the log-odds of being the best, up to a constant.
+        """
+        return self.ranker(features(reports_db - self.centre_db))
 
     @property
     def score_weight_db(self) -> float:
-        return _PRIOR_WEIGHT * self.report_error_db**2
+        return PRIOR_WEIGHT * self.report_error_db**2

@@ -11,7 +11,7 @@ from torch import Tensor
 from beamgym.agents.learning.networks import Network, layers, rise_and_fall
 from beamgym.agents.learning.novelty import novelty
 from beamgym.agents.probing.antennas import Antennas
-from beamgym.agents.probing.features import feature_count, features
+from beamgym.agents.probing.features import features
 from beamgym.compiled import chunks
 from beamgym.radio.covariances import Covariances
 from beamgym.radio.probes import cosines_of
@@ -77,7 +77,7 @@ def train(
     rng = np.random.default_rng(task.seed)
     device = probes.phases_rad.device
     count = len(probes.phases_rad)
-    ranker = layers([feature_count(count), _HIDDEN, _HIDDEN, game.serving_beams]).to(device)
+    ranker = layers([features(np.zeros((1, count))).size, _HIDDEN, _HIDDEN, game.serving_beams]).to(device)
     optimiser = torch.optim.AdamW(ranker.parameters(), _RATE, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
     optimiser.add_param_group({"params": probes.parameters(), "lr": _PROBE_RATE, "weight_decay": 0})
     schedule = rise_and_fall(optimiser, steps)
@@ -92,7 +92,7 @@ def train(
         with torch.set_grad_enabled(learn_probes and done < _PROBES_FIXED_AFTER):
             powers = batch.powers(probes(quantised=done > _PROBES_FIXED_AFTER / 2)).clamp(min=1e-12)
         reports_db = game.hear(10 * powers.log10() + centre_db, rng) - centre_db
-        logits = ranker(features(reports_db.nan_to_num(), reports_db.isfinite().float(), torch))
+        logits = ranker(features(reports_db))
         optimiser.zero_grad()
         _loss(logits, torch.from_numpy(labels).to(device), tries).backward()
         optimiser.step()

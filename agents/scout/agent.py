@@ -15,6 +15,7 @@ from beamgym.agents.base import Validated
 from beamgym.agents.learning.networks import seeded_torch
 from beamgym.agents.migrations import migrate
 from beamgym.agents.probing.antennas import Antennas
+from beamgym.agents.probing.base import PRIOR_WEIGHT, confirmed_db, report_error_db
 from beamgym.agents.scout import lessons
 from beamgym.agents.scout.confirming import confirming_beams, savings
 from beamgym.agents.scout.evidence import direction_grids
@@ -34,7 +35,6 @@ _TUNING_STEPS = 1500
 _TUNING_PACE = 0.2
 _VALIDATIONS = 20
 _MAX_BYTES = 700_000_000  # of covariances
-_PRIOR_WEIGHT = 0.5  # in dB of report, for each nat of log-odds and each dB² of report error
 
 
 @dataclass(eq=False)
@@ -149,6 +149,12 @@ class Scout(Validated):
         """
         return self._estimate(self._caught_up(obs))
 
+    @property
+    def score_weight_db(self) -> float:
+        """What a nat of log-odds is worth beside a confirming report, in the game that it was last reset for."""
+        assert self._game is not None
+        return PRIOR_WEIGHT * (report_error_db(self._game) ** 2 + 1e-3)
+
     def check(self, beams: int) -> None:
         _, panel, codebook = Antennas.of(self.fitted_on.game)  # type: ignore[arg-type]
         given = self.weights.by_name()
@@ -184,19 +190,12 @@ class Scout(Validated):
             moves += list(np.broadcast_to(probes, (len(view.left), *probes.shape[-3:])).swapaxes(0, 1))
         if count > steered:
             probed = view.probed[:, : self._game.serving_beams]
-            moves += list(confirming_beams(self._search.log_odds, self._savings, probed, count - steered).T)
+            earlier = np.nonzero(probed)[1].reshape(len(probed), -1)  # the episodes are in step, so each has as many
+            moves += list(confirming_beams(self._search.log_odds, self._savings, earlier, count - steered).T)
         return moves
 
     def _estimate(self, view: View) -> NDArray:
-        """The log-odds; or, once there are any, the confirming reports, with the odds as far as they still count."""
-        assert self._game is not None
-        rules = self._game.rules
-        log_odds = self._search.log_odds.reshape(len(view.left), -1)
-        reports_db = view.reports_db[:, : self._game.serving_beams]
-        confirmed = ~np.isnan(reports_db)
-        variance_db2 = rules.noise_db**2 + rules.bias_db**2 + rules.step_db**2 / 12 + 1e-3
-        weighed_db = np.where(confirmed, reports_db + _PRIOR_WEIGHT * variance_db2 * log_odds, -np.inf)
-        return np.where(confirmed.any(axis=1, keepdims=True), weighed_db, log_odds)
+        return confirmed_db(view, self._search.log_odds.reshape(len(view.left), -1), self.score_weight_db)
 
     def _starting_point(self, task: Task, is_general: bool, rng: np.random.Generator) -> tuple[Weights, float, int]:
         """The first weights, the pace of learning, and the usual number of steps."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.agents.base import top_unprobed
+from beamgym.tensors import Array, namespace
 
 _MISS_DB = 22.0  # what a beam of another AP is taken to lose
 _SCATTERED = 0.02  # of the best beam's gain, which other paths give any beam of its AP
@@ -23,23 +24,24 @@ def savings(codebook: NDArray, grids: tuple[NDArray, NDArray]) -> NDArray:
     return mean_saved.astype(np.float32)
 
 
-def confirming_beams(log_odds: NDArray, saved: NDArray, probed: NDArray, count: int) -> NDArray:
-    """(users, count) beams that are not yet `probed`, while there are any. `log_odds` is (users, APs, beams)."""
-    users = np.arange(len(log_odds))
-    odds = np.exp(log_odds)
+def confirming_beams(log_odds: Array, saved: Array, earlier: Array, count: int) -> Array:
+    """(users, count) beams besides the `earlier` ones, while there are any. `log_odds` is (users, APs, beams)."""
+    xp = namespace(log_odds)
+    users = xp.arange(log_odds.shape[0])
+    odds = xp.exp(log_odds)
     gains = (odds.reshape(-1, len(saved)) @ saved).reshape(odds.shape)
-    have = np.zeros_like(odds)  # what the beams so far save, if each is the best
-    probed = probed.copy()
-    earlier = np.nonzero(probed)[1].reshape(len(users), -1).T  # the episodes are in step, so each has as many
+    have = xp.zeros_like(odds)  # what the beams so far save, if each is the best
+    indices = xp.arange(odds.shape[1] * odds.shape[2])
+    probed = (indices == earlier[..., None]).any(1)
     chosen = []
-    for turn in range(len(earlier) + count):
-        if turn < len(earlier):
-            beams = earlier[turn]
+    for turn in range(earlier.shape[1] + count):
+        if turn < earlier.shape[1]:
+            beams = earlier[:, turn]
         else:
-            beams = top_unprobed(gains.reshape(len(users), -1), probed, 1)[:, 0]
-            probed[users, beams] = True
+            beams = top_unprobed(gains.reshape(probed.shape), probed, 1)[:, 0]
+            probed = probed | (indices == beams[:, None])
             chosen.append(beams)
-        ap, beam = np.divmod(beams, len(saved))
-        have[users, ap] = np.maximum(have[users, ap], saved.T[beam])
-        gains[users, ap] = (odds[users, ap, None] @ (saved - have[users, ap, :, None]).clip(0))[:, 0]
-    return np.column_stack(chosen)
+        ap = beams // len(saved)
+        have[users, ap] = xp.maximum(have[users, ap], saved.T[beams % len(saved)])
+        gains[users, ap] = (odds[users, ap][:, None] @ (saved - have[users, ap][..., None]).clip(0))[:, 0]
+    return xp.stack(chosen, 1)

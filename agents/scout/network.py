@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from beamgym.agents.probing.base import report_error_db
 from beamgym.agents.scout import evidence
 from beamgym.agents.scout.evidence import MOST_PROBES, Round
-from beamgym.agents.scout.operations import affine, log_softmax, normalised, silu
+from beamgym.agents.scout.operations import affine, complex_of, log_softmax, normalised, silu
 from beamgym.games.spec import Game
 from beamgym.tensors import Array, like, namespace
 
@@ -73,7 +74,7 @@ def first_weights(codebook: NDArray, panel: tuple[int, int], rng: np.random.Gene
 class Search:
     """A batch of users' searches: call `design` and `hear` for each round, and read `log_odds`."""
 
-    def __init__(self, weights: Mapping[str, Array], grids: tuple[Array, Array], game: Game, aps: int, users: int):
+    def __init__(self, weights: Mapping[str, Array], grids: tuple[NDArray, NDArray], game: Game, aps: int, users: int):
         self._weights = weights
         self._grids = grids
         self._game = game
@@ -97,7 +98,7 @@ class Search:
         per_probe = self._weights["opening"].shape[3]
         used = slice(count * per_probe)
         outputs = _GENTLY * state @ self._weights["probes"][:, used] + self._weights["probes_bias"][used]
-        outputs = outputs.reshape(len(state), self._aps, count, per_probe)
+        outputs = outputs.reshape(-1, self._aps, count, per_probe)
         if self.made:
             ap_odds = xp.exp(self.log_odds).sum(2)[..., None] + 1e-8
             shares = xp.exp(outputs[..., 0].clip(-20, 20)) * xp.sqrt(ap_odds)
@@ -107,12 +108,16 @@ class Search:
         shares = shares / shares.mean(1)[:, None]
         by_row, by_column = self._grids
         # Phases of 0 point at the highest beams, near the horizon, where most users are.
-        rows = _phasors(outputs[..., 1 : 1 + len(by_row)]) * (by_row[:, 0].conj() * len(by_row) ** 0.5)
+        highest = like(state, by_row[:, 0].conj() * len(by_row) ** 0.5)
+        rows = _phasors(outputs[..., 1 : 1 + len(by_row)]) * highest
         columns = _phasors(2 * outputs[..., 1 + len(by_row) :])
-        self._sent = (shares, _power(rows @ by_row), _power(columns @ by_column))
-        rows = rows * xp.sqrt(shares / (self._aps * len(by_row) * len(by_column)))[..., None]
-        weights = (rows[..., None] * columns[..., None, :]).reshape(*shares.shape, -1)
-        return weights.swapaxes(1, 2) if self.made else weights[0].swapaxes(0, 1)
+        self._sent = (shares, _power(rows @ like(state, by_row)), _power(columns @ like(state, by_column)))
+        # The ONNX exporter can neither index a complex tensor nor multiply it by a real one.
+        moduli = xp.sqrt(shares / (self._aps * len(by_row) * len(by_column)))[..., None]
+        rows = rows * complex_of(moduli, xp.zeros_like(moduli))
+        weights = rows.reshape(*shares.shape, -1, 1) * columns.reshape(*shares.shape, 1, -1)
+        each_user = shares.shape[:1] if self.made else ()
+        return weights.reshape(*each_user, self._aps, count, -1).swapaxes(-3, -2)
 
     def hear(self, reports_db: Array) -> None:
         """Take in the (users, count) reports of the last `design`, with NaN for none."""
@@ -124,7 +129,7 @@ class Search:
         self.made += reports_db.shape[1]
         mean_bel = heard.levels_bel.mean(2)[..., None]
         relative_bel = (heard.levels_bel - mean_bel).clip(-4, 4)
-        error_db = min(math.hypot(rules.noise_db, rules.bias_db, rules.step_db / 12**0.5), 4)
+        error_db = min(report_error_db(self._game), 4)
         known = [error_db - 1, rules.reports == "nr", self.made / 8, 1 / self.made, math.log(self._aps / 10)]
         facts = [mean_bel.clip(max=4) - 1.5, 10 ** -mean_bel.clip(0), self._for_all(self._row(known))]
         state = self._state + self._linear("facts", xp.concatenate(facts, 2))
@@ -155,14 +160,14 @@ class Search:
         return like(self._state, np.array([[numbers]], np.float32))
 
     def _for_all(self, values: Array) -> Array:
-        if len(values) == self._users:
+        if values.shape[0] == self._users:
             return values
         return self._xp.broadcast_to(values, (self._users, *values.shape[1:]))
 
 
 def _phasors(phases_rad: Array) -> Array:
     xp = namespace(phases_rad)
-    return xp.cos(phases_rad) + 1j * xp.sin(phases_rad)
+    return complex_of(xp.cos(phases_rad), xp.sin(phases_rad))
 
 
 def _power(amplitudes: Array) -> Array:

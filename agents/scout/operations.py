@@ -24,7 +24,7 @@ def silu(values: Array) -> Array:
 
 def log_softmax(values: Array) -> Array:
     """Over all that each user has: every axis but the first."""
-    flat = values.reshape(len(values), -1)
+    flat = values.reshape(values.shape[0], -1)
     if namespace(values) is not np:
         return flat.log_softmax(1).reshape(values.shape)
     flat = flat - flat.max(1, keepdims=True)
@@ -34,3 +34,8 @@ def log_softmax(values: Array) -> Array:
 def affine(rows: Array, weight: Array, bias: Array) -> Array:
     xp = namespace(rows)
     return rows @ weight + bias if xp is np else xp.addmm(bias, rows, weight)
+
+
+def complex_of(real: Array, imaginary: Array) -> Array:
+    xp = namespace(real)
+    return real + 1j * imaginary if xp is np else xp.complex(real, imaginary)

@@ -29,7 +29,7 @@ class Learner:
         self.weights = {
             name: torch.tensor(array, device=device, requires_grad=True) for name, array in weights.by_name().items()
         }
-        self._grids = (torch.tensor(grids[0], device=device), torch.tensor(grids[1], device=device))
+        self._grids = grids
         self._codebook = codebook
         self._device = device
 

@@ -92,7 +92,7 @@ def test_numpy_plays_the_network_that_torch_trains():
     found = []
     for convert in (np.asarray, torch.tensor):
         weights = {name: convert(array) for name, array in arrays.items()}
-        search = network.Search(weights, tuple(map(convert, grids)), game, 10, 7)
+        search = network.Search(weights, grids, game, 10, 7)
         for later, round_db in zip((3, 0), reports_db, strict=True):
             probes = search.design(3, later)
             search.hear(convert(round_db))
@@ -106,10 +106,8 @@ def test_it_confirms_another_ap_before_the_row_under_a_likely_beam():
     saved = confirming.savings(game.codebook, evidence.direction_grids(game.codebook, game.panel))
     odds = np.full((1, 10, 32), 1e-6)
     odds.flat[[3, 11, 70]] = 0.5, 0.35, 0.15
-    probed = np.zeros((1, 320), bool)
-    assert confirming.confirming_beams(np.log(odds), saved, probed, 3).tolist() == [[3, 70, 11]]
-    probed[0, 3] = True
-    assert confirming.confirming_beams(np.log(odds), saved, probed, 1).tolist() == [[70]]
+    assert confirming.confirming_beams(np.log(odds), saved, np.zeros((1, 0), int), 3).tolist() == [[3, 70, 11]]
+    assert confirming.confirming_beams(np.log(odds), saved, np.array([[3]]), 1).tolist() == [[70]]
 
 
 def test_muon_makes_a_matrix_about_orthogonal_and_keeps_its_axes():
