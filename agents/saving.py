@@ -1,9 +1,11 @@
 """Saves a built-in agent as arrays and JSON, so that opening one never runs code."""
 
+import copy
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from beamgym.agents import BUILT_IN, DirectedSearch
+from beamgym.agents import BUILT_IN, DirectedSearch, make
 from beamgym.agents.base import BuiltIn
 from beamgym.agents.migrations import migrate, recover_users
 from beamgym.games.kind import AgentHooks
@@ -56,3 +58,14 @@ def load_agent(path: FilePath) -> Any:
     if header["version"] < 3 and isinstance(agent, BuiltIn):
         agent.fitted_on = recover_users(agent.fitted_on)
     return agent
+
+
+def ready_agent(agent: BuiltIn | FilePath) -> BuiltIn:
+    """A fitted built-in agent, from its file, its name or itself. Playing it leaves the given one as it is."""
+    if isinstance(agent, str | PathLike):
+        agent = make(agent) if agent in BUILT_IN else load_agent(agent)
+    if not isinstance(agent, BuiltIn):
+        raise ValueError(f"only a built-in agent can be deployed, and {type(agent).__name__} is not one")
+    if not agent.fitted:
+        raise ValueError("only a fitted agent can be deployed: call beamgym.fit(agent, env) first")
+    return copy.copy(agent)

@@ -1,6 +1,8 @@
 # The public names. Type checkers read this file, and lazy_loader imports each name from it on first use.
 from . import agents as agents
 from .agent_errors import AgentError as AgentError
+from .agents.exporting import export_onnx as export_onnx
+from .agents.live import LiveSearch as LiveSearch
 from .agents.saving import load_agent as load_agent
 from .agents.saving import save_agent as save_agent
 from .envs.sb3 import make_sb3_env as make_sb3_env

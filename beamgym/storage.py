@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 type FilePath = str | os.PathLike[str]
 HEADER = "beamgym_header"
-VERSIONS = {"site": 2, "agent": 3, "table": 3, "run": 3, "results": 3, "drop": 1}
+VERSIONS = {"site": 2, "agent": 3, "table": 3, "run": 3, "results": 3, "drop": 1, "onnx": 1}
 
 
 @contextmanager

@@ -2,10 +2,15 @@
 
 import itertools
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from beamgym.cli import parsing
+
+if TYPE_CHECKING:
+    from beamgym.agents.base import BuiltIn
+    from beamgym.games.setting import Setting
 
 _probes_option = click.option(
     "--probes", metavar="SCHEDULE", help="8 has a report after each probe; 16+16 is two rounds."
@@ -39,6 +44,7 @@ def train(
 ) -> int:
     """Fit an agent on the training users of ENV. Score it with `beamgym evaluate ENV --agents FILE`.
 
+    It prints the agent's Set B, if it has one, and its score on the validation users.
     An agent that is validated as it trains draws its learning curve, and keeps a checkpoint until it is done. After
     Ctrl-C its best state so far is saved, and never in place of a file that exists.
     """
@@ -90,7 +96,30 @@ def train(
 
         save_figure(training_curve(agent.curve, metric), out.with_suffix(".curve.png"))
         click.echo(f"Drew {out.with_suffix('.curve.png')}")
-    return 130 if is_interrupted else 0
+    if is_interrupted:
+        return 130
+    _describe(agent, setting, seed)
+    return 0
+
+
+def _describe(agent: BuiltIn, setting: Setting, seed: int) -> None:
+    """Print the agent's Set B, and its score on the validation users."""
+    from beamgym.agents.live import beam_ids
+    from beamgym.describing import printable
+    from beamgym.evaluation.api import evaluate
+    from beamgym.games.kind import AgentHooks
+
+    set_b = AgentHooks(agent).set_b
+    if set_b is not None:
+        ids = beam_ids(agent.as_played())
+        click.echo(f"Set B: {', '.join(printable(str(ids[beam])) for beam in set_b)}")
+    metric = setting.kind.scoring.metric
+    try:
+        result = evaluate(agent, setting, split="val", seed=seed)
+    except ValueError as error:
+        parsing.note(f"It could not be validated: {error}")
+    else:
+        click.echo(f"Validation {metric.name}: {result.figures[metric.mean]:.2f} {metric.unit}")
 
 
 def _unused_name(out: Path) -> Path:
