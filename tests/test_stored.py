@@ -118,7 +118,7 @@ def test_a_results_folder_can_be_written_again_and_loses_no_row(tmp_path):
         summary = json.loads((folder / "results.json").read_text(encoding="utf-8"))
         with (folder / "results.csv").open(encoding="utf-8-sig") as file:
             gaps_db = [row["mean_gap_db"] for row in csv.DictReader(file)]
-        added = ("fitted_by", "fit_options", "online", "case")
+        added = ("fitted_by", "fit_options", "online", "case", "stored_bytes")
         rows = [{name: value for name, value in row.items() if name not in added} for row in summary["results"]]
         return rows, summary["earlier_results"], gaps_db
 

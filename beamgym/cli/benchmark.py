@@ -9,9 +9,8 @@ from beamgym.cli import parsing
 
 @click.command(short_help="Run the named cases that papers can compare by.")
 @click.option("--agents", metavar="A,B,...", help=f"Yours, to run beside the baselines. {parsing.AGENTS_HELP}")
-@click.option(
-    "--cases", metavar="A,B,...", help="Some of surveyed, streets, field, city, uma, cell and tracking.  [default: all]"
-)
+@click.option("--cases", metavar="A,B,...", help="Some of the cases, such as surveyed,streets.  [default: all]")
+@click.option("--baselines", metavar="A,B,...", help="Some of the cases' baselines, or none.  [default: all]")
 @click.option("--set", "assignments", multiple=True, metavar="AGENT.NAME=VALUE", help="An option of your agent.")
 @click.option("--jobs", type=click.IntRange(1), default=2, show_default=True, help="Runs at a time.")
 @parsing.grid_options("beamgym-benchmark")
@@ -27,6 +26,7 @@ def benchmark(
     arguments: list[str],
     agents: str | None,
     cases: str | None,
+    baselines: str | None,
     assignments: tuple[str, ...],
     jobs: int,
     baseline: str | None,
@@ -41,6 +41,7 @@ def benchmark(
 
     \b
     beamgym benchmark
+    beamgym benchmark --agents Ours=method.py:Net --cases surveyed --baselines none
     beamgym benchmark --agents Ours=method.py:Net --cases surveyed,streets --baseline bayes
     """
     from beamgym.cli.watching import report, watched
@@ -53,7 +54,8 @@ def benchmark(
         raise ValueError(f"the benchmark's options are fixed: to set {next(iter(options))}, use beamgym evaluate")
     for page in pages:
         marked_pages.check(page)
-    runs = benchmark_runs(named, None if cases is None else parsing.listed(cases), agent_options)
+    case_names = None if cases is None else parsing.listed(cases)
+    runs = benchmark_runs(named, case_names, agent_options, None if baselines is None else parsing.listed(baselines))
     results = Benchmark(**vars(watched(runs, out, baseline, jobs=jobs, cluster=cluster, resume=resume)))
     status = report(results, f"{results!r}\n\nMeans, by agent and case\n\n{results.markdown()}", out, arguments)
     for page in pages:

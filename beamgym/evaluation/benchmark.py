@@ -1,7 +1,7 @@
 """The benchmark: the named cases of cases.toml as one grid, and its results as one table."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,7 @@ def benchmark(
     cases: Iterable[str] | None = None,
     folder: FilePath | None = None,
     *,
+    baselines: Iterable[str] | None = None,
     agent_options: Mapping[Any, Values] | None = None,
     jobs: int = 1,
     cluster: str | None = None,
@@ -53,7 +54,8 @@ def benchmark(
 
     Args:
         agents: Yours, as for `grid`. One that you have fitted enters only the cases that would have fitted it so.
-        cases: Some of "surveyed", "streets", "field", "city", "uma", "cell" and "tracking"; by default all.
+        cases: Some of those in docs/evaluation.md, such as "surveyed" and "streets"; by default all.
+        baselines: Some of those that the cases have, or "none" or an empty list; by default all.
         agent_options: Those of your agents, as for `grid`.
         folder, jobs, cluster, resume, progress: As for `run_grid`. With a folder, the baselines run only once.
 
@@ -67,29 +69,41 @@ def benchmark(
         Traceback (most recent call last):
         beamgym.checks.UnknownName: unknown case 'street': did you mean 'streets'? ...
     """
-    runs = benchmark_runs(agents, cases, agent_options)
+    runs = benchmark_runs(agents, cases, agent_options, baselines)
     comparison = run_grid(runs, folder, jobs=jobs, cluster=cluster, resume=resume, progress=progress)
     return Benchmark(**vars(comparison))
 
 
 def benchmark_runs(
-    agents: Mapping[str, Any] | Iterable[Any], cases: Iterable[str] | None, agent_options: Mapping[Any, Values] | None
+    agents: Mapping[str, Any] | Iterable[Any],
+    cases: Iterable[str] | None,
+    agent_options: Mapping[Any, Values] | None,
+    baselines: Iterable[str] | None = None,
 ) -> list[Run]:
-    chosen = list(CASES if cases is None else [cases] if isinstance(cases, str) else cases)
-    checks.known("case", chosen, CASES)
     own = by_name(agents)
     runs = []
     yours = []
-    for case in (name for name in CASES if name in chosen):
+    for case in _chosen("case", cases, CASES):
         for name in (*CASES[case]["agents"], *CASES[case]["more_agents"]):
             baseline = _FILE["baselines"].get(name, {"agent": name, "options": {}})
             runs += _runs_of_case(case, {name: baseline["agent"]}, {name: baseline["options"]})
         yours += _runs_of_case(case, own, agent_options)
-    baselines = {run.name: (run.agent, run.agent_options) for run in runs}
+    offered = {run.name: (run.agent, run.agent_options) for run in runs}
     for run in yours:
-        if run.name in baselines and baselines[run.name] != (run.agent, run.agent_options):
+        if run.name in offered and offered[run.name] != (run.agent, run.agent_options):
             raise ValueError(f"{run.name!r} is a baseline of the benchmark: give your agent another name")
-    return runs + yours
+    wanted = _chosen("baseline", baselines, [*offered, "none"])
+    runs = [run for run in runs if run.name in wanted] + yours
+    if not runs:
+        raise ValueError("there is nothing to run: give a case, and an agent of yours or a baseline")
+    return runs
+
+
+def _chosen(what: str, names: Iterable[str] | None, choices: Collection[str]) -> list[str]:
+    """In the order of the choices, and all of them if no names are given."""
+    names = list(choices if names is None else [names] if isinstance(names, str) else names)
+    checks.known(what, names, choices)
+    return [name for name in choices if name in names]
 
 
 def _runs_of_case(name: str, agents: dict[str, Any], agent_options: Mapping[Any, Values] | None) -> list[Run]:

@@ -69,6 +69,7 @@ def _pool(runs: list[Result]) -> Result:
         episode_count=sum(run.episode_count for run in runs),
         training=replace(first.training.without_seeds(), seconds=_mean([run.training.seconds for run in runs])),
         decision_us=_mean([run.decision_us for run in runs]),
+        stored_bytes=max((run.stored_bytes for run in runs), key=lambda size: size or 0),
         remarks=list(dict.fromkeys(remarks)),
         run_id=digest([run.run_id for run in runs]),
         table_id=digest(repr(table_ids)) if len(table_ids) > 1 else first.table_id,

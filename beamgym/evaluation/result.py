@@ -9,12 +9,13 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from beamgym import checks
 from beamgym.evaluation.spec import RunSpec, Training
 from beamgym.evaluation.statistics import SEEDS, interval
 from beamgym.games.kinds import KINDS
-from beamgym.games.scoring import Budget, Metric, Records, Scoring
+from beamgym.games.scoring import PROBE_US, ROUND_US, Budget, Metric, Records, Scoring
 from beamgym.games.spec import Game
 from beamgym.report.section import Section
 
@@ -42,6 +43,7 @@ class Result:
         metrics, headings: The scenario's own figures; and their column titles.
         training: How the agent was fitted, and on what.
         decision_us: The time of one episode's decision. A first run includes compiling.
+        stored_bytes: The agent's size, uncompressed; None if it cannot be measured.
         remarks: What a reader should know.
         extremes: The least and the most that the interval allows one unseen episode to score.
         run_id, table_id, credit: This run's file in a results folder; a hash of the users; the data's source.
@@ -66,6 +68,7 @@ class Result:
     headings: dict[str, str] = field(default_factory=dict)
     training: Training = field(default_factory=Training)
     decision_us: float | None = None
+    stored_bytes: int | None = None
     remarks: list[str] = field(default_factory=list)
     extremes: tuple[float, float]
     run_id: str
@@ -97,6 +100,7 @@ class Result:
             "fitted_with": self.training.fitted_with,
             "agent_options": spec.agent_options,
             "decision_us": self.decision_us,
+            "stored_bytes": self.stored_bytes,
             "remarks": self.remarks,
             "options": spec.options,
             "fit_options": spec.fit_options,
@@ -186,6 +190,29 @@ class Result:
             least = most = 0.0
         bounds = interval(extra, base.records, least, most) or (np.nan, np.nan)
         return Difference(float(np.average(extra, weights=base.records["weight"])), *bounds)
+
+    def net_rate(
+        self, coherence_ms: ArrayLike | None = None, probe_us: float = PROBE_US, round_us: float = ROUND_US
+    ) -> dict[float, float]:
+        """Give the mean rate that is left if each search is made once in a coherence time, and sends no data.
+
+        Args:
+            coherence_ms: Some coherence times; by default from 1 to 500 ms. A moving user's is its `period_ms`.
+            probe_us, round_us: The time of a probe, and that of a round's report; by default NR's at 120 kHz.
+
+        Returns:
+            The rate in bit/s/Hz at each coherence time, or nothing if the result has no rates of searches.
+
+        Example:
+            >>> result = beamgym.evaluate("random", "cell", probes=[4, 4], episodes=20)
+            >>> round(result.net_rate([10], probe_us=125, round_us=500)[10] / result.rate_bps_hz, 3)
+            0.8
+        """
+        checks.number("probe_us", probe_us, 0)
+        checks.number("round_us", round_us, 0)
+        given = [] if coherence_ms is None else np.ravel(coherence_ms).tolist()
+        times_ms = [checks.number("coherence_ms", each, 1e-3) for each in given]
+        return self.scoring.net_rate(self.records, self.row, times_ms, probe_us, round_us)
 
     def add_metrics(self, metrics: Mapping[str, Any]) -> None:
         """Take in a scenario's own figures.

@@ -14,6 +14,7 @@ from beamgym.evaluation import fairness, fitting, sampling, statistics
 from beamgym.evaluation.opening import opened_agent
 from beamgym.evaluation.result import Result
 from beamgym.evaluation.runs import Run
+from beamgym.evaluation.sizing import stored_bytes
 from beamgym.evaluation.spec import RunSpec, Training
 from beamgym.games.fit_record import FitRecord
 from beamgym.games.kind import AgentHooks, Episodes, Played
@@ -63,9 +64,12 @@ class Trial:
             played = kind.play_reference(self.setting.table, self.setting.game(), self.episodes, run.name)
             return self._result(run, self.setting, played)
         with self.entered(run) as (agent, setting, training, remarks):
+            size = stored_bytes(agent)  # before it holds the state of a batch
             played = kind.play(setting.table, setting.game(), self.episodes, run.name, agent, run.online)
+            if run.online:
+                size = stored_bytes(agent)
         result = self._result(run, setting, played._replace(remarks=remarks + played.remarks))
-        return replace(result, training=training, fitted_agent=agent)
+        return replace(result, training=training, stored_bytes=size, fitted_agent=agent)
 
     @contextmanager
     def entered(self, run: Run) -> Iterator[Entrant]:

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 type Records = dict[str, NDArray]  # a row for each scored thing, such as an episode or a slot of one
 type Row = Mapping[str, Any]  # all of a result's figures, and its `options`
 type Cells = dict[str, str]  # of a table's row, by their headings
+# NR at 120 kHz has 8 slots of 14 symbols in a millisecond: TS 38.211 §4.3.2.
+PROBE_US = 1000 / (8 * 14)  # one symbol, as of a CSI-RS
+ROUND_US = 500.0  # 56 symbols, the longest beamReportTiming of TS 38.331
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,14 @@ class Level(NamedTuple):
     meaning: str
 
 
+class Quantity(NamedTuple):
+    """A figure of a run, which the run is drawn against in a sweep."""
+
+    value: float
+    label: str
+    meaning: str
+
+
 @dataclass(frozen=True)
 class Budget:
     """What an agent was allowed. Results are paired only at equal probes and rounds."""
@@ -79,6 +90,7 @@ class Scoring:
     moves: str  # the column of the records that holds an agent's actions
     group_columns: tuple[str, ...] = ()  # further columns, of which each group gets its mean
     level: Level | None = None
+    net_rate_model = ""  # the caption of `net_rate`'s plot
 
     @property
     def yardstick(self) -> tuple[str, str]:
@@ -93,9 +105,19 @@ class Scoring:
         """The mean score minus the mean of the metric."""
         return 0.0
 
-    def spent(self, option: str, row: Row) -> tuple[str, float] | None:
-        """If this option is a price that steers what an agent spends, the name and the amount of that."""
+    def spent(self, option: str, row: Row) -> Quantity | None:
+        """If this option is a price that steers what an agent spends, how much that is."""
         return None
+
+    def effect(self, option: str, records: Records) -> Quantity | None:
+        """If this option matters through a figure that it moves, that figure. It takes the option's place on axes."""
+        return None
+
+    def net_rate(
+        self, records: Records, row: Row, coherence_ms: list[float], probe_us: float, round_us: float
+    ) -> dict[float, float]:
+        """The rate less the time of probing, at these coherence times, or at the usual ones if there are none."""
+        return {}
 
     def cells(self, row: Row) -> Cells:
         """Those that follow the metric in the main table."""
@@ -113,9 +135,9 @@ class Scoring:
         """Its figures that are not single numbers, as a column for each number."""
         return {}
 
-    def budget_cell(self, row: Row) -> str:
-        """The probes, as a paper gives them."""
-        return row["schedule"]
+    def spent_cell(self, row: Row) -> str:
+        """The probes that were made, if they may be fewer than the schedule's."""
+        return ""
 
 
 def weighted_mean(records: Records) -> Callable[[NDArray], float]:

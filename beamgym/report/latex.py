@@ -1,12 +1,14 @@
-"""A scenario's results as a LaTeX table that fits one column of a paper, and needs no package."""
+"""A scenario's results as LaTeX tables that fit one column of a paper, and need no package."""
 
 import re
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
 
-from beamgym.games.scoring import Cells
+from beamgym.games.scoring import Budget, Cells
+from beamgym.report import wording
 from beamgym.report.section import Section
-from beamgym.report.tables import FAILED, seeds_of, with_interval
+from beamgym.report.tables import FAILED, costs, seeds_of, with_interval
 
 if TYPE_CHECKING:
     from beamgym.evaluation.result import Result
@@ -14,41 +16,58 @@ if TYPE_CHECKING:
 _ESCAPES = str.maketrans(
     {c: rf"\{c}" for c in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}", "\n": " "}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}", "\n": " ", "µ": r"$\mu$"}
 )
-_LONGEST_UNBROKEN_NAME = 14
+_LETTERS_IN_A_COLUMN = 60
 _INTERVAL = r"{}\ {{\scriptstyle[{},\,{}]}}"
 
 
+class _Line(NamedTuple):
+    name: str
+    cells: Cells
+    budget: Budget
+    is_reference: bool = False
+
+
 def as_latex(section: Section) -> str:
-    agents = section.agents
-    fits = {row.training.fitted_with for row in agents}
+    """The table of the metric, and that of what the agents cost."""
+    fits = {row.training.fitted_with for row in section.agents}
     common_fit = fits.pop() if len(fits) == 1 else ""
-    lines = [(_name(row, section, common_fit), _figures(row, section), row.budget) for row in section.rows]
-    failed = [
-        (each.spec.agent, {"probes": each.budget.schedule, _heading(section.rows[0]): FAILED}, each.budget)
-        for each in section.failed
-    ]
-    lines[len(agents) : len(agents)] = failed
-    headings = [
-        heading for heading in _figures(section.rows[0], section) if any(line[1].get(heading) for line in lines)
-    ]
-    wraps = max(len(name) for name, _, _ in lines) > _LONGEST_UNBROKEN_NAME
+    names = {row: _name(row, section, not common_fit) for row in section.rows}
+    lines = [_Line(names[row], _figures(row, section), row.budget, row.spec.is_reference) for row in section.rows]
+    lines += [_Line(each.spec.agent, {_heading(section.rows[0]): FAILED}, each.budget) for each in section.failed]
+    text = _table(_caption(section, common_fit), lines)
+    if section.agents:
+        caption = f"{section.title}: the time of a decision for one user of a batch, and the size of the stored agent."
+        text += _table(caption, [_Line(names[row], _costs(row), row.budget) for row in section.agents])
+    return text
+
+
+def _table(caption: str, lines: list[_Line]) -> str:
+    """Rows are grouped by their schedules, from the fewest probes to the most. The references come last."""
+    headings = [heading for heading in lines[0].cells if any(line.cells.get(heading) for line in lines)]
+    name_width = 0.3 if len(headings) < 4 else 0.22  # in shares of the column
+    wraps = max(len(line.name) for line in lines) > name_width * _LETTERS_IN_A_COLUMN
+    agents = [line for line in lines if not line.is_reference]
+    agents.sort(key=lambda line: (line.budget.probes, line.budget.rounds, line.budget.schedule))
+    ordered = [*agents, *(line for line in lines if line.is_reference)]
     body = []
-    for index, (name, cells, budget) in enumerate(lines):
-        if 0 < index <= len(agents) + len(failed) and budget != lines[index - 1][2]:
-            body.append(r"\hline")
-        first = rf"\raggedright {_text(name)}" if wraps else _text(name)
-        body.append(" & ".join([first, *(cells.get(heading, "") for heading in headings)]) + r" \\")
-    first_column = r"p{0.22\columnwidth}" if wraps else "l"
+    for (budget, _), group in groupby(ordered, lambda line: (line.budget, line.is_reference)):
+        body.append(r"\hline")
+        if budget.probes:
+            words = wording.budget_in_words(budget)
+            body.append(rf"\multicolumn{{{1 + len(headings)}}}{{@{{}}l}}{{\emph{{{words}}}}} \\")
+        for line in group:
+            first = rf"\raggedright {_text(line.name)}" if wraps else _text(line.name)
+            body.append(" & ".join([first, *(line.cells.get(heading, "") for heading in headings)]) + r" \\")
+    first_column = rf"p{{{name_width}\columnwidth}}" if wraps else "l"
     table = [
         r"\begin{table}",
-        rf"\caption{{{_text(_caption(section, common_fit))}}}",
+        rf"\caption{{{_text(caption)}}}",
         r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{3pt}",
         rf"\begin{{tabular}}{{@{{}}{first_column}{'r' * len(headings)}@{{}}}}",
         r"\hline",
         " & ".join(["agent", *map(_text, headings)]) + r" \\",
-        r"\hline",
         *body,
         r"\hline",
         r"\end{tabular}",
@@ -57,13 +76,13 @@ def as_latex(section: Section) -> str:
     return "\n".join([*table, ""])
 
 
-def _name(row: Result, section: Section, common_fit: str) -> str:
-    parts = [row.spec.agent]
-    if row.training.fitted_with not in ("", common_fit):
-        parts.append(f"fit {row.training.fitted_with}")
-    if row.seeds != section.rows[-1].seeds:
-        parts.append(f"seed {seeds_of(row)}")
-    return ", ".join(parts)
+def _name(row: Result, section: Section, with_fit: bool) -> str:
+    name = wording.agent_label(row, with_fit)
+    return name if row.seeds == section.rows[-1].seeds else f"{name}, seed {seeds_of(row)}"
+
+
+def _costs(row: Result) -> Cells:
+    return dict(zip(["decision (µs)", "stored (kB)"], costs(row).values(), strict=True))
 
 
 def _caption(section: Section, common_fit: str) -> str:
@@ -71,6 +90,8 @@ def _caption(section: Section, common_fit: str) -> str:
     title = f"{section.title}, fitted with {common_fit}" if common_fit else section.title
     runs = f" of {len(last.seeds)} runs" if len(last.seeds) > 1 else ""
     sentences = [f"{title}: means with 95% intervals, over {last.episode_count:,} episodes{runs}."]
+    if any(row.scoring.spent_cell(row.row) for row in section.rows):
+        sentences.append("Agents may stop early, and spent is the mean of their probes.")
     if section.has_prices:
         sentences.append(f"The score is the {last.metric.name} plus the price of what was spent.")
     if any(map(section.difference, section.rows)):
@@ -78,7 +99,7 @@ def _caption(section: Section, common_fit: str) -> str:
         sentences.append(f"The difference is to {section.baseline}{measure}, paired.")
     learners: dict[str, dict[str, None]] = defaultdict(dict)
     for row in section.agents:
-        learners[row.training.source][row.spec.agent] = None
+        learners[row.training.source][row.spec.family] = None
     if learners:
         sources = "; ".join(f"{source} ({', '.join(names)})" for source, names in learners.items())
         sentences.append(f"Learned from: {sources}.")
@@ -94,7 +115,7 @@ def _figures(row: Result, section: Section) -> Cells:
     unit = row.metric.unit
     bounds = None if section.has_prices and section.baseline else row.interval()
     cells = {
-        "probes": row.scoring.budget_cell(row.row),
+        "spent": row.scoring.spent_cell(row.row),
         _heading(row): f"${with_interval(row.mean, *bounds or (), form=_INTERVAL)}$",
     }
     if section.has_prices:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 import matplotlib
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
 
 from beamgym.report import latex, plots, style, sweeps, tables
 from beamgym.report.section import Section
@@ -53,10 +55,14 @@ def _saved(plot: style.Plot, folder: Path, number: int) -> dict[str, str]:
     while (folder / f"{stem}.png").exists():
         copies += 1
         stem = f"{first}-{copies}"
-    plot.figure.savefig(folder / f"{stem}.png")
+    figure = plot.figure
+    for text in figure.findobj(Text):
+        text.set_fontfeatures(["-liga"])  # a ligature makes the PDF cut a second subset from the font, which is slow
+    ConstrainedLayoutEngine().execute(figure)  # once: with an engine, each file would lay it out and draw it twice
     with matplotlib.rc_context({"figure.constrained_layout.use": False}):
-        plot.figure.set_layout_engine(None)  # it is laid out now, and doing so again is half the cost
-        plot.figure.savefig(folder / f"{stem}.pdf")
+        figure.set_layout_engine(None)
+        figure.savefig(folder / f"{stem}.png")
+        figure.savefig(folder / f"{stem}.pdf")
     png = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
     return {"caption": plot.caption, "png": png, "pdf": f"{stem}.pdf"}
 

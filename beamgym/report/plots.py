@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from numpy.typing import NDArray
 
-from beamgym.games.scoring import Level, Metric
-from beamgym.report import style
+from beamgym.games.scoring import Budget, Level, Metric
+from beamgym.report import style, wording
 from beamgym.sites.drawing import draw_site
 
 if TYPE_CHECKING:
@@ -33,18 +33,18 @@ def figures(results: Sequence[Result], looks: style.Looks) -> Iterator[style.Plo
     agents = [result for result in results if not result.spec.is_reference]
     if not agents:
         return
-    usual = _usual_schedule(agents)
+    usual = Counter(agent.budget for agent in agents).most_common(1)[0][0]
     if len(agents) > _MOST_LINES:
-        agents = [agent for agent in agents if agent.budget.schedule == usual][-style.LOOKS :]
-    lines = _lines([*agents, *(result for result in results if result.spec.is_reference)], looks)
+        agents = [agent for agent in agents if agent.budget == usual][-style.LOOKS :]
+    lines = _lines([*agents, *(result for result in results if result.spec.is_reference)], usual, looks)
     of_agents = {label: line for label, line in lines.items() if not line[0].spec.is_reference}
     first = agents[0]
     metric = first.metric
     level = first.scoring.level
 
     def plot(name: str, caption: str, figure: Figure) -> style.Plot:
-        if usual:
-            caption += f" With {usual} probes, unless stated."
+        if usual.probes:
+            caption += f" Agents have {wording.budget_in_words(usual)}, unless stated."
         return style.Plot(first.spec.scenario, name, caption, figure)
 
     if first.spec.online:
@@ -53,6 +53,8 @@ def figures(results: Sequence[Result], looks: style.Looks) -> Iterator[style.Plo
     yield plot("cdf", f"The distribution of the {metric.name}.", metric_cdfs(lines, metric))
     if level:
         yield plot("level", f"The distribution of {level.meaning}.", level_cdfs(lines, level))
+    if len(first.net_rate()) > 1:
+        yield plot("net-rate", first.scoring.net_rate_model, net_rates(lines))
     if len(first.figures["groups"]) > 1:
         caption = f"Mean {metric.name} of all, and of the groups that fare worst, with 95% intervals."
         yield plot("groups", caption, groups(lines, metric))
@@ -81,6 +83,17 @@ def level_cdfs(lines: Lines, level: Level) -> Figure:
     axes.plot(_quantiles(first, level.possible), _QUANTILES, **possible)
     axes.set_xlabel(f"{level.label} ({first.level_unit})")
     style.add_legend(figure, _entries(lines) | {level.possible_label: possible})
+    return figure
+
+
+def net_rates(lines: Lines) -> Figure:
+    figure, axes = style.column_figure()
+    for index, (result, look) in enumerate(lines.values()):
+        rates = result.net_rate()
+        axes.plot(list(rates), list(rates.values()), markevery=(index % 3, 3), **look)
+    axes.set(xscale="log", xlabel="coherence time (ms, log scale)", ylabel="net rate (bit/s/Hz)", ylim=(0, None))
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_locator=NullLocator())
+    style.add_legend(figure, _entries(lines))
     return figure
 
 
@@ -185,30 +198,23 @@ def training_curve(curve: list[list[float]], metric: Metric) -> Figure:
     return figure
 
 
-def _lines(results: Sequence[Result], looks: style.Looks) -> Lines:
+def _lines(results: Sequence[Result], usual: Budget, looks: style.Looks) -> Lines:
     """A label says what sets a result apart. An agent's later results have other lines, and half-filled markers."""
-    agents = [result for result in results if not result.spec.is_reference]
-    usual = _usual_schedule(agents)
-    fits_differ = len({agent.training.fitted_with for agent in agents}) > 1
+    fits_differ = len({result.training.fitted_with for result in results if not result.spec.is_reference}) > 1
     lines: Lines = {}
     earlier: Counter[str] = Counter()
     for result in results:
-        label = result.spec.agent
-        if fits_differ and result.training.differences:
-            label += f", fit {result.training.fitted_with}"
-        if result.budget.schedule != usual and not result.spec.is_reference:
-            label += f" ({result.budget.schedule})"
-        variant = earlier[result.spec.family] % len(style.LINE_STYLES)
-        earlier[result.spec.family] += 1
+        label = wording.agent_label(result, with_fit=fits_differ)
+        budget = result.budget
+        if budget != usual and not result.spec.is_reference:
+            label += f" ({budget.schedule}{' at once' if budget.rounds == 1 else ''})"
+        variant = earlier[result.spec.agent] % len(style.LINE_STYLES)
+        earlier[result.spec.agent] += 1
         look: style.Look = {"linestyle": style.LINE_STYLES[variant], "fillstyle": _FILLS[variant]}
         if variant:
             look["markeredgewidth"] = 0.3  # or the edge would hide the empty half
         lines.setdefault(label, (result, look | looks(result)))
     return lines
-
-
-def _usual_schedule(agents: Sequence[Result]) -> str:
-    return Counter(agent.budget.schedule for agent in agents).most_common(1)[0][0]
 
 
 def _entries(lines: Lines) -> dict[str, style.Look]:

@@ -20,7 +20,8 @@ COLUMN_IN = 3.5
 STYLE: Any = {
     "text.parse_math": False,  # agents' names are users' text, in which dollar signs are no formula
     "pdf.fonttype": 42,  # publishers refuse Type 3
-    "savefig.dpi": 250,
+    "figure.dpi": 250,
+    "savefig.dpi": "figure",
     "figure.constrained_layout.use": True,
     "font.size": 8,
     "axes.titlesize": 7,
@@ -69,13 +70,13 @@ class Looks:
     """One colour and one marker for each agent of a report. The markers tell them apart in grey."""
 
     def __init__(self, results: Sequence[Result]) -> None:
-        self._agents = list(dict.fromkeys(result.spec.family for result in results if not result.spec.is_reference))
+        self._agents = list(dict.fromkeys(result.spec.agent for result in results if not result.spec.is_reference))
 
     def __call__(self, result: Result) -> Look:
         if result.spec.is_reference:
             is_first = result.spec.agent == result.scoring.yardstick[0]
             return {"color": "k", "marker": "x" if is_first else "+", "linestyle": ":"}
-        index = self._agents.index(result.spec.family)
+        index = self._agents.index(result.spec.agent)
         lap, marker = divmod(index, len(_MARKERS))
         colour = _COLOURS[index % len(_COLOURS)]
         return {"color": colour, "marker": _MARKERS[marker], "markerfacecolor": "w" if lap % 2 else colour}

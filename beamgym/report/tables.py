@@ -62,6 +62,11 @@ def with_interval(mean: float, *bounds: float, spec: str = ".2f", form: str = "{
     return form.format(*texts) if bounds and not math.isnan(bounds[0]) else texts[0]
 
 
+def costs(row: Result) -> Cells:
+    size_kb = None if row.stored_bytes is None else row.stored_bytes / 1000
+    return {"us/step": cell(row.decision_us, ",.0f"), "stored kB": cell(size_kb, ",.0f")}
+
+
 def seeds_of(row: Result) -> str:
     return ",".join(dict.fromkeys(str(seed) for _, seed in row.seeds))
 
@@ -126,15 +131,13 @@ def _figures(row: Result) -> Cells:
 
 
 def _fit(row: Result) -> Cells:
-    if row.spec.is_reference:
-        return {"learned from": "", "fit": "", "us/step": ""}
     training = row.training
     fit = ""
     if training.by == "user":
         fit = "earlier"
     elif training.by and training.learned_from:
         fit = f"here, {training.seconds or 0:.1f} s"
-    return {"learned from": training.source, "fit": fit, "us/step": cell(row.decision_us, ",.0f")}
+    return {"learned from": "" if row.spec.is_reference else training.source, "fit": fit} | costs(row)
 
 
 def _flat(row: Result) -> dict[str, Any]:
@@ -145,6 +148,7 @@ def _flat(row: Result) -> dict[str, Any]:
     flat |= {f"{name}_low{suffix}": low, f"{name}_high{suffix}": high}
     flat |= {f"{name}_p{share}{suffix}": value for share, value in row.figures[row.metric.percentiles].items()}
     flat |= row.scoring.spreadsheet_columns(row.row)
+    flat |= {f"net_rate_{time_ms:g}ms_bps_hz": rate for time_ms, rate in row.net_rate().items()}
     for group, figures in row.figures["groups"].items():
         flat |= {f"group {group} {figure}": value for figure, value in figures.items()}
     return flat

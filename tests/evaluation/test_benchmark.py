@@ -61,6 +61,17 @@ def test_the_command_adds_an_agent_to_a_finished_benchmark_and_writes_its_table(
     assert cells[3][2] == f"**{sum(streets[0::2]) / 3:.2f}** / **{sum(streets[1::2]) / 3:.2f}**"
 
 
+def test_some_baselines_run_in_the_cases_that_have_them():
+    runs = benchmark.benchmark_runs([], ["cell", "tracking"], None, ["hold", "bayes"])
+    assert {(run.case, run.name) for run in runs} == {("cell", "bayes"), ("tracking", "bayes"), ("tracking", "hold")}
+
+
+@pytest.mark.parametrize("none", ["none", []])
+def test_without_baselines_an_agent_has_only_the_references_beside_it(small, none):
+    results = beamgym.benchmark({"wide": "dft"}, ["cell"], baselines=none)
+    assert {result.agent for result in results} == {"wide", "exhaustive", "egc"}
+
+
 def test_in_python_an_agent_that_fails_leaves_the_baselines(small):
     results = beamgym.benchmark({"broken": lambda obs: -1, "wide": "dft"}, ["cell"])
     assert len(results.failures) == 2
@@ -118,6 +129,10 @@ def test_a_case_takes_no_agent_that_was_fitted_on_other_terms(small):
         ("--set noise_db=0", "options are fixed"),
         ("--agents bayes=knn", "another name"),
         ("--baseline bayse", "did you mean 'bayes'"),
+        ("--baselines bayes,lokup", "did you mean 'lookup'"),
+        ("--baselines hold --cases cell", "unknown baseline 'hold'"),
+        ("--baselines none", "nothing to run"),
+        ("--baselines none --agents bayes=knn", "another name"),
         ("--into page.md", "no place for the table"),
     ],
 )

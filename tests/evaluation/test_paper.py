@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -30,6 +31,18 @@ def curves(figure):
     return [container.lines[0].get_xydata() for container in figure.axes[0].containers]
 
 
+def legend(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+class Still:
+    def __init__(self, use_reports=False):
+        self.use_reports = use_reports
+
+    def act(self, obs):
+        return np.full(len(obs), int(self.use_reports))
+
+
 @pytest.fixture(scope="module")
 def site():
     return run("dmimo", ["random", "coarse-to-fine"], {"probes": [4]}, seeds=[0, 1])
@@ -38,7 +51,9 @@ def site():
 def test_figures_have_a_columns_width_and_no_type_3_font(site, tmp_path):
     site.save(tmp_path)
     pdfs = {path.stem: path.read_bytes() for path in tmp_path.glob("figures/*.pdf")}
-    assert set(pdfs) == {f"1-dmimo-{name}" for name in ("cdf", "level", "groups", "map")}  # nothing is swept
+    names = ("cdf", "level", "net-rate", "groups", "map")  # nothing is swept
+    assert set(pdfs) == {f"1-dmimo-{name}" for name in names}
+    assert pdfs["1-dmimo-groups"].count(b"/FontFile2") == 1  # though "fine" has a ligature
     for pdf in pdfs.values():
         assert (b"/Type3" in pdf, b"/FontFile2" in pdf) == (False, True)
         assert re.search(rb"/MediaBox \[ 0 0 252 ", pdf)
@@ -89,6 +104,97 @@ def test_online_results_draw_their_learning_curve():
     each = [row.learning_curve for row in comparison if row.agent == "random"]
     line = drawn(plots.figures, comparison)["learning"].axes[0].lines[0]
     np.testing.assert_allclose(line.get_xydata(), np.mean(each, axis=0))
+
+
+def test_the_net_rate_pays_for_each_probe_and_each_report(site):
+    lines = drawn(plots.figures, site)["net-rate"].axes[0].lines
+    random, _, exhaustive = site.pooled().sections()["dmimo"]
+    for row, line, symbols in [(random, lines[0], 4 + 4 * 56), (exhaustive, lines[2], 320 + 56)]:
+        times_ms, rates = line.get_xydata().T
+        np.testing.assert_allclose(rates, row.rate_bps_hz * np.maximum(1 - symbols / 112 / times_ms, 0))
+    assert site.table["net_rate_10ms_bps_hz"][0] == site.results[0].net_rate(10)[10]
+    with pytest.raises(ValueError, match="coherence_ms"):
+        random.net_rate([10, 0])
+
+
+def test_an_episode_that_stops_early_pays_for_its_own_probes():
+    def quitter(obs):
+        return 64 if obs[0] > np.float32(0.25 + 40 / 32) else int(np.count_nonzero(obs[:64]))
+
+    result = beamgym.evaluate(quitter, "cell", stop=True, probes=8, episodes=100)
+    episodes = result.episodes
+    is_quick = episodes["probes_made"] == 1
+    assert set(episodes["probes_made"]) == {1, 8}
+    expected = np.average(episodes["rate_bps_hz"] * is_quick * 0.75, weights=episodes["weight"])
+    assert result.net_rate(4, probe_us=600, round_us=400) == {4: pytest.approx(expected)}
+
+
+def test_a_moving_user_has_a_net_rate_only_at_its_own_period():
+    result = beamgym.evaluate("random", "tracking", probes=[4], period_ms=20, slots=3, episodes=2)
+    assert result.net_rate() == {20: pytest.approx(result.rate_bps_hz * (1 - 60 / 112 / 20))}
+    with pytest.raises(ValueError, match="set period_ms"):
+        result.net_rate(10)
+
+
+def test_old_results_have_a_net_rate_if_they_have_a_rate_and_no_size():
+    for folder in ("results-1", "results-2"):
+        for result in beamgym.load_results(Path(__file__).parents[1] / "stored" / folder):
+            assert result.net_rate(160, 0, 0).get(160) == pytest.approx(result.rate_bps_hz)
+            assert result.stored_bytes is None
+
+
+def test_a_noise_figure_is_drawn_as_the_median_snr_of_the_best_beam():
+    comparison = run("dmimo", ["random"], {"noise_figure_db": [10, 45], "probes": [4]})
+    figure = drawn(sweeps.figures, comparison)["noise_figure_db"]
+    episodes = comparison.results[0].episodes.sort_values("best_db")
+    best_dbm = episodes["best_db"][episodes["weight"].cumsum() >= episodes["weight"].sum() / 2].iloc[0]
+    for curve in curves(figure):
+        np.testing.assert_allclose(curve[:, 0], [best_dbm + 123 - 45, best_dbm + 123 - 10], atol=1e-3)
+    assert figure.axes[0].get_xlabel() == "median SNR of the best beam (dB)"
+
+
+def test_legends_are_in_words(bumps_db):
+    options = {"data": [bumps_db], "probes": [2, 4]}
+    agents = {"Ours": Still, "random": "random"}
+    own = run("measured", agents, options, agent_options={"Ours": {"use_reports": [True, False]}})
+    figures = drawn(sweeps.figures, own)
+    assert legend(figures["probes"]) == [
+        "Ours, use reports: on",
+        "Ours, use reports: off",
+        "random",
+        "exhaustive sweep",
+    ]
+    axes = figures["Ours.use_reports"].axes[0]
+    assert (axes.get_xlabel(), axes.get_xticklabels()[0].get_text()) == ("use reports of Ours", "on")
+    assert "Ours, use reports: off (4)" in legend(drawn(plots.figures, own)["cdf"])
+    shared = drawn(sweeps.figures, run("measured", agents, options | {"noise_db": [0, 2.5]}))
+    assert legend(shared["probes"]) == ["Ours", "random", "exhaustive sweep", "noise: 0 dB", "noise: 2.5 dB"]
+
+
+def test_an_agent_that_was_fitted_earlier_has_a_line_of_its_own(bumps_db):
+    agents = {"earlier": beamgym.fit("knn", "measured", data=bumps_db, probes=4, noise_db=5), "knn": "knn"}
+    comparison = run("measured", agents, {"data": [bumps_db], "probes": [4], "bias_db": [0, 1]})
+    labels = legend(drawn(sweeps.figures, comparison)["bias_db"])
+    assert labels[-2:] == ["training bias: 0 dB, training noise: 5 dB", "trained as tested"]
+
+
+def test_one_round_is_drawn_apart_from_a_report_after_each_probe(bumps_db):
+    comparison = run("measured", ["random"], {"data": [bumps_db], "probes": [4, [4]]})
+    assert legend(drawn(plots.figures, comparison)["cdf"])[:2] == ["random", "random (4 at once)"]
+
+
+def test_the_latex_groups_its_rows_by_schedule(bumps_db):
+    options = {"data": [bumps_db], "probes": [4, [2, 2]]}
+    runs = [each for agent in ("random", "knn") for each in beamgym.grid("measured", [agent], options, episodes=10)]
+    [section] = beamgym.run_grid(runs).sections().items()
+    figures, costs, _ = latex.as_latex(Section(*section)).split(r"\end{table}")
+    firsts = [re.findall(r"(?m)(?:emph\{|^)(\w[\w +]*?)(?: &|\})", table) for table in (figures, costs)]
+    agents = ["4 probes in rounds of 2+2", "random", "knn", "4 probes with a report after each", "random", "knn"]
+    assert firsts == [
+        ["agent", *agents, f"{bumps_db.shape[1]} probes in one round", "exhaustive sweep"],
+        ["agent", *agents],
+    ]
+    assert r"decision ($\mu$s) & stored (kB)" in costs
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="TeX is not installed")

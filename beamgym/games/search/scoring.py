@@ -3,13 +3,15 @@
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.games.scoring import Cells, Level, Metric, Records, Row, Scoring, cell, weighted_mean
+from beamgym.games.scoring import Cells, Level, Metric, Quantity, Records, Row, Scoring, cell, weighted_mean
 from beamgym.games.search.moves import NO_BEAM
 from beamgym.games.spec import Game
 
 _TOP_K = (1, 2, 4, 8, 16)
+_COHERENCE_MS = (1, 1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100, 200, 500)
 _PRICED = {"probe_cost_db": "probes_made", "round_cost_db": "rounds_made"}  # a rule, and what it is the price of
 _PREDICTION = (
     "top_k",
@@ -34,6 +36,10 @@ class SearchScoring(Scoring):
     moves = "probes"
     group_columns = ("rate_bps_hz",)
     level = Level("served_db", "best_db", "RSRP", "best beam", "the served beam's level, against the best beam's")
+    net_rate_model = (
+        "The mean Shannon rate of the served beam, if a search is made once in each coherence time and no data is sent "
+        "until it ends. As in NR at 120 kHz, a probe takes one symbol (8.9 µs) and a round's report 56 (0.5 ms)."
+    )
 
     def scores(self, records: Records, options: Row) -> NDArray:
         costs_db = (options[price] * records[made] for price, made in _PRICED.items() if options.get(price))
@@ -42,10 +48,38 @@ class SearchScoring(Scoring):
     def price(self, row: Row) -> float:
         return row["score_db"] - row["mean_gap_db"]
 
-    def spent(self, option: str, row: Row) -> tuple[str, float] | None:
+    def spent(self, option: str, row: Row) -> Quantity | None:
         if option in _PRICED and row["options"]["stop"]:
-            return "mean probes", row["mean_probes"]
+            return Quantity(row["mean_probes"], "mean probes", "the mean number of probes")
         return None
+
+    def effect(self, option: str, records: Records) -> Quantity | None:
+        if option not in ("noise_figure_db", "power_dbm") or "rate_bps_hz" not in records:
+            return None
+        top = records["rate_bps_hz"].argmax()  # old results know their noise only by their rates
+        noise_db = records["served_db"][top] - 10 * np.log10(2 ** records["rate_bps_hz"][top] - 1)
+        best_db = np.quantile(records["best_db"], 0.5, weights=records["weight"], method="inverted_cdf")
+        meaning = "the median over the users of the best beam's true signal-to-noise ratio"
+        return Quantity(float(best_db - noise_db), "median SNR of the best beam (dB)", meaning)
+
+    def net_rate(
+        self, records: Records, row: Row, coherence_ms: list[float], probe_us: float, round_us: float
+    ) -> dict[float, float]:
+        if "rate_bps_hz" not in records:
+            return {}
+        if "slot" in records and (period_ms := row["options"].get("period_ms")):  # the gap depends on it too
+            if set(coherence_ms) - {period_ms}:
+                raise ValueError(
+                    f"these users search every {period_ms:g} ms: for another time, set period_ms and rerun"
+                )
+            coherence_ms = [period_ms]
+        probes = records.get("probes_made", row["probes"])  # results of format 1 spent their whole budget
+        search_ms = (probes * probe_us + records.get("rounds_made", row["rounds"]) * round_us) / 1000
+        mean = weighted_mean(records)
+        return {
+            time_ms: mean(records["rate_bps_hz"] * np.maximum(1 - search_ms / time_ms, 0))
+            for time_ms in coherence_ms or _COHERENCE_MS
+        }
 
     def cells(self, row: Row) -> Cells:
         return {
@@ -79,8 +113,8 @@ class SearchScoring(Scoring):
         columns = {f"top_{k}_of_ranking": share for k, share in (row["top_k"] or {}).items()}
         return columns | {f"top_1_of_{k}_best": share for k, share in (row["top_1_of_k"] or {}).items()}
 
-    def budget_cell(self, row: Row) -> str:
-        return f"{row['mean_probes']:.1f}" if _may_stop(row) else row["schedule"]
+    def spent_cell(self, row: Row) -> str:
+        return f"{row['mean_probes']:.1f}" if _may_stop(row) else ""
 
 
 def figures(records: Records, game: Game) -> dict[str, Any]:
