@@ -69,12 +69,10 @@ class SearchScoring(Scoring):
             return {}
         if "slot" in records and (period_ms := row["options"].get("period_ms")):  # the gap depends on it too
             if set(coherence_ms) - {period_ms}:
-                raise ValueError(
-                    f"these users search every {period_ms:g} ms: for another time, set period_ms and rerun"
-                )
+                raise ValueError(f"these users search every {period_ms:g} ms: for another time, set period_ms")
             coherence_ms = [period_ms]
-        probes = records.get("probes_made", row["probes"])  # results of format 1 spent their whole budget
-        search_ms = (probes * probe_us + records.get("rounds_made", row["rounds"]) * round_us) / 1000
+        made = {"probes_made": row["probes"], "rounds_made": row["rounds"], **records}  # as in results of format 1
+        search_ms = (made["probes_made"] * probe_us + made["rounds_made"] * round_us) / 1000
         mean = weighted_mean(records)
         return {
             time_ms: mean(records["rate_bps_hz"] * np.maximum(1 - search_ms / time_ms, 0))
