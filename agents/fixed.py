@@ -106,6 +106,7 @@ class FixedSet(RankingAgent):
         Returns:
             (users, serving beams). The highest score is its beam's predicted level.
         """
+        checks.one_of("the number of reports a user", reports_db.shape[1], [self.slots * len(self.set_b)])
         reports_db = namespace(reports_db).nan_to_num(reports_db, nan=self.fitted_on.floor_db)
         return self._predict(reports_db.reshape(-1, self.slots, len(self.set_b)))
 

@@ -50,6 +50,8 @@ class LiveSearch:
     def __init__(self, agent: BuiltIn | FilePath, game: Game | None = None) -> None:
         self._agent = ready_agent(agent)
         self._game = self._agent.as_played(game)
+        if type(self._game) is not Game:
+            raise ValueError("LiveSearch plays one user's search, and this is another game: call the agent's act")
         self._ids = beam_ids(self._game)
         self._obs = np.zeros(self._game.observation.features, np.float32)
         self._parts = self._game.observation.split(self._obs)

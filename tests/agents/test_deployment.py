@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -19,6 +20,7 @@ CELL = {"antennas": 16, "probes": [4, 3]}
 NR = {"reports": "nr", "reported": 2}
 CITY = {"cities": 10, "users": 20, "aps": 3}
 ROUTE = {"beam_grid": (1, 2), "probes": 3, "slots": 6}
+OF_OTHER_GAMES = ("position", "hold", "neighbours", "sweeping", "coordinated")
 SMALL = {
     "rf": {"trees": 3},
     "mf": {"trees": 2, "passes": 1},
@@ -177,7 +179,7 @@ def replay(search, records, row, tells_position=False):
 
 
 @pytest.mark.parametrize("rules", [{}, NR | {"serve": "chosen"}], ids=["usual", "nr"])
-@pytest.mark.parametrize("name", sorted(agents.BUILT_IN.keys() - {"position", "hold", "neighbours"}))
+@pytest.mark.parametrize("name", [name for name in agents.BUILT_IN if name not in OF_OTHER_GAMES])
 def test_live_searches_side_by_side_play_as_in_an_evaluation(name, rules):
     env, options = ("cities", CITY | {"probes": [3, 3, 2]}) if name == "scout" else ("cell", CELL)
     options = options | rules
@@ -232,6 +234,20 @@ def test_a_live_search_averages_a_beams_reports_and_refuses_bad_ones():
         search.report({})
         search.report(last_db)
         assert search.serving_beam == serving
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(Path(__file__).parents[1].glob("stored/agents-*/*.npz")),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_an_agent_of_an_earlier_release_answers_live(path):
+    agent = beamgym.load_agent(path)
+    search = beamgym.LiveSearch(agent)
+    beams = search.start([0, 0] if agent.layout.position else None)
+    while beams:
+        beams = search.report(dict.fromkeys(beams, agent.layout.floor_db + 30))
+    assert search.serving_beam in range(agent.layout.serving_beams)
 
 
 def test_train_names_set_b_and_its_file_answers_without_the_log(in_tmp, log, capsys):
