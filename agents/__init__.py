@@ -17,6 +17,8 @@ from beamgym.agents.imputers.miss_forest import MissForest
 from beamgym.agents.imputers.neighbours import NearestNeighbours
 from beamgym.agents.imputers.random_forest import RandomForest
 from beamgym.agents.lookup import Lookup
+from beamgym.agents.network.coordinated import Coordinated
+from beamgym.agents.network.sweeping import Sweeping
 from beamgym.agents.position import Position
 from beamgym.agents.ppo.agent import PPO
 from beamgym.agents.probing.learned import LearnedProbes
@@ -34,6 +36,7 @@ __all__ = [
     "CodebookLearner",
     "Compressive",
     "ConditionalGAN",
+    "Coordinated",
     "Direct",
     "DirectedSearch",
     "FixedSet",
@@ -51,6 +54,7 @@ __all__ = [
     "SB3Agent",
     "Scout",
     "SelfSupervised",
+    "Sweeping",
     "default_options",
     "make",
 ]
@@ -77,6 +81,8 @@ BUILT_IN: dict[str, type] = {
     "ppo": PPO,
     "hold": Hold,
     "neighbours": Neighbours,
+    "sweeping": Sweeping,
+    "coordinated": Coordinated,
 }
 _SEARCH_OPTIONS: dict[str, dict[str, Any]] = {  # of the directed search around each imputer
     "rf": {"first": "random"},

@@ -5,6 +5,7 @@ from .agents.exporting import export_onnx as export_onnx
 from .agents.live import LiveSearch as LiveSearch
 from .agents.saving import load_agent as load_agent
 from .agents.saving import save_agent as save_agent
+from .envs.parallel import parallel_env as parallel_env
 from .envs.sb3 import make_sb3_env as make_sb3_env
 from .envs.single import FullInfo as FullInfo
 from .evaluation.api import check_agent as check_agent

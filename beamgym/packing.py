@@ -85,6 +85,7 @@ class Packer:
         parts: Iterable[Any] = get_args(hint)
         if isinstance(hint, type) and is_dataclass(hint) and hint.__name__ not in self._classes:
             self._classes[hint.__name__] = hint
-            parts = get_type_hints(hint).values()
+            own_subclasses = [each for each in hint.__subclasses__() if each.__module__.startswith("beamgym.")]
+            parts = [*get_type_hints(hint).values(), *own_subclasses]
         for part in parts:
             self._admit(part)

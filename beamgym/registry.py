@@ -157,4 +157,5 @@ register("measured", "beamgym.scenarios.measured:Measured", "beamgym/Measured-v0
 register("tracking", "beamgym.scenarios.tracking:Tracking", "beamgym/Tracking-v0")
 register("cities", "beamgym.scenarios.cities:Cities", "beamgym/Cities-v0")
 register("uma", "beamgym.scenarios.uma:UMa", "beamgym/UMa-v0")
+register("network", "beamgym.scenarios.network:Network", "beamgym/Network-v0", game="network")
 DEFAULT_ENV = "dmimo"

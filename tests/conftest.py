@@ -28,9 +28,9 @@ def bumps_db():
     return sweeps_db
 
 
-@pytest.fixture(params=list(beamgym.ENV_IDS))
+@pytest.fixture(params=[name for name in beamgym.ENV_IDS if registry.game_of(name) == "search"])
 def env_case(request, bumps_db):
-    """Each registered id, with the options that it needs."""
+    """Each registered id of a search, with the options that it needs."""
     options = {
         "measured": {"data": bumps_db, "noise_db": 1},
         "tracking": {"slots": 3},

@@ -29,7 +29,7 @@ def tour():
     usual = routes._SURVEY_ROUTES
     routes._SURVEY_ROUTES = (3, 1, 1)
     try:
-        return on_a_site(rng) | in_a_generated_city() | on_sweeps(rng) | on_channels(rng)
+        return on_a_site(rng) | in_a_generated_city() | in_a_network() | on_sweeps(rng) | on_channels(rng)
     finally:
         routes._SURVEY_ROUTES = usual
 
@@ -67,6 +67,12 @@ def in_a_generated_city():
         steered.reset(seed=0)
         found[f"steered {name}"] = [steered.step(np.cos(np.arange(64.0) * turn))[0] for turn in (1, 2, 3)]
     return found | {"traced": site.paths.gain_db, "faded": faded.true_sweep_db, "faulty": faulty.true_sweep_db}
+
+
+def in_a_network():
+    options = {"site": tiny_site(np.random.default_rng(0)), "beam_grid": (2, 2), "seats": 3, "file_size": 5}
+    result = beamgym.evaluate("coordinated", "network", episodes=1, slots=8, load=6, reported=1, **options)
+    return {"network": result.records["throughput"]}
 
 
 def on_sweeps(rng):

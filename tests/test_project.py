@@ -81,7 +81,9 @@ def test_few_files_but_its_own_know_a_scenarios_name():
         constants = {
             n.value for n in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(n, ast.Constant)
         }
-        if parts[-1] not in ("registry", "lineups", "migrations") and parts[1] != "files":  # MATLAB has cells too
+        if (
+            parts[-1] not in ("registry", "lineups", "kinds", "migrations") and parts[1] != "files"
+        ):  # MATLAB has cells too
             assert not constants & {*beamgym.ENV_IDS, *beamgym.ENV_IDS.values()} - {parts[-1]}, path
 
 

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from beamgym.registry import game_of, opened_scenario
+
 if TYPE_CHECKING:
     from beamgym.scenarios.protocol import Lineup
 
@@ -11,6 +13,7 @@ _LINEUPS: dict[str, Lineup] = {
     "dmimo": [(_SEARCHERS, (16, 16)), (("bayes",), 8), (("learned-probes",), (4, 2))],
     "cell": [(("dft", "nn", "il", "direct"), 16)],
     "tracking": [(("random", "hold", "neighbours", "bayes"), 4)],
+    "network": [(("sweeping", "coordinated"), None)],
 }
 
 
@@ -19,4 +22,15 @@ def lineup(name: str, scenario: object) -> Lineup:
     from beamgym.scenarios.protocol import ScenarioHooks
 
     hooks = ScenarioHooks(scenario)
-    return hooks.lineup or _LINEUPS.get(name) or [(_SEARCHERS, hooks.defaults.get("probes", (4, 4)))]
+    return (
+        hooks.lineup
+        or _LINEUPS.get(name)
+        or _LINEUPS.get(game_of(name))
+        or [(_SEARCHERS, hooks.defaults.get("probes", (4, 4)))]
+    )
+
+
+def played_agent(env: str) -> str:
+    """The agent that `beamgym play` shows unless another is named."""
+    with opened_scenario(env) as (name, _):
+        return "coordinated" if game_of(name) == "network" else "bayes"

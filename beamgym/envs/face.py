@@ -5,13 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, Space
 from numpy.typing import NDArray
 
 from beamgym import checks
-from beamgym.games.rules import Rules
+from beamgym.games.kinds import SIMULATORS
 from beamgym.games.search.simulator import DRAWN
-from beamgym.games.search.tracking import simulator_for
 from beamgym.games.setting import load_setting
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
@@ -30,18 +28,12 @@ class Face:
         self.setting = replace(setting, scenario=None)
         self.game = setting.game()
         self.decode = self.game.decode
-        self._simulator = simulator_for(setting.table, self.game, copies)
-        manuals = [self._simulator.__doc__, Rules.__doc__]
+        self._simulator = SIMULATORS[setting.game_name](setting.table, self.game, copies)
+        manuals = [self._simulator.__doc__, setting.rules.__doc__]
         if setting.scenario is not None:
             manuals.insert(0, setting.scenario.__doc__)
         self.__doc__ = "\n\n".join(inspect.cleandoc(manual) for manual in manuals if manual)
         self._options = frozenset([*setting.options, "game", "setting"]) - set(dir(type(self)))
-
-    def _action_space(self) -> Space:
-        if self.game.rules.steered:
-            assert self._simulator.sent is not None
-            return Box(-1, 1, (2 * self._simulator.sent[0].size,))
-        return Discrete(self._simulator.actions)
 
     def __setattr__(self, name: str, value: object) -> None:
         self._refuse_option(name)

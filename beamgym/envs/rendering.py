@@ -8,6 +8,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
+from beamgym.games.kinds import AnySimulator
+from beamgym.games.network.simulator import NetworkSimulator
+from beamgym.games.network.spec import MAX_RATE
 from beamgym.games.search.simulator import Simulator
 from beamgym.radio import panel, ula
 from beamgym.sites.drawing import draw_site
@@ -24,8 +27,51 @@ _MOST_IDS = 8
 _MAX_DRAWN = 3000
 
 
-def render(games: Simulator, i: int) -> NDArray:
-    """Game `i` as (height, width, 3) bytes: the street or the beam patterns, beside every beam's true level."""
+def render(games: AnySimulator, i: int) -> NDArray:
+    """Game `i` as (height, width, 3) bytes."""
+    figure = Figure(figsize=(8.4, 4), dpi=80)
+    if isinstance(games, NetworkSimulator):
+        _draw_network(figure, games, i)
+    else:
+        _draw_search(figure, games, i)
+    figure.legend(loc="lower right", ncols=3, frameon=False)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+
+
+def _draw_network(figure: Figure, networks: NetworkSimulator, i: int) -> None:
+    """The last slot's links and pilots on the map, beside the queue."""
+    game = networks.game
+    site = networks.table.site
+    seats = game.decode(networks.observations()[i])
+    queue = figure.add_axes((0.56, 0.2, 0.42, 0.68) if site else (0.08, 0.2, 0.9, 0.68))
+    is_served = seats.rate > 0
+    for label, colour, which in (("waiting", _USER, seats.seated & ~is_served), ("served", _SERVED, is_served)):
+        queue.stairs(seats.left * which, np.arange(len(which) + 1) - 0.5, fill=True, color=colour, label=label)
+    queue.plot([], color=_PROBED, label="pilot alone")
+    queue.set(xlabel="seat", ylabel="left of the file", ylim=(0, game.rules.file_size))
+    figure.suptitle(f"slot {seats.slot}, {seats.seated.sum()} users, {seats.rate.sum():.1f} bit/s/Hz")
+    positions_m = networks.positions_m()
+    if site is None or positions_m is None:
+        return
+    street = figure.add_axes((0.01, 0.02, 0.47, 0.88))
+    _draw_map(street, site)
+    street.autoscale(False)
+    street.set_axis_off()
+    for ap, action in enumerate(networks.actions[i] if seats.slot else ()):
+        seat = action // game.ap_beams - 1
+        if seat < 0 or not is_served[seat]:
+            _draw_ray(street, networks.table, site, ap * game.ap_beams + action % game.ap_beams, _PROBED)
+        else:
+            ends_m = np.column_stack([site.ap_positions_m[ap, :2], positions_m[i, seat, :2]])
+            street.plot(*ends_m, color=_SERVED, linewidth=0.5 + 2.5 * seats.rate[seat] / MAX_RATE)
+    colours = np.where(is_served, _SERVED, _USER)
+    street.scatter(*positions_m[i, :, :2].T, 90, colours, marker="*", edgecolors="w", linewidths=0.5, zorder=7)
+
+
+def _draw_search(figure: Figure, games: Simulator, i: int) -> None:
+    """The street or the beam patterns, beside every beam's true level."""
     table = games.table
     game = games.state[i]
     probed = games.history["beam"][i, : game["distinct"]].astype(int)
@@ -36,7 +82,6 @@ def render(games: Simulator, i: int) -> NDArray:
         last_probe = table.probing_codebook[probed[-1] - table.serving_beams]
     served = [int(game["served_beam"])] if game["served_beam"] >= 0 else []
     best = [int(game["best_beam"])] if table.reference_beam is None else []
-    figure = Figure(figsize=(8.4, 4), dpi=80)
     site = table.site_of(game["row"])
     has_scene = site or table.channels is not None
     levels = figure.add_axes((0.56, 0.2, 0.42, 0.68) if has_scene else (0.08, 0.2, 0.9, 0.68))
@@ -60,10 +105,6 @@ def render(games: Simulator, i: int) -> NDArray:
     slot = f"slot {game['slot']}, " if games.game.slots > 1 else ""
     gap = f", gap {game['gap_db']:.1f} dB" if served else ""
     figure.suptitle(f"{slot}probe {game['probes']} of {games.history.shape[1]}{gap}")
-    figure.legend(loc="lower right", ncols=3, frameon=False)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
 
 
 def _draw_map(axes: Axes, site: Site) -> None:
@@ -144,15 +185,19 @@ def _draw_street(
 ) -> None:
     _draw_map(axes, site)
     axes.autoscale(False)
-    assert table.layout.azimuth_deg is not None
     for beam, colour in _coloured(probed[probed < table.serving_beams], served):
-        ap = table.layout.ap[beam]
-        angle_rad = site.ap_azimuths_rad[ap] + np.radians(table.layout.azimuth_deg[beam])
-        start_m = site.ap_positions_m[ap, :2]
-        end_m = start_m + _RAY_M * np.array([np.cos(angle_rad), np.sin(angle_rad)])
-        axes.plot([start_m[0], end_m[0]], [start_m[1], end_m[1]], color=colour, linewidth=2)
+        _draw_ray(axes, table, site, beam, colour)
     axes.plot(*position_m[:2], "*", color=_USER, markersize=12, markeredgecolor="w", zorder=7)
     axes.set_axis_off()
+
+
+def _draw_ray(axes: Axes, table: SweepTable, site: Site, beam: int, colour: str) -> None:
+    assert table.layout.azimuth_deg is not None
+    ap = table.layout.ap[beam]
+    angle_rad = site.ap_azimuths_rad[ap] + np.radians(table.layout.azimuth_deg[beam])
+    start_m = site.ap_positions_m[ap, :2]
+    end_m = start_m + _RAY_M * np.array([np.cos(angle_rad), np.sin(angle_rad)])
+    axes.plot([start_m[0], end_m[0]], [start_m[1], end_m[1]], color=colour, linewidth=2)
 
 
 def _draw_lobes(axes: Axes, site: Site, probe: NDArray, elements: tuple[int, int]) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.envs.face import METADATA, Face
+from beamgym.games.network.simulator import NetworkSimulator
 from beamgym.games.search.moves import NO_BEAM
 
 
@@ -32,8 +33,8 @@ class BeamEnv(Face, gymnasium.Env):
 
     def __init__(self, scenario: Any, render_mode: str | None = None, **options: Any) -> None:
         self._load(scenario, options, 1, render_mode)
-        self.action_space = self._action_space()
-        self.observation_space = self.game.observation.space(self.game.probes)
+        self.action_space = self.game.action_space()
+        self.observation_space = self.game.observation_space()
         self._playing = False
         self._seeded = False
 
@@ -55,7 +56,7 @@ class BeamEnv(Face, gymnasium.Env):
 
     def action_masks(self) -> NDArray:
         """The mask as booleans, as sb3-contrib wants it. `action_space.sample` wants `info["action_mask"]`, of int8."""
-        return self._simulator.observe()[1][0].view(bool)
+        return self._simulator.observe()[1].ravel().view(bool)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -80,7 +81,9 @@ class BeamEnv(Face, gymnasium.Env):
         simulator = self._simulator
         if not self._playing:
             raise ResetNeeded("there is no episode to step: call reset() first, and again after each episode ends")
-        if simulator.sent is not None and np.ndim(action):
+        if isinstance(simulator, NetworkSimulator):
+            beam = action
+        elif simulator.sent is not None and np.ndim(action):
             beam = simulator.steer(np.asarray(action)[None]).item()
         else:
             try:

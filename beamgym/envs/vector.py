@@ -41,8 +41,8 @@ class BeamVectorEnv(Face, VectorEnv):
         self.num_envs = checks.integer("num_envs", num_envs)
         self._most_steps = None if max_episode_steps is None else checks.integer("max_episode_steps", max_episode_steps)
         self._load(scenario, options, self.num_envs, render_mode)
-        self.single_action_space = self._action_space()
-        self.single_observation_space = self.game.observation.space(self.game.probes)
+        self.single_action_space = self.game.action_space()
+        self.single_observation_space = self.game.observation_space()
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self._steps = np.zeros(self.num_envs, int)
@@ -61,7 +61,7 @@ class BeamVectorEnv(Face, VectorEnv):
 
     def action_masks(self) -> NDArray:
         """The masks as (copies, beams) booleans."""
-        return self._simulator.observe()[1].view(bool)
+        return self._simulator.observe()[1].reshape(self.num_envs, -1).view(bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[NDArray, dict[str, Any]]:
         """Start an episode in each copy, or only where the (copies,) booleans of `options["reset_mask"]` are true."""

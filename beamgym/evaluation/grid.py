@@ -146,9 +146,13 @@ def _plan(runs: Sequence[Run], progress: Progress) -> dict[str, _Planned]:
 
 
 def _planned(run: Run, stage: _Stage) -> _Planned:
-    rules = replace(stage.rules, probes=run.options.get("probes", stage.rules.probes))
+    budget = {option: value for option, value in run.options.items() if option == "probes"}
+    checks.known(f"{stage.spec.scenario} option", budget, stage.spec.options)
+    rules = replace(stage.rules, **budget)
     seed = checks.integer("seed", run.seed, 0, 2**32 - 1)
-    spec = replace(stage.spec, seed=seed, options=stage.spec.options | {"probes": describe(rules.probes)})
+    spec = replace(
+        stage.spec, seed=seed, options=stage.spec.options | {option: describe(rules.probes) for option in budget}
+    )
     return _Planned(run, spec_of(run, spec), Budget.of(rules.rounds), stage, _agent_id(run.agent))
 
 

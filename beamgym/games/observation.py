@@ -141,7 +141,7 @@ class ObservationLayout:
         values, counters, position, steered, last, recency = self.split(observation)
         left = np.rint(counters[..., :2] * PROBES_PER_UNIT).astype(int)
         view = View(
-            self._to_db(values),
+            self.to_db(values),
             probed=values != UNPROBED,
             pending=values == PENDING,
             left_in_round=left[..., 0],
@@ -149,12 +149,12 @@ class ObservationLayout:
             naming=counters[..., 2] > 0,
             unreported=values == UNREPORTED,
             position_m=position.astype(float) * METRES_PER_UNIT if self.position else None,
-            steered_db=self._to_db(steered) if self.steered else None,
+            steered_db=self.to_db(steered) if self.steered else None,
         )
         if not self.memory:
             return view
         with np.errstate(divide="ignore"):
-            return view._replace(last_db=self._to_db(last), age=np.rint(1 / recency))
+            return view._replace(last_db=self.to_db(last), age=np.rint(1 / recency))
 
     def mask(self, observation: NDArray) -> NDArray:
         """The action mask that came with this observation, or batch."""
@@ -166,5 +166,5 @@ class ObservationLayout:
         while_naming = np.arange(self.actions) < self.serving_beams
         return np.where(counters[..., 2:] > 0, while_naming, while_probing)
 
-    def _to_db(self, values: NDArray) -> NDArray:
+    def to_db(self, values: NDArray) -> NDArray:
         return np.where(values > 0, (values - AT_FLOOR) * DB_PER_UNIT + self.floor_db, np.nan)

@@ -184,13 +184,18 @@ def sweep_reports_db(
 @kernel
 def round_reports_db(packed: NDArray, levels_db: NDArray, keys: NDArray, probes: int) -> None:
     """Overwrite rounds of `probes` true levels, laid end to end, with their reports, or NaN. Each has its own key."""
-    rules = packed[0]
-    entries = np.zeros(probes, HISTORY)
-    measure(rules, levels_db, keys, keys, np.zeros_like(keys))
+    measure(packed[0], levels_db, keys, keys, np.zeros_like(keys))
+    report_rounds(packed[0], levels_db, probes)
+
+
+@kernel
+def report_rounds(rules: Record, levels_db: NDArray, probes: int) -> None:
+    """Overwrite rounds of `probes` measurements, laid end to end, with their reports, or NaN."""
     if rules.reports != NR:
         put_in_steps(rules, levels_db)
         if not rules.reported:
             return
+    entries = np.zeros(probes, HISTORY)
     for first in range(0, len(levels_db), probes):
         for at in range(probes):
             entries[at].due = 1

@@ -1,7 +1,7 @@
 """Turns a scenario and options into a checked, loaded `Setting`."""
 
 from collections import OrderedDict
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self
@@ -157,7 +157,7 @@ def default_options(name: str, scenario: Any) -> dict[str, Any]:
 
 
 def _default_rules(name: str, scenario: Any) -> dict[str, Any]:
-    usual = asdict(KINDS[game_of(name)].rules())
+    usual = vars(KINDS[game_of(name)].rules())
     own = ScenarioHooks(scenario).defaults
     checks.known("rule in the scenario's defaults", own, usual)
     return usual | dict(own)

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Self
 
 import numpy as np
+from gymnasium.spaces import Box, Discrete, Space
 from numpy.typing import NDArray
 
 from beamgym import checks
@@ -84,6 +85,8 @@ class Game:
         Returns:
             The game, with copies of the table's arrays, so that an agent which writes to them harms no other.
         """
+        if rules.probing_beams is not None:
+            rules = replace(rules, probing_beams=describe(rules.probing_beams))
         spatial = table.spatial
         slots = table.slots if isinstance(table, RouteTable) else 1
         observation = ObservationLayout(
@@ -96,7 +99,7 @@ class Game:
             steered=_steered_probes(table, rules) if steers or rules.steered else 0,
         )
         return cls(
-            rules=replace(rules, probing_beams=describe(rules.probing_beams)),
+            rules=rules,
             layout=copy.deepcopy(table.layout),
             observation=observation,
             slots=slots,
@@ -157,8 +160,8 @@ class Game:
         """One record, from which kernels read each rule by name. None is 0, and a choice is its number."""
         values: dict[str, float] = {}
         for each in fields(self.rules):
-            value = vars(self.rules)[each.name]
-            check = each.metadata["check"]
+            value = vars(self.rules).get(each.name)
+            check = each.metadata.get("check")
             if check is checks.one_of:
                 values[each.name] = each.metadata["limits"][0].index(value)
             elif check is checks.number:
@@ -177,6 +180,16 @@ class Game:
         }
         names = ((name, "f8" if isinstance(value, float) else "i8") for name, value in values.items())
         return np.array([tuple(values.values())], record(*names))
+
+    def action_space(self) -> Space:
+        """That of one environment, as is `observation_space`."""
+        if not self.rules.steered:
+            return Discrete(self.observation.actions)
+        assert self.aps is not None and self.panel is not None
+        return Box(-1, 1, (2 * self.aps * math.prod(self.panel),))
+
+    def observation_space(self) -> Box:
+        return self.observation.space(self.probes)
 
     def other_beams(self, fitted: Game) -> str | None:
         """Compare the beams' ids with those of an agent's fit. Beams without ids are matched by their places.

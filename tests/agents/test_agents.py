@@ -15,6 +15,7 @@ from beamgym import agents
 from beamgym.agents import saving
 from beamgym.agents.coarse_to_fine import spread_to_neighbours
 from beamgym.agents.learning.coverage import greedy_cover
+from beamgym.agents.network.base import Scheduler
 
 SMALL = {
     "rf": {"trees": 3},
@@ -38,7 +39,7 @@ def small_case(name):
     return "cell", {"antennas": 8, "probes": [2, 2]}
 
 
-@pytest.mark.parametrize("name", agents.BUILT_IN)
+@pytest.mark.parametrize("name", [name for name, kind in agents.BUILT_IN.items() if not issubclass(kind, Scheduler)])
 def test_an_agent_repeats_saves_and_runs_on_any_schedule(name, tmp_path):
     env, options = small_case(name)
     torch_state = torch.get_rng_state()

@@ -1,0 +1,1 @@
+"""The agents of the network game."""
