@@ -67,7 +67,8 @@ def _draw_network(figure: Figure, networks: NetworkSimulator, i: int) -> None:
             ends_m = np.column_stack([site.ap_positions_m[ap, :2], positions_m[i, seat, :2]])
             street.plot(*ends_m, color=_SERVED, linewidth=0.5 + 2.5 * seats.rate[seat] / MAX_RATE)
     colours = np.where(is_served, _SERVED, _USER)
-    street.scatter(*positions_m[i, :, :2].T, 90, colours, marker="*", edgecolors="w", linewidths=0.5, zorder=7)
+    x_m, y_m = positions_m[i, :, :2].T
+    street.scatter(x_m, y_m, 90, colours, marker="*", edgecolors="w", linewidths=0.5, zorder=7)
 
 
 def _draw_search(figure: Figure, games: Simulator, i: int) -> None:

@@ -46,7 +46,7 @@ def schedule(
     owners = np.arange(len(networks)).repeat(sweeps)
     levels_db = levels_db[owners]
     if newcomers_db is not None:
-        levels_db[waited[owners] == 0] = np.tile(newcomers_db, (np.count_nonzero(waited == 0), 1))
+        levels_db[waited[owners] == 0] = np.tile(newcomers_db, (int(np.sum(waited == 0)), 1))
     snr = np.exp((levels_db - game.noise_power_db) * (math.log(10) / 10), dtype=np.float32)
     snr = snr.reshape(len(owners), game.aps, game.ap_beams)
 
