@@ -159,3 +159,4 @@ register("cities", "beamgym.scenarios.cities:Cities", "beamgym/Cities-v0")
 register("uma", "beamgym.scenarios.uma:UMa", "beamgym/UMa-v0")
 register("network", "beamgym.scenarios.network:Network", "beamgym/Network-v0", game="network")
 DEFAULT_ENV = "dmimo"
+GENERATED_ENV_ID = ENV_IDS["cities"]

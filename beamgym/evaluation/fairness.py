@@ -12,7 +12,7 @@ from beamgym.games.fit_record import FitRecord
 from beamgym.games.kind import AgentHooks, Episodes
 from beamgym.games.setting import Setting, default_options
 from beamgym.games.spec import Game
-from beamgym.registry import ENV_IDS, opened_scenario
+from beamgym.registry import ENV_IDS, GENERATED_ENV_ID, opened_scenario
 
 _FREE_IN_A_CASE = ("probes", "seed", "survey_size")
 
@@ -69,12 +69,15 @@ def refuse_known_users(name: str, record: FitRecord, setting: Setting, episodes:
 
 
 def refuse_other_terms(name: str, record: FitRecord, fit_setting: Setting, case: str) -> None:
-    """An agent that was fitted earlier enters a case of the benchmark only if that is the fit which the case gives."""
+    """An agent that was fitted earlier enters a case of the benchmark only if that is the fit which the case gives.
+
+    One that learned from generated cities alone enters any case, since everyone can have as many of those as they like.
+    """
     if not record.learned_from and not record.online_episodes:
         return
     others = differences(record, fit_setting, record.seed)
     others = {option: value for option, value in others.items() if option not in _FREE_IN_A_CASE}
-    if others:
+    if others and record.env != GENERATED_ENV_ID:
         cause = f"was fitted with {' '.join(assignments(others))}"
     elif record.earlier_fits or record.online_episodes or (record.users and not record.env):
         cause = "has learned from more than this case's task"
