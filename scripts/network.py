@@ -69,7 +69,11 @@ def imputers() -> None:
 def tuning() -> None:
     """The options of sweeping, on validation users."""
     by_site(
-        {f"{beams} beams, 1 in {period}": agents.Sweeping(beams, period) for beams in (5, 8, 12) for period in (5, 8, 16)},
+        {
+            f"{beams} beams, 1 in {period}": agents.Sweeping(beams, period)
+            for beams in (5, 8, 12)
+            for period in (5, 8, 16)
+        },
         split="val",
         episodes=6,
     )

@@ -67,13 +67,13 @@ critic = TensorDictModule(Critic(), ["state"], [("ap", "value")])
 keys = {name: ("ap", name) for name in ("reward", "done", "terminated", "value", "advantage", "value_target")}
 advantage = GAE(gamma=0.9, lmbda=0.7, value_network=critic)
 advantage.set_keys(**keys)
-loss = ClipPPOLoss(actor, critic, entropy_coeff=0.001, normalize_advantage=True)
+loss = ClipPPOLoss(actor, critic, entropy_coeff=0.001, normalize_advantage=True, normalize_advantage_exclude_dims=[-2])
 loss.set_keys(**keys, action=("ap", "action"), sample_log_prob=("ap", "action_log_prob"))
 optimiser = torch.optim.Adam(loss.parameters(), 0.01)
 
 env = PettingZooWrapper(aps, return_state=True, seed=0)
 started_s = time.process_time()
-for batch in Collector(env, actor, frames_per_batch=arguments.slots):
+for batch in Collector(env, actor, frames_per_batch=arguments.slots, auto_register_policy_transforms=False):
     with torch.no_grad():
         advantage(batch)
     for _ in range(4):
