@@ -44,8 +44,9 @@ def benchmark(
     beamgym benchmark --agents Ours=method.py:Net --cases surveyed --baselines none
     beamgym benchmark --agents Ours=method.py:Net --cases surveyed,streets --baseline bayes
     """
+    from beamgym import checks
     from beamgym.cli.watching import report, watched
-    from beamgym.evaluation.benchmark import Benchmark, benchmark_runs
+    from beamgym.evaluation.benchmark import CASES, Benchmark, benchmark_runs
     from beamgym.report import marked_pages
 
     named = parsing.named_agents(agents) if agents else {}
@@ -53,7 +54,7 @@ def benchmark(
     if options:
         raise ValueError(f"the benchmark's options are fixed: to set {next(iter(options))}, use beamgym evaluate")
     for page in pages:
-        marked_pages.check(page)
+        checks.known("case", marked_pages.named_cases(page), CASES)
     case_names = None if cases is None else parsing.listed(cases)
     runs = benchmark_runs(named, case_names, agent_options, None if baselines is None else parsing.listed(baselines))
     results = Benchmark(**vars(watched(runs, out, baseline, jobs=jobs, cluster=cluster, resume=resume)))

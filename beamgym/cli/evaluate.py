@@ -24,7 +24,7 @@ from beamgym.registry import opened_scenario
     metavar="NAME=VALUE",
     help="An option of the environment that holds for fitting only.",
 )
-@click.option("--episodes", type=click.IntRange(1), help="[default: 2000; tracking: 200]")
+@click.option("--episodes", type=click.IntRange(1), help="[default: 2000; tracking: 200; network: 20]")
 @click.option(
     "--seed", "seeds", default="0", metavar="0,1,...", show_default=True, help="Seeds of the episodes and the fits."
 )
@@ -94,4 +94,7 @@ def _lineup(env: str, agents: str | None, has_probes: bool) -> list[tuple[dict[s
         return [(parsing.named_agents(agents), {})]
     with opened_scenario(env) as (scenario_name, scenario):
         lots = lineup(scenario_name, scenario)
-    return [({name: name for name in names}, {} if has_probes else {"probes": [probes]}) for names, probes in lots]
+    return [
+        ({name: name for name in names}, {} if has_probes or not probes else {"probes": [probes]})
+        for names, probes in lots
+    ]

@@ -21,17 +21,28 @@ CASES = {name: {"options": {}, "more_agents": [], **_FILE["usual"], **case} for 
 class Benchmark(Comparison):
     """What `benchmark` returns: a `Comparison` that also has a table of agents by cases, saved as benchmark.md."""
 
-    def markdown(self, intervals: bool = False) -> str:
-        """The means of agents by cases: as one table, or with `intervals` as a table for each kind of schedule."""
+    def markdown(self, intervals: bool = False, cases: Collection[str] = ()) -> str:
+        """The means of agents by cases: as one table, or with `intervals` as a table for each kind of schedule.
+
+        With `cases` it has only those, and is empty unless all of them were run.
+        """
+        if set(cases) - {result.spec.case for result in self}:
+            return ""
         columns = []
         for section in self._tables():
-            case = CASES.get(section.rows[0].spec.case or "")
-            columns.append(section._replace(title=case["title"]) if case else section)
+            spec = section.rows[0].spec
+            if spec.case in cases or not cases:
+                title = CASES[spec.case]["title"].format(**spec.options) if spec.case in CASES else section.title
+                columns.append(section._replace(title=title))
         return markdown.with_intervals(columns) if intervals else markdown.overview(columns)
 
     def write_into(self, path: FilePath) -> None:
-        """Replace the lines between `<!-- benchmark -->` or `<!-- benchmark intervals -->` and `<!-- end -->`."""
-        marked_pages.fill(path, self.markdown(), self.markdown(intervals=True))
+        """Replace the lines between `<!-- benchmark -->` or `<!-- benchmark intervals -->` and `<!-- end -->`.
+
+        A marker may name its cases, as in `<!-- benchmark of cell,uma -->`.
+        """
+        checks.known("case", marked_pages.named_cases(path), CASES)
+        marked_pages.fill(path, self.markdown)
 
     def _write_report(self, folder: Path, summary: dict[str, Any]) -> None:
         super()._write_report(folder, summary)
@@ -54,7 +65,7 @@ def benchmark(
 
     Args:
         agents: Yours, as for `grid`. One that you have fitted enters only the cases that would have fitted it so.
-        cases: Some of those in docs/evaluation.md, such as "surveyed" and "streets"; by default all.
+        cases: Some of those in docs/results/benchmark.md, such as "surveyed" and "streets"; by default all.
         baselines: Some of those that the cases have, or "none" or an empty list; by default all.
         agent_options: Those of your agents, as for `grid`.
         folder, jobs, cluster, resume, progress: As for `run_grid`. With a folder, the baselines run only once.
@@ -111,7 +122,7 @@ def _runs_of_case(name: str, agents: dict[str, Any], agent_options: Mapping[Any,
     runs = grid(
         case["env"],
         agents,
-        case["options"] | {"probes": case["probes"]},
+        case["options"] | ({"probes": case["probes"]} if case["probes"] else {}),
         agent_options=agent_options,
         fit_options=case.get("fit_options"),
         seeds=case["seeds"],

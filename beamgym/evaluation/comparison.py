@@ -93,11 +93,12 @@ class Comparison:
         checks.known("agent", [baseline], self._agents())
         return replace(self, baseline=baseline)
 
-    def differences(self, baseline: str) -> "pd.DataFrame":  # noqa: UP037  (inspect.signature would fail on it)
+    def differences(self, baseline: str, figure: str | None = None) -> "pd.DataFrame":  # noqa: UP037  (for inspect)
         """Compare each result with a baseline's, episode by episode, with seeds pooled.
 
         Args:
             baseline: An agent's name.
+            figure: In place of the score: a group's name, or a network's figure such as "p5_throughput".
 
         Returns:
             A row for each pair that met the same episodes with as many probes and rounds; "exhaustive" is a baseline
@@ -116,7 +117,7 @@ class Comparison:
             for base in (row for row in section.rows if row.spec.agent == baseline):
                 of_baseline = [len(base.seeds), baseline, base.budget.schedule, base.training.fitted_with]
                 for other in section.rows:
-                    if difference := other.minus(base):
+                    if difference := other.minus(base, figure):
                         rows.append([*(other.row[name] for name in _PAIRED), *of_baseline, *difference])
         suffix = self.results[0].metric.suffix
         return pd.DataFrame(rows, columns=[*_PAIRED, *_OF_BASELINE, *(name + suffix for name in Difference._fields)])

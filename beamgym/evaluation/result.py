@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
 from beamgym.evaluation.spec import RunSpec, Training
-from beamgym.evaluation.statistics import SEEDS, interval
+from beamgym.evaluation.statistics import SEEDS, interval, paired
 from beamgym.games.kinds import KINDS
 from beamgym.games.scoring import PROBE_US, ROUND_US, Budget, Metric, Records, Scoring
 from beamgym.games.spec import Game
@@ -166,11 +166,12 @@ class Result:
         records = {name: column[among] for name, column in self.records.items() if column.ndim == 1}
         return interval(records[self.metric.column], records, *self.extremes)
 
-    def minus(self, base: Result) -> Difference | None:
+    def minus(self, base: Result, figure: str | None = None) -> Difference | None:
         """Compare with another result, episode by episode.
 
         Args:
             base: That result. A reference is a baseline for any budget.
+            figure: In place of the score: a group's name, or a network's figure such as "p5_throughput".
 
         Returns:
             The difference of the scores with its paired 95% interval, or None unless both met the same episodes with
@@ -182,6 +183,10 @@ class Result:
         if self is base or not is_fair or not met_the_same:
             return None
         scoring = self.scoring
+        if figure is not None:
+            checks.known("figure or group", [figure], [*scoring.figures, *self.group_names])
+            of_records = scoring.figures.get(figure) or partial(self._group_mean, figure)
+            return Difference(*paired(of_records, self.records, base.records))
         extra = scoring.scores(self.records, self.spec.options) - scoring.scores(base.records, base.spec.options)
         least = min(self.extremes[0] - base.extremes[1], -1e-9)  # an interval takes a least of 0 to be a hard limit
         most = self.extremes[1] - base.extremes[0]
@@ -228,6 +233,10 @@ class Result:
                 raise ValueError(f"a result has {name} already: give the scenario's metric another name")
             else:
                 self.metrics[name] = _figure(name, value)
+
+    def _group_mean(self, name: str, records: Records) -> float:
+        weights = records["weight"] * records["groups"][:, self.group_names.index(name)]
+        return float(records[self.metric.column] @ weights / weights.sum()) if weights.any() else np.nan
 
     def __getattr__(self, name: str) -> Any:
         if "spec" in vars(self) and name in (row := self.row):  # it has no spec while it is being unpickled

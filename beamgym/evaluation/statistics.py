@@ -1,5 +1,6 @@
 """The statistics of any game's metric, weighted back to the population: means, percentiles and 95% intervals."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from beamgym.games.scoring import Metric, Records, Scoring, weighted_mean
 SEEDS = ("split_seed", "seed")  # the records of a pooled result have these columns
 _PERCENTILES = (5, 50, 90, 95, 99)
 _CURVE_POINTS = 25
+_FOLDS = 40
 
 
 def spread(metric: Metric, records: Records, extremes: tuple[float, float]) -> dict[str, Any]:
@@ -69,7 +71,9 @@ def interval(values: NDArray, records: Records, least: float, most: float) -> li
     variance = np.sum(np.square(pulls / (1 - shares))) * (1 - 1 / len(shares))
     critical = _student(max(1 / float(shares @ shares) - 1, 1))
     seeds = [np.unique(records[name], return_inverse=True)[1] for name in SEEDS if name in records]
-    episode = np.unique([records["episode"], *seeds], axis=1, return_inverse=True)[1] if seeds else records["episode"]
+    episode = records.get("arrival", records["episode"])  # where an episode has many users, one of them stands in
+    if seeds:
+        episode = np.unique([episode, *seeds], axis=1, return_inverse=True)[1]
     episode_share = np.bincount(episode.ravel(), weights).max()
     over_seeds = sum(_reach_over_seeds(values, weights, seed) ** 2 for seed in seeds) ** 0.5
 
@@ -84,6 +88,22 @@ def interval(values: NDArray, records: Records, least: float, most: float) -> li
     # Blocks of positive values differ by factors, so with few of them an interval on a log scale may reach higher.
     factor = np.exp(min((pulls.max() + critical * np.sqrt(variance)) / mean, 50)) if mean else 1
     return [float(max(low, 0)), float(max(high, min(mean * factor, most)))]
+
+
+def paired(figure: Callable[[Records], float], records: Records, base: Records) -> tuple[float, float, float]:
+    """The difference in any figure of the same episodes, and its 95% interval by the jackknife over folds of blocks."""
+
+    def difference(rows: NDArray) -> float:
+        own, theirs = ({name: column[rows] for name, column in each.items()} for each in (records, base))
+        return figure(own) - figure(theirs)
+
+    fold = np.unique(records["block"], return_inverse=True)[1] % _FOLDS
+    folds = fold.max() + 1
+    whole = difference(np.arange(len(fold)))
+    if folds < 2:
+        return whole, np.nan, np.nan
+    reach = _student(folds - 1) * np.std([difference(fold != each) for each in range(folds)]) * np.sqrt(folds - 1)
+    return whole, whole - reach, whole + reach
 
 
 def _reach_over_seeds(values: NDArray, weights: NDArray, seed: NDArray) -> float:

@@ -51,6 +51,8 @@ class Trial:
         if "split" in run.fit_options:
             raise ValueError("agents are always fitted on the train split: leave split out of the fit options")
         self.setting = load_setting(run.env, **{"split": "test", **run.options})
+        if run.online and not self.setting.kind.has_online:
+            raise ValueError(f"{self.setting.name} has no online evaluation: leave online out")
         self.fit_setting = load_setting(run.env, **run.options | run.fit_options) if run.fit_options else self.setting
         fairness.refuse_leaking_fit(self.fit_setting, self.setting)
         self.episode_count = self.setting.kind.episode_count(self.setting.game(), run.episodes)

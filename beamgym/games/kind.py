@@ -47,6 +47,7 @@ class Played(NamedTuple):
 
     The records have the metric's column, and `episode`, `key`, `weight`, `block` and `groups`, which has a column of
     booleans for each of the `group_names`. With `position` they get a map, and with `slot` a plot over time.
+    Where an episode has many users, `arrival` numbers them.
     """
 
     records: Records
@@ -63,6 +64,7 @@ class Kind(ABC):
 
     rules: type[Rules] = Rules
     scoring: Scoring
+    has_online = True  # an online evaluation needs users who come only once
 
     def spec(self, table: SweepTable, rules: Rules, steers: bool) -> Game:
         """What an agent is told."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +90,7 @@ class Scoring:
     references: Mapping[str, str]  # each that it may have, by name, and in words; every table has the first
     moves: str  # the column of the records that holds an agent's actions
     group_columns: tuple[str, ...] = ()  # further columns, of which each group gets its mean
+    figures: Mapping[str, Callable[[Records], float]] = MappingProxyType({})  # further ones that can be paired
     level: Level | None = None
     net_rate_model = ""  # the caption of `net_rate`'s plot
 

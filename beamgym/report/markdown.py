@@ -33,7 +33,7 @@ def with_intervals(cases: Sequence[Section]) -> str:
     for after_each in (False, True):
         chosen = []
         for case in cases:
-            budgets = [budget for budget in _budgets(case) if (budget.rounds == budget.probes) == after_each]
+            budgets = [budget for budget in _budgets(case) if (0 < budget.rounds == budget.probes) == after_each]
             rows = [row for row in case.rows if row.spec.is_reference or row.budget in budgets]
             if budgets:
                 chosen.append(case._replace(rows=rows, failed=[each for each in case.failed if each.budget in budgets]))
@@ -48,7 +48,7 @@ def _table(cases: Sequence[Section], figure: Figure) -> str:
     lines = [
         ["agent", *(case.title.replace("|", r"\|") for case in cases), "learned from"],
         ["---", *["---:"] * len(cases), "---"],
-        ["*probes*", *(f"*{' / '.join(budget.schedule for budget in _budgets(case))}*" for case in cases), ""],
+        ["", *map(_terms, cases), ""],
     ]
     for agent in dict.fromkeys(agents):
         sources = dict.fromkeys(_source(row) for row in scored if row.spec.agent == agent)
@@ -57,6 +57,13 @@ def _table(cases: Sequence[Section], figure: Figure) -> str:
         cells = ("".join(figure(row, case) for row in case.rows if row.spec.agent == name) for case in cases)
         lines.append([label, *cells, ""])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _terms(case: Section) -> str:
+    """What a column's figures are, and their schedules."""
+    metric = case.rows[0].metric
+    schedules = " / ".join(budget.schedule for budget in _budgets(case))
+    return f"*{metric.unit} at {schedules}*" if schedules else f"*{metric.unit}*"
 
 
 def _cell(agent: str, case: Section, figure: Figure) -> str:

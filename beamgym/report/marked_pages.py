@@ -2,36 +2,39 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from beamgym.storage import FilePath, replacing
 
-_PLAIN = b"<!-- benchmark -->"
-_INTERVALS = b"<!-- benchmark intervals -->"
+_MARKER = re.compile(rb"<!-- benchmark( intervals)?(?: of ([\w,-]+))? -->")
 _END = b"<!-- end -->"
 _FENCE = re.compile(rb" *(`{3,}(?!.*`)|~{3,})")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class _Place(NamedTuple):
-    marker: bytes
+    has_intervals: bool
+    cases: list[str]  # those that the marker names
     start: int  # the index of its marker's line
     end: int  # and of its end's
 
 
-def check(path: FilePath) -> None:
-    """Raise `ValueError` unless the page can be filled, and nothing but tables would be lost."""
-    _read(Path(path).expanduser())
+def named_cases(path: FilePath) -> list[str]:
+    """Those of its markers. It raises `ValueError` unless the page can be filled, and only tables would be lost."""
+    _, places = _read(Path(path).expanduser())
+    return [case for place in places for case in place.cases]
 
 
-def fill(path: FilePath, plain: str, intervals: str) -> None:
+def fill(path: FilePath, table_of: Callable[[bool, list[str]], str]) -> None:
+    """Where `table_of` has no text for a marker, what is there stays."""
     path = Path(path).expanduser()
     lines, places = _read(path)
-    for marker, start, end in reversed(places):
+    for has_intervals, cases, start, end in reversed(places):
         line_end = lines[start].removeprefix(lines[start].rstrip(b"\r\n"))
-        table = plain if marker == _PLAIN else intervals
-        lines[start + 1 : end] = [line + line_end for line in (b"", *table.encode().splitlines(), b"")]
+        if table := table_of(has_intervals, cases):
+            lines[start + 1 : end] = [line + line_end for line in (b"", *table.encode().splitlines(), b"")]
     with replacing(path, keeps_hard_links=True) as scratch:
         scratch.write_bytes(b"".join(lines))
 
@@ -72,8 +75,8 @@ def _places(path: Path, lines: list[bytes]) -> list[_Place]:
                 fence = b""
         elif fenced:
             fence = fenced[1]
-        elif text in (_PLAIN, _INTERVALS):
-            opened = _Place(text, index, index)
+        elif marker := _MARKER.fullmatch(text):
+            opened = _Place(bool(marker[1]), marker[2].decode().split(",") if marker[2] else [], index, index)
         elif text == _END:
             raise ValueError(
                 f"{path} has <!-- end --> in line {index + 1}, with no marker before it: mend or remove it"

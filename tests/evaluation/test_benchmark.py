@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import beamgym
@@ -29,7 +30,7 @@ def test_every_case_has_known_agents_and_options_and_an_equal_budget():
         agents.make(run.agent, **run.agent_options)
         with opened_scenario(run.env) as (name, scenario):
             assert {*run.options, *run.fit_options} <= default_options(name, scenario).keys()
-    assert {str(run.options["probes"]) for run in runs if run.env != "tracking"} == {"[8, 4]", "12"}
+    assert {np.sum(run.options["probes"]) for run in runs if run.env not in ("tracking", "network")} == {12}
     assert next(run.agent_options for run in runs if run.name == "rf-cover") == {"first": "cover"}
 
 
@@ -59,6 +60,28 @@ def test_the_command_adds_an_agent_to_a_finished_benchmark_and_writes_its_table(
     results = beamgym.load_results("beamgym-benchmark")
     streets = [row.mean_gap_db for row in results if (row.agent, row.options["holdout"]) == ("random", "blocks")]
     assert cells[3][2] == f"**{sum(streets[0::2]) / 3:.2f}** / **{sum(streets[1::2]) / 3:.2f}**"
+
+
+def test_a_marker_takes_the_cases_that_it_names_once_all_are_run(small, monkeypatch):
+    options = {"load": [10.0, 30.0], "slots": [30]}
+    monkeypatch.setitem(benchmark.CASES, "network", benchmark.CASES["network"] | {"options": options, "agents": []})
+    marked = "<!-- benchmark of {} -->\nold\n<!-- end -->\n".format
+    Path("page.md").write_text(marked("cell,uma") + marked("network"))
+    results = beamgym.benchmark(["sweeping"], ["network"])
+    results.results += beamgym.benchmark(cases=["cell"]).results
+    results.write_into("page.md")
+    lines = Path("page.md").read_text().removeprefix(marked("cell,uma")).splitlines()
+    assert lines[2] == "| agent | network, load 10 | network, load 30 | learned from |"
+    assert [line.split("|")[1].strip() for line in lines[5:7]] == ["`sweeping`", "genie"]
+    Path("page.md").write_text(marked("netwrk"))
+    with pytest.raises(ValueError, match="did you mean 'network'"):
+        results.write_into("page.md")
+
+
+def test_an_agent_that_knows_only_generated_cities_enters_any_case(small):
+    results = beamgym.benchmark(["scout"], ["city"], baselines=[])
+    assert not results.failures
+    assert "channels, fitted earlier" in results.markdown()
 
 
 def test_some_baselines_run_in_the_cases_that_have_them():

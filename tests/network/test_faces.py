@@ -102,6 +102,8 @@ def test_other_mistakes_are_named(own_registry, bumps_db):
             env.step(action)
     with pytest.raises(ValueError, match="own beams from 0 to 31"):
         env.game.action([40])
+    with pytest.raises(ValueError, match="no online evaluation"):
+        beamgym.evaluate("sweeping", "network", online=True)
     with pytest.raises(ValueError, match="has one agent"):
         beamgym.parallel_env("dmimo")
     aps = beamgym.parallel_env("network")

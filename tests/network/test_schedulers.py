@@ -5,11 +5,13 @@ from itertools import product
 import gymnasium as gym
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.impute import SimpleImputer
 
 import beamgym
 from beamgym import agents
 from beamgym.agents.network.sweeping import in_turn
+from beamgym.evaluation.statistics import paired
 from beamgym.games.network.scheduling import schedule
 
 SMALL = {"slots": 40, "load": 8, "file_size": 20, "seats": 5}
@@ -70,6 +72,20 @@ def test_coordination_beats_sweeping_and_nears_the_genie():
     assert coordinated.mean_throughput > 0.8 * genie.mean_throughput
     assert coordinated.p5_throughput > 3 * sweeping.p5_throughput
     assert coordinated.minus(sweeping).low > 0
+    for figure in ("p5_throughput", "mean_delay_slots", "dropped_share"):
+        row = results.differences("sweeping", figure).iloc[0]
+        assert row.low <= row.difference == coordinated.row[figure] - sweeping.row[figure] <= row.high
+
+
+def test_a_paired_figure_has_students_interval_over_the_episodes(hall):
+    """With as many users in each episode, the jackknife of a mean is the usual error."""
+    rng = np.random.default_rng(0)
+    own, base = ({"block": np.arange(10).repeat(7), "x": rng.normal(size=70)} for _ in range(2))
+    expected = stats.ttest_rel(*(each["x"].reshape(10, 7).mean(axis=1) for each in (own, base))).confidence_interval()
+    assert paired(lambda records: records["x"].mean(), own, base)[1:] == pytest.approx(expected)
+    sweeping, genie = beamgym.compare(["sweeping"], hall, hotspot=0.5, episodes=4, **SMALL)
+    means = [result.groups["hotspot"]["mean_throughput"] for result in (sweeping, genie)]
+    assert sweeping.minus(genie, "hotspot").difference == pytest.approx(means[0] - means[1])
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from beamgym.games.network.scheduling import genie
 from beamgym.games.network.simulator import NetworkSimulator, check_size, most_arrivals, throughputs
 from beamgym.games.network.spec import MAX_RATE, NetworkGame, NetworkRules
 from beamgym.games.rules import Rules
-from beamgym.games.scoring import Budget, Cells, Metric, Records, Row, Scoring, cell
+from beamgym.games.scoring import Budget, Cells, Metric, Row, Scoring, cell
 from beamgym.games.spec import Game
 from beamgym.tables.routes import RouteTable
 from beamgym.tables.table import SweepTable
@@ -35,6 +35,13 @@ class NetworkScoring(Scoring):
     )
     references = MappingProxyType({"genie": "genie"})
     moves = "throughput"
+    figures = MappingProxyType(
+        {
+            "p5_throughput": lambda users: float(np.percentile(users["throughput"], 5, method="inverted_cdf")),
+            "mean_delay_slots": lambda users: float(users["delay_slots"][~users["dropped"]].mean()),
+            "dropped_share": lambda users: float(users["dropped"].mean()),
+        }
+    )
 
     def cells(self, row: Row) -> Cells:
         return self.paper_cells(row) | {"delay": cell(row["mean_delay_slots"], ".1f")}
@@ -48,6 +55,7 @@ class Network(Kind):
 
     rules = NetworkRules
     scoring = NetworkScoring()
+    has_online = False
 
     def spec(self, table: SweepTable, rules: Rules, steers: bool) -> NetworkGame:
         assert isinstance(rules, NetworkRules)
@@ -117,12 +125,5 @@ def _played(table: SweepTable, game: Game, episodes: Episodes, move: Callable[[N
     }
     if table.positions_m is not None:
         records["position"] = table.positions_m[users]
-    return Played(records, list(groups), Budget(), _figures(records), (0.0, MAX_RATE), [])
-
-
-def _figures(records: Records) -> dict[str, Any]:
-    return {
-        "p5_throughput": float(np.percentile(records["throughput"], 5, method="inverted_cdf")),
-        "mean_delay_slots": float(records["delay_slots"][~records["dropped"]].mean()),
-        "dropped_share": float(records["dropped"].mean()),
-    }
+    figures = {name: figure(records) for name, figure in NetworkScoring.figures.items()}
+    return Played(records, list(groups), Budget(), figures, (0.0, MAX_RATE), [])
