@@ -25,6 +25,7 @@ STOP = -1
 class BuiltIn(Options):
     """An agent that can be saved. It is fitted once it has `fitted_on`."""
 
+    plays: ClassVar[type[Game]] = Game
     one_shot: ClassVar[bool] = True
     uses_probe_only: ClassVar[bool] = False  # if not, it meets the serving beams alone
     plays_any_size: ClassVar[bool] = False  # if so, its `reset` checks the game, whose beams may be others
@@ -72,6 +73,7 @@ class BuiltIn(Options):
         Args:
             task: The game and its surveys.
         """
+        self._refuse_other_game(task.game)
         earlier = AgentHooks(self).fitted_on
         self._told_layout = None
         if self.uses_probe_only or task.game.beams == task.game.serving_beams:
@@ -88,6 +90,7 @@ class BuiltIn(Options):
             keys: (episodes,), an integer seed for each.
             game: The game to be played, `env.unwrapped.game`; by default the one that the agent was fitted for.
         """
+        self._refuse_other_game(game)
         serving = self._fitted_layout.serving_beams
         read = self.read_beams
         if game and (game.serving_beams != serving or read not in (serving, game.beams)):
@@ -125,6 +128,10 @@ class BuiltIn(Options):
         if not self.fitted:
             raise ValueError(f"{type(self).__name__} is not fitted: call beamgym.fit(agent, env) first")
         return self._with_own_beams(self.fitted_on.layout)
+
+    def _refuse_other_game(self, game: Game | None) -> None:
+        if game and type(game) is not self.plays:
+            raise ValueError("it is for the other game: sweeping and coordinated play the network, and the rest search")
 
     def _with_own_beams(self, layout: ObservationLayout) -> ObservationLayout:
         own = AgentHooks(self)

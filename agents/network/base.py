@@ -1,6 +1,7 @@
 """What the network's built-in agents share."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +15,7 @@ from beamgym.games.spec import Game
 class Scheduler(BuiltIn):
     """An agent that chooses for all APs of a network."""
 
+    plays = NetworkGame
     _episodes = None
 
     def begin(self, episodes: int) -> None:
@@ -25,7 +27,7 @@ class Scheduler(BuiltIn):
 
     def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
         super().reset(keys, game)
-        self._game = network_game(game or self.fitted_on.game)
+        self._game = cast(NetworkGame, game or self.fitted_on.game)
         self._episodes = np.size(keys)
         self.begin(self._episodes)
 
@@ -43,9 +45,3 @@ class Scheduler(BuiltIn):
                 "call reset(keys) with a seed for each episode, then act on an array of (episodes, features)"
             )
         return self._game.action(*self.choose(self._game.decode(obs)))
-
-
-def network_game(game: Game | None) -> NetworkGame:
-    if not isinstance(game, NetworkGame):
-        raise ValueError("it serves many users at once: use it on the network environment")
-    return game

@@ -16,7 +16,7 @@ from beamgym.agents.imputers.masking import Masking
 from beamgym.agents.imputers.miss_forest import MissForest
 from beamgym.agents.imputers.neighbours import NearestNeighbours
 from beamgym.agents.imputers.random_forest import RandomForest
-from beamgym.agents.network.base import Scheduler, network_game
+from beamgym.agents.network.base import Scheduler
 from beamgym.games.network.scheduling import schedule
 from beamgym.games.network.spec import Seats
 from beamgym.games.receiver import NOBODY
@@ -68,15 +68,15 @@ class Coordinated(Scheduler):
         return super().starts_afresh and type(self.imputer).__module__.startswith("beamgym.")
 
     def learn(self, task: Task) -> None:
-        game = network_game(task.game)
+        ap_count = task.game.layout.shape[0]
         sweeps_db = task.train.sweeps_db
         worth = _worth(sweeps_db).mean(axis=0, dtype=float)
         self.usual_db = (_WORTH_DB * np.log(worth)).astype(np.float32)
         self.newcomers_db = at_most(sweeps_db, _NEWCOMER_SWEEPS, np.random.default_rng(task.seed))
         # The imputer is to learn from masks like two slots of pilots, which favour the useful beams.
-        favour = worth.reshape(game.aps, -1) ** 3
+        favour = worth.reshape(ap_count, -1) ** 3
         chances = 1 - (1 - favour / favour.sum(axis=1, keepdims=True)) ** 2
-        masking = _PilotMasking(2 * game.aps, seed=task.seed)
+        masking = _PilotMasking(2 * ap_count, seed=task.seed)
         masking.chances = chances.ravel()
         is_masked = isinstance(self.imputer, MissForest)
         fit_imputer(self.imputer, masking.copies(sweeps_db, 2)[0] if is_masked else sweeps_db.copy(), masking)

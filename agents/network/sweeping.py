@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.agents.learning.coverage import greedy_cover
-from beamgym.agents.network.base import Scheduler, network_game
+from beamgym.agents.network.base import Scheduler
 from beamgym.games.network.spec import NetworkGame, Seats
 from beamgym.games.receiver import NOBODY
 from beamgym.options import option
@@ -31,9 +31,10 @@ class Sweeping(Scheduler):
     cycles: NDArray = field(init=False, repr=False)  # (APs, beams of an AP), from the most useful on
 
     def learn(self, task: Task) -> None:
-        game = network_game(task.game)
-        aps, beams = np.divmod(greedy_cover(task.train.sweeps_db, game.serving_beams), game.ap_beams)
-        self.cycles = beams[aps.argsort(kind="stable")].reshape(game.aps, -1)[:, : self.beams]
+        layout = task.game.layout
+        useful = greedy_cover(task.train.sweeps_db, task.game.serving_beams)
+        by_ap = useful[layout.ap[useful].argsort(kind="stable")].reshape(layout.shape[0], -1)
+        self.cycles = by_ap[:, : self.beams] % by_ap.shape[1]
 
     def begin(self, episodes: int) -> None:
         self._swept = np.zeros((episodes, self._game.aps), int)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from beamgym.cli import parsing
+from beamgym.cli.lineups import played_agent
 
 if TYPE_CHECKING:
     from beamgym.agents.base import BuiltIn
@@ -134,19 +135,18 @@ def _unused_name(out: Path) -> Path:
 @click.option(
     "--agent",
     "name",
-    default="bayes",
-    show_default=True,
-    help="A built-in name, FILE.npz, module:name or file.py:name.",
+    help="A built-in name, FILE.npz, module:name or file.py:name.  [default: bayes; network: coordinated]",
 )
 @_probes_option
 @parsing.set_option
 @_seed_option
 @click.option("--out", type=_FILE, default="episode.gif", show_default=True)
-def play(env: str, name: str, probes: str | None, assignments: tuple[str, ...], seed: int, out: Path) -> None:
-    """Record an agent playing one test episode of ENV."""
+def play(env: str, name: str | None, probes: str | None, assignments: tuple[str, ...], seed: int, out: Path) -> None:
+    """Record an agent playing one test episode of ENV, or a network's first 100 slots."""
     from beamgym.evaluation.recording import record_gif
     from beamgym.evaluation.runs import Run
 
+    name = name or played_agent(env)
     options, agent_options = parsing.single_options(assignments, name, probes)
     if out.suffix != ".gif":
         raise ValueError(f"--out must end in .gif, and {out} does not")

@@ -61,9 +61,9 @@ def _draw_network(figure: Figure, networks: NetworkSimulator, i: int) -> None:
     street.set_axis_off()
     for ap, action in enumerate(networks.actions[i] if seats.slot else ()):
         seat = action // game.ap_beams - 1
-        if seat < 0 or not is_served[seat]:
+        if seat < 0:
             _draw_ray(street, networks.table, site, ap * game.ap_beams + action % game.ap_beams, _PROBED)
-        else:
+        elif is_served[seat]:  # or its user has just left
             ends_m = np.column_stack([site.ap_positions_m[ap, :2], positions_m[i, seat, :2]])
             street.plot(*ends_m, color=_SERVED, linewidth=0.5 + 2.5 * seats.rate[seat] / MAX_RATE)
     colours = np.where(is_served, _SERVED, _USER)

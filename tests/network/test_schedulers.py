@@ -119,3 +119,12 @@ def test_an_agent_that_has_seen_the_test_users_is_refused(hall):
     agent = beamgym.fit("sweeping", hall, split_seed=1)
     with pytest.raises(beamgym.AgentError, match="of these test users"):
         beamgym.evaluate(agent, hall)
+
+
+def test_an_agent_of_one_game_is_refused_in_the_other():
+    fitted = beamgym.fit("coarse-to-fine", "dmimo")
+    for agent, env in (("bayes", "network"), (fitted, "network"), ("sweeping", "dmimo")):
+        with pytest.raises(beamgym.AgentError, match="for the other game"):
+            beamgym.evaluate(agent, env)
+    with pytest.raises(ValueError, match="search"):
+        beamgym.LiveSearch(beamgym.fit("sweeping", "network"))
