@@ -2,6 +2,10 @@
 
 import copy
 import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -137,3 +141,11 @@ def test_play_records_the_network(in_tmp):
     assert main(["play", "network", "--set", "slots=4", "--set", "load=100"]) == 0
     with Image.open("episode.gif") as image:
         assert image.n_frames == 4
+
+
+def test_the_torchrl_recipe_trains_and_is_scored():
+    recipe = Path(__file__).parents[2] / "scripts" / "examples" / "network_torchrl.py"
+    arguments = ["--minutes", "0", "--slots", "60", "--episodes", "2"]
+    output = subprocess.run([sys.executable, recipe, *arguments], check=True, capture_output=True, text=True).stdout
+    assert "mean reward -0." in output
+    assert 0 < float(re.search(r"mappo +(\S+)", output)[1]) < 7.4
