@@ -98,7 +98,7 @@ def paired(figure: Callable[[Records], float], records: Records, base: Records) 
         return figure(own) - figure(theirs)
 
     fold = np.unique(records["block"], return_inverse=True)[1] % _FOLDS
-    folds = fold.max() + 1
+    folds = int(fold.max()) + 1
     whole = difference(np.arange(len(fold)))
     if folds < 2:
         return whole, np.nan, np.nan
