@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,11 +31,6 @@ class RandomSearch(RoundAgent):
     def plan(self, view: View, count: int) -> NDArray:
         made = self.probes - view.left[0]
         return self._order[:, made : made + count]
-
-
-class _Imputed(NamedTuple):
-    reports_db: NDArray
-    filled_db: NDArray
 
 
 @dataclass(eq=False)
@@ -68,7 +63,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._last: _Imputed | None = None
+        self._last_reports_db: NDArray | None = None
         if not (hasattr(self.imputer, "fit") and hasattr(self.imputer, "transform")):
             raise ValueError(f"an imputer needs fit and transform methods, and {type(self.imputer).__name__} lacks one")
         if isinstance(self.first, str):
@@ -81,7 +76,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
         return super().starts_afresh and type(self.imputer).__module__.startswith("beamgym.")
 
     def learn(self, task: Task) -> None:
-        self._last = None
+        self._last_reports_db = None
         size = _first_round(task.game.rounds)
         sweeps_db = task.train.sweeps_db
         if self.first == "cover":
@@ -105,30 +100,26 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
     def check(self, beams: int) -> None:
         self.imputer.check(beams)
 
-    @property
-    def _first_beams(self) -> Sequence[int]:
-        return self.cover if isinstance(self.first, str) else self.first
-
     def blind(self, beams: int, rounds: tuple[int, ...]) -> NDArray:
         if self.first == "random":
             return shuffled_beams(self.keys, beams, _first_round(rounds))
-        first = np.resize(self._first_beams, max(len(self._first_beams), rounds[0]))
-        return np.tile(first, (len(self.keys), 1))
+        first = self.cover if self.first == "cover" else self.first
+        return np.tile(np.resize(first, max(len(first), rounds[0])), (len(self.keys), 1))
 
     def directed(self, view: View, count: int) -> NDArray:
         return top_unprobed(self.estimate_db(view), view.probed, count)
 
     def estimate_db(self, view: View) -> NDArray:
-        if self._last and np.array_equal(self._last.reports_db, view.reports_db, equal_nan=True):
-            return self._last.filled_db  # ranking and planning ask the same question, and imputers can be slow
+        if self._last_reports_db is not None and np.array_equal(self._last_reports_db, view.reports_db, equal_nan=True):
+            return self._filled_db  # ranking and planning ask the same question, and imputers can be slow
         imputed_db = np.asarray(self.imputer.transform(view.reports_db.copy()))
         if imputed_db.shape != view.reports_db.shape or np.isnan(imputed_db).any():
             raise ValueError(
                 f"the imputer must return {view.reports_db.shape} values without NaN, and gave {imputed_db.shape}"
             )
-        filled_db = np.where(np.isnan(view.reports_db), imputed_db, view.reports_db)
-        self._last = _Imputed(view.reports_db, filled_db)
-        return filled_db
+        self._filled_db: NDArray = np.where(np.isnan(view.reports_db), imputed_db, view.reports_db)
+        self._last_reports_db = view.reports_db
+        return self._filled_db
 
 
 def _first_round(rounds: tuple[int, ...]) -> int:

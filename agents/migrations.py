@@ -10,14 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from beamgym.games.fit_record import FitRecord
 from beamgym.games.setting import load_setting
+from beamgym.packing import Arrays
 from beamgym.registry import ENV_IDS
 
 type Tree = dict[str, Any]
-type Arrays = dict[str, NDArray]
 
 
 def migrate(agent: Tree, arrays: Arrays, version: int) -> None:

@@ -1,18 +1,15 @@
 """The baseline that knows where the user is."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
-from beamgym.agents.base import RankingAgent, at_most, heard_db
+from beamgym.agents.base import RankingAgent, at_most
 from beamgym.agents.learning.coverage import greedy_cover
 from beamgym.games.observation import View
 from beamgym.task import Task
-
-if TYPE_CHECKING:
-    from scipy.spatial import KDTree
 
 _MAX_CELLS = 20_000_000
 _NEIGHBOURS = (4, 8, 16, 32, 64, 128, 512)
@@ -33,10 +30,7 @@ class Position(RankingAgent):
     sweeps_db: NDArray = field(init=False, repr=False)
     positions_m: NDArray = field(init=False, repr=False)
     neighbours: int = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._tree: KDTree | None = None  # of `positions_m`, once it is needed
+    _tree = None  # of `positions_m`, once it is needed
 
     def learn(self, task: Task) -> None:
         train = task.train
@@ -65,9 +59,6 @@ class Position(RankingAgent):
         nearest = self._nearest(_required(self.view(obs).position_m), self.neighbours)
         return np.array([self.sweeps_db[rows].mean(axis=0) for rows in nearest])
 
-    def estimate_db(self, view: View) -> NDArray:
-        return heard_db(view)
-
     def _covers(self, positions_m: NDArray, neighbours: int, count: int) -> NDArray:
         """Each user's probes. Once its neighbours are all served, the other beams follow, the strongest first."""
         orders = []
@@ -77,10 +68,8 @@ class Position(RankingAgent):
         return np.array(orders)
 
     def _nearest(self, positions_m: NDArray, neighbours: int) -> NDArray:
-        from scipy.spatial import KDTree
-
         if self._tree is None:
-            self._tree = KDTree(self.positions_m)
+            self._tree = scipy.spatial.KDTree(self.positions_m)
         _, rows = self._tree.query(positions_m, neighbours)
         return rows.reshape(len(positions_m), neighbours)
 

@@ -58,8 +58,7 @@ class Bayes(RankingAgent):
 
     def _start_afresh(self) -> None:
         """Drop all that is not saved."""
-        self._told_rules: Rules | None = None
-        self._told_report_model: ReportModel | None = None
+        self._told_game: Game | None = None
         self._last_searcher: Searcher | None = None
         self._rounds: list[NDArray] = []  # the (episodes, probes) of each round so far
         self._expected: NDArray | None = None  # tracking: the (episodes, components) that the last slot leads to
@@ -126,16 +125,7 @@ class Bayes(RankingAgent):
 
     def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
         super().reset(keys, game)
-        before = self._report_model
-        if game is None:
-            self._told_rules = None
-            self._told_report_model = None
-        else:
-            new_noise_db = game.silence_db if game.silence_db > self.silence_db else None
-            self._told_rules = game.rules
-            self._told_report_model = ReportModel.of(game.rules, game.floor_db, new_noise_db)
-        if self._report_model != before:
-            self._last_searcher = None
+        self._told_game = game
 
     def begin(self, view: View) -> None:
         searcher = self._searcher
@@ -224,18 +214,17 @@ class Bayes(RankingAgent):
     @property
     def _rules(self) -> Rules:
         """Those of the fit, until it is told a game."""
-        return self._told_rules or self.fitted_on.rules
-
-    @property
-    def _report_model(self) -> ReportModel:
-        return self._told_report_model or ReportModel.of(self.fitted_on.rules, self.fitted_on.floor_db)
+        return (self._told_game or self.fitted_on).rules
 
     @property
     def _searcher(self) -> Searcher:
         """It is made again once the prior or the reports' errors have changed."""
-        if self._last_searcher is None:
+        game = self._told_game
+        new_noise_db = game.silence_db if game and game.silence_db > self.silence_db else None
+        report_model = ReportModel.of(self._rules, (game or self.fitted_on).floor_db, new_noise_db)
+        if self._last_searcher is None or self._last_searcher.report_model != report_model:
             columns = Columns.of(self.aps, self.columns, self.layout.serving_beams)
-            self._last_searcher = Searcher(self.prior, columns, self.tuned, self._report_model)
+            self._last_searcher = Searcher(self.prior, columns, self.tuned, report_model)
         return self._last_searcher
 
 

@@ -6,17 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.agents.bayes.posterior import (
-    CHANGED,
-    UNKNOWN,
-    Evidence,
-    Mixture,
-    Model,
-    Weights,
-    expect,
-    take_in,
-)
-from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
+from beamgym.agents.bayes.posterior import CHANGED, UNKNOWN, Evidence, Model, Weights, take_in
+from beamgym.compiled import fast_kernel, fast_lean_kernel
 from beamgym.radio.decibels import f32
 
 _NEGLIGIBLE = 1e-3  # a state's probability, given the component
@@ -120,10 +111,12 @@ def _condition(
 ) -> None:
     """Add one AP's guesses, weighted within their hypotheses. `odds` takes in the reports that were not screened."""
     at = guesses.first[ap]
+    means = guesses.means
+    variances = guesses.variances
     for h, k in enumerate(picked):
         for state in range(UNKNOWN):
             if odds[h, state] > _NEGLIGIBLE or state == CHANGED:
-                odds[h, state] *= _write(model, model.sweeps, k, model.states[state], evidence, ap, guesses, at, work)
+                odds[h, state] *= take_in(model, model.sweeps, k, state, evidence, ap, means[at], variances[at], work)
                 guesses.owners[at] = h
                 guesses.weights[at] = odds[h, state]
                 at += 1
@@ -133,7 +126,7 @@ def _condition(
     before = 1e-300
     after = 1e-300
     for i, k in enumerate(patterns):
-        likelihood = _write(model, model.patterns, k, model.states[UNKNOWN], evidence, ap, guesses, at, work)
+        likelihood = take_in(model, model.patterns, k, UNKNOWN, evidence, ap, means[at], variances[at], work)
         weight = pattern_shares[i] * likelihood
         guesses.owners[at] = len(picked)
         guesses.weights[at] = weight
@@ -145,27 +138,6 @@ def _condition(
     for h in range(len(picked)):
         odds[h, UNKNOWN] *= after / before
     guesses.first[ap + 1] = at
-
-
-@inlined
-def _write(
-    model: Model,
-    mixture: Mixture,
-    k: int,
-    terms: NDArray,
-    evidence: Evidence,
-    ap: int,
-    guesses: Guesses,
-    at: int,
-    work: NDArray,
-) -> float:
-    """Write one guess. Returns the likelihood of the reports that were not screened."""
-    mean = guesses.means[at]
-    variance = guesses.variances[at]
-    expect(mixture, k, terms, ap, mean, variance)
-    if evidence.first[ap] == evidence.first[ap + 1]:
-        return 1.0
-    return take_in(mixture.components[k], terms, model.noise_var, evidence, ap, mean, variance, work)
 
 
 @fast_kernel

@@ -38,7 +38,25 @@ class Searcher:
     def __init__(self, prior: Prior, columns: Columns, tuned: Settings, report_model: ReportModel) -> None:
         self.columns = columns
         self.report_model = report_model
-        self.model = _model(prior, columns, tuned, report_model)
+        as_surveyed = (0, tuned["offset"], tuned["extra"])
+        states = np.array([as_surveyed, _CHANGED, _BLOCKED, _UNKNOWN]) * prior.unit_db
+        states[:, OFFSET_VAR:] **= 2
+        states[[CHANGED, BLOCKED], OFFSET_VAR:] += states[AS_SURVEYED, OFFSET_VAR:]
+        changed = tuned["changed"]
+        foreign = tuned["foreign"]
+        self.model = Model(
+            sweeps=prior.mixture,
+            patterns=prior.pattern_mixture,
+            pattern_odds=prior.pattern_odds,
+            shared=prior.shared,
+            states=states.astype(f32),
+            state_odds=_STATE_ODDS,
+            world_odds=np.array([(1 - foreign) * (1 - changed), (1 - foreign) * changed, foreign]),
+            serving=columns.serving,
+            beams_per_ap=len(columns.beams) // columns.groups,
+            noise_var=f32(report_model.fresh_var + report_model.lasting_var + (0.02 * prior.unit_db) ** 2),
+            report_var=f32(report_model.fresh_var),
+        )
         shares = prior.shares * np.where(prior.is_coarse, tuned["coarse"], 1 - tuned["coarse"])
         self.beliefs = shares[None] / shares.sum()  # the prior weight of each component, as (1, components)
         self._first_rounds: dict[int, tuple[NDArray, NDArray]] = {}
@@ -67,28 +85,6 @@ class Searcher:
             np.put_along_axis(repeats, chosen, 1, axis=1)
             np.put_along_axis(levels, chosen, np.take_along_axis(sweeps, chosen, axis=1), axis=1)
         return levels
-
-
-def _model(prior: Prior, columns: Columns, tuned: Settings, report_model: ReportModel) -> Model:
-    as_surveyed = (0, tuned["offset"], tuned["extra"])
-    states = np.array([as_surveyed, _CHANGED, _BLOCKED, _UNKNOWN]) * prior.unit_db
-    states[:, OFFSET_VAR:] **= 2
-    states[[CHANGED, BLOCKED], OFFSET_VAR:] += states[AS_SURVEYED, OFFSET_VAR:]
-    changed = tuned["changed"]
-    foreign = tuned["foreign"]
-    return Model(
-        sweeps=prior.mixture,
-        patterns=prior.pattern_mixture,
-        pattern_odds=prior.pattern_odds,
-        shared=prior.shared,
-        states=states.astype(f32),
-        state_odds=_STATE_ODDS,
-        world_odds=np.array([(1 - foreign) * (1 - changed), (1 - foreign) * changed, foreign]),
-        serving=columns.serving,
-        beams_per_ap=len(columns.beams) // columns.groups,
-        noise_var=f32(report_model.fresh_var + report_model.lasting_var + (0.02 * prior.unit_db) ** 2),
-        report_var=f32(report_model.fresh_var),
-    )
 
 
 def tune(prior: Prior, columns: Columns, report_model: ReportModel, hypotheses: int, sweeps: NDArray) -> Settings:

@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from beamgym.compiled import chunks
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _MEMBERSHIP = (0.45, 0.2, 0.12, 0.08, 0.15)  # of a sweep in its four nearest fine components, and its coarse one
 _CLOSE_MEMBERSHIP = (0.6, 0.2, 0.1, 0.07, 0.03)  # the same, where slots are looked up and need less blur
@@ -60,14 +57,12 @@ class Forecaster:
         return self._members @ weights
 
     @cached_property
-    def _members(self) -> csr_array:
-        from scipy.sparse import csr_array
-
+    def _members(self) -> scipy.sparse.csr_array:
         slots = np.arange(len(self.belongs)).repeat(len(_MEMBERSHIP))
         components = self.belongs.ravel()
         shares = np.tile(_CLOSE_MEMBERSHIP, len(self.belongs))
         shares /= np.bincount(components, shares)[components]
-        return csr_array((shares.astype(np.float32), (slots, components)))
+        return scipy.sparse.csr_array((shares.astype(np.float32), (slots, components)))
 
 
 def learn_forecaster(levels: NDArray, belongs: NDArray, routes: NDArray, horizon: int) -> Forecaster | None:

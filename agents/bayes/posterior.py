@@ -224,36 +224,31 @@ def _likelihood(
             product[k] *= density[k]
 
 
-@inlined
-def expect(mixture: Mixture, component: int, terms: NDArray, ap: int, mean: NDArray, variance: NDArray) -> None:
-    """Write the prior of one AP's beams, in one component and with one state's terms."""
-    origin = np.uint64(ap * len(mean))
-    shift = terms[SHIFT]
-    added_var = terms[OFFSET_VAR] + terms[EXTRA_VAR]
-    for b in range(np.uint64(len(mean))):
-        mean[b] = mixture.components[component, MEAN, origin + b] + shift
-    for b in range(np.uint64(len(mean))):
-        variance[b] = mixture.variances[component, origin + b] + added_var
-
-
 @fast_lean_kernel
 def take_in(
-    own: NDArray,
-    terms: NDArray,
-    noise_var: np.float32,
+    model: Model,
+    mixture: Mixture,
+    component: int,
+    state: int,
     evidence: Evidence,
     ap: int,
     mean: NDArray,
     variance: NDArray,
     cross: NDArray,
 ) -> float:
-    """Turn that prior into the posterior. Returns the likelihood of the reports that the screening left out."""
+    """Write the posterior of one AP's beams. Returns the likelihood of the reports that the screening left out."""
+    own = mixture.components[component]
     width = len(mean)
     start = evidence.first[ap]
     likelihood = 1.0
     origin = np.uint64(ap * width)
-    offset_var = terms[OFFSET_VAR]
-    extra_var = terms[EXTRA_VAR]
+    shift = model.states[state, SHIFT]
+    offset_var = model.states[state, OFFSET_VAR]
+    extra_var = model.states[state, EXTRA_VAR]
+    for b in range(np.uint64(width)):
+        mean[b] = own[MEAN, origin + b] + shift
+    for b in range(np.uint64(width)):
+        variance[b] = mixture.variances[component, origin + b] + (offset_var + extra_var)
     for j in range(evidence.first[ap + 1] - start):
         beam = evidence.beams[start + j]
         level = evidence.levels[start + j]
@@ -270,7 +265,7 @@ def take_in(
             overlap = cross[i, width] * cross[i, local]
             for b in range(np.uint64(width)):
                 row[b] -= overlap * cross[i, b]
-        total = max(row[local], f32(0)) + noise_var
+        total = max(row[local], f32(0)) + model.noise_var
         if level < 0:
             density, pull, gain = _censored(-level - mean[local], total)
         else:

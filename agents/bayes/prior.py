@@ -1,10 +1,10 @@
 """The prior over whole sweeps: a mixture whose components are clusters of the survey, and users met since."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from beamgym import checks
@@ -14,10 +14,7 @@ from beamgym.agents.bayes.columns import Columns
 from beamgym.agents.bayes.motion import Forecaster, learn_forecaster, learn_moves
 from beamgym.agents.bayes.places import learn_places, site_variance_m2
 from beamgym.agents.bayes.posterior import MEAN, SPREAD, Mixture
-from beamgym.task import Survey, Task
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from beamgym.task import Task
 
 _MAX_SWEEPS = 30_000
 _MAX_CELLS = 30_000_000
@@ -43,9 +40,9 @@ class Prior:
     shares: NDArray  # (components,): of the survey, within the fine and within the coarse components
     is_coarse: NDArray
     unit_db: float  # the spread of the levels that are heard: all else is scaled to it
-    moves: list[NDArray]  # tracking: from, to and probability of moving between components in one slot
     patterns: NDArray  # as `components`, for the beams of any one AP
     pattern_odds: NDArray  # (aps, patterns)
+    moves: list[NDArray] = field(default_factory=list)  # tracking: from, to and probability, of the moves in one slot
     places: NDArray | None = None  # (components, 3), if positions tell anything
     forecaster: Forecaster | None = None  # tracking under a horizon
     remembered: int = 0  # users met online; the last components are the latest of them
@@ -60,13 +57,11 @@ class Prior:
         return Mixture.of(np.tile(self.patterns, len(self.pattern_odds)))
 
     @cached_property
-    def move_matrix(self) -> csr_array:
+    def move_matrix(self) -> scipy.sparse.csr_array:
         """(components, components): the probability of each move."""
-        from scipy.sparse import csr_array
-
         source, target, probability = self.moves
         size = len(self.shares)
-        return csr_array((probability.astype(float), (source, target)), shape=(size, size))
+        return scipy.sparse.csr_array((probability.astype(float), (source, target)), shape=(size, size))
 
     def remember(self, means: NDArray, spreads: NDArray, places: NDArray | None) -> None:
         """Make each of these users a component, in place of the oldest of those met online."""
@@ -108,12 +103,15 @@ class Prior:
 
 def learn_prior(task: Task, columns: Columns, rng: np.random.Generator) -> Prior:
     aps = columns.groups
-    survey = _usable_survey(task, rng)
-    levels = columns.arranged(survey.sweeps_db - np.float32(task.game.floor_db))
+    survey = task.train
+    rows = np.arange(len(survey.sweeps_db))
+    limit = min(_MAX_SWEEPS, _MAX_CELLS // task.game.beams)
+    rows = at_most(rows, limit, rng) if survey.routes is None else rows[:limit]  # a route's slots must stay in order
+    levels = columns.arranged(survey.sweeps_db[rows] - np.float32(task.game.floor_db))
     latent, unit_db = _latent(levels)
     features = features_of(levels, aps, rng)
     error_m = task.game.rules.position_error_m or 0
-    positions_m = survey.positions_m
+    positions_m = None if survey.positions_m is None else survey.positions_m[rows]
     if positions_m is not None and not site_variance_m2(positions_m, error_m):
         positions_m = None
     if positions_m is not None:
@@ -133,18 +131,18 @@ def learn_prior(task: Task, columns: Columns, rng: np.random.Generator) -> Prior
         shares=np.concatenate([fine.shares, coarse.shares])[order],
         is_coarse=order >= len(fine.shares),
         unit_db=unit_db,
-        moves=[],
         patterns=patterns,
         pattern_odds=pattern_odds,
     )
 
     if survey.routes is not None:
         belongs = order.argsort()[np.column_stack([fine.nearest, coarse.nearest[:, 0] + len(fine.shares)])]
-        steps = np.flatnonzero(survey.routes[1:] == survey.routes[:-1])
+        routes = survey.routes[rows]
+        steps = np.flatnonzero(routes[1:] == routes[:-1])
         if steps.size:
             prior.moves = learn_moves(belongs[steps], belongs[steps + 1], len(order))
         if steps.size and task.game.horizon:
-            prior.forecaster = learn_forecaster(levels, belongs, survey.routes, task.game.horizon)
+            prior.forecaster = learn_forecaster(levels, belongs, routes, task.game.horizon)
     if positions_m is not None:
         places = [learn_places(positions_m, clusters.labels, error_m) for clusters in (fine, coarse)]
         prior.places = np.vstack(places)[order]
@@ -164,24 +162,9 @@ def imagined_prior(levels: NDArray, aps: int, has_places: bool, rng: np.random.G
         shares=np.full(_MEMORY, _UNUSED),
         is_coarse=np.zeros(_MEMORY, bool),
         unit_db=unit_db,
-        moves=[],
         patterns=patterns,
         pattern_odds=pattern_odds,
         places=np.zeros((_MEMORY, 3)) if has_places else None,
-    )
-
-
-def _usable_survey(task: Task, rng: np.random.Generator) -> Survey:
-    """As much of the training survey as it learns from. Of routes it takes the first, whose slots stay in order."""
-    survey = task.train
-    rows = np.arange(len(survey.sweeps_db))
-    limit = min(_MAX_SWEEPS, _MAX_CELLS // task.game.beams)
-    rows = at_most(rows, limit, rng) if survey.routes is None else rows[:limit]
-    return Survey(
-        sweeps_db=survey.sweeps_db[rows],
-        channels=None,
-        routes=None if survey.routes is None else survey.routes[rows],
-        positions_m=None if survey.positions_m is None else survey.positions_m[rows],
     )
 
 

@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.agents.codebooks.learner import CodebookLearner
 from beamgym.agents.codebooks.softmax import adam_step
 from beamgym.compiled import chunks
-from beamgym.options import Options, option
+from beamgym.options import option
 from beamgym.radio import ula
 
 _SECTORS = 16
@@ -22,7 +23,7 @@ _RATE_OFFSET = 0.5  # bit/s/Hz, inside the logarithm
 
 
 @dataclass(eq=False)
-class Direct(CodebookLearner, Options):
+class Direct(CodebookLearner):
     """Learns a codebook for a rate that is fair to small groups, without labels.
 
     It maximises Σ nᵢ^(1 − fairness) · log(mean rate of sector i), over angular sectors with nᵢ users. The logarithm
@@ -68,14 +69,12 @@ class Direct(CodebookLearner, Options):
 
     def _fair_pool(self, channels: NDArray, grid: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """Users redrawn with their fair weights, in order of sector, and the sector of each, numbered without gaps."""
-        from scipy.ndimage import gaussian_filter1d
-
         antennas = channels.shape[1]
         width = len(grid) // _SECTORS
         parts = chunks(len(channels), 2048)
         direction = np.concatenate([ula.gains(channels[part], grid).argmax(axis=1) for part in parts])
         counts = np.bincount(direction, minlength=len(grid)).astype(float)
-        crowd = width * gaussian_filter1d(counts, width / 2, mode="wrap")[direction]  # the users near each
+        crowd = width * scipy.ndimage.gaussian_filter1d(counts, width / 2, mode="wrap")[direction]  # users near each
         sector = (direction + width // 2) % len(grid) // width
         order = sector.argsort(kind="stable")
         size = min(_POOL, _POOL_CELLS // antennas)

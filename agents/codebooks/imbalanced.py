@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.agents.codebooks.learner import CodebookLearner
 from beamgym.agents.codebooks.softmax import Trainer, loss_and_gradient, split_parts
-from beamgym.options import Options, option
+from beamgym.options import option
 from beamgym.radio import ula
 
 
@@ -17,7 +17,7 @@ def _input_power(default: float) -> float:
 
 
 @dataclass(eq=False)
-class SelfSupervised(CodebookLearner, Options):
+class SelfSupervised(CodebookLearner):
     """The codebook paper's baseline: cross-entropy on all users, each labelled by its own strongest beam.
 
     The paper leaves `rounds`, `start`, `input_power` and `optimiser` open. Their defaults suit its cell.
@@ -70,7 +70,7 @@ class SelfSupervised(CodebookLearner, Options):
         return np.angle(ula.steering(np.cos(np.linspace(*sector_rad, 2 * beams + 1)[1::2]), antennas))
 
     def _trainer(self, phases_rad: NDArray) -> Trainer:
-        return Trainer(np.asarray(phases_rad, np.float32), float(self.learning_rate), self.optimiser == "adam")
+        return Trainer.of(np.asarray(phases_rad, np.float32), self.learning_rate, self.optimiser == "adam")
 
     def _validate(self, phases_rad: NDArray, validation: NDArray, focus: float) -> None:
         if len(validation):

@@ -6,7 +6,7 @@ real and imaginary parts apart, so that the loops vectorise.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,32 +18,22 @@ def split_parts(channels: NDArray) -> NDArray:
     return np.stack([channels.real, channels.imag], axis=1).astype(np.float32)
 
 
-@dataclass
-class Trainer:
+class Trainer(NamedTuple):
     """Mini-batch descent on `phases_rad`, in place. Adam's moments last from one call to the next."""
 
     phases_rad: NDArray
+    moments: NDArray
+    steps: NDArray  # (1,): how many it has taken
     learning_rate: float
     adam: bool
 
-    def __post_init__(self) -> None:
-        self._moments = np.zeros((2, *self.phases_rad.shape), np.float32)
-        self._steps = 0
+    @classmethod
+    def of(cls, phases_rad: NDArray, learning_rate: float, adam: bool) -> Self:
+        return cls(phases_rad, np.zeros((2, *phases_rad.shape), np.float32), np.zeros(1, int), learning_rate, adam)
 
     def train(self, channels: NDArray, epochs: int, batch: int, focus: float, rng: np.random.Generator) -> None:
         for _ in range(epochs):
-            order = rng.permutation(len(channels))
-            self._steps = _epoch(
-                self.phases_rad,
-                self._moments,
-                self._steps,
-                channels,
-                order,
-                batch,
-                float(focus),
-                self.learning_rate,
-                self.adam,
-            )
+            _epoch(self, channels, rng.permutation(len(channels)), batch, float(focus))
 
 
 @fast_kernel
@@ -114,22 +104,12 @@ def adam_step(values: NDArray, gradient: NDArray, moments: NDArray, step: int, r
 
 
 @fast_kernel
-def _epoch(
-    phases_rad: NDArray,
-    moments: NDArray,
-    steps: int,
-    channels: NDArray,
-    order: NDArray,
-    batch: int,
-    focus: float,
-    rate: float,
-    adam: bool,
-) -> int:
+def _epoch(trainer: Trainer, channels: NDArray, order: NDArray, batch: int, focus: float) -> None:
+    phases_rad, moments, steps, rate, adam = trainer
     for start in range(0, len(order), batch):
         gradient = loss_and_gradient(phases_rad, channels, order[start : start + batch], focus)[1]
-        steps += 1
+        steps[0] += 1
         if adam:
-            adam_step(phases_rad, gradient, moments, steps, rate)
+            adam_step(phases_rad, gradient, moments, steps[0], rate)
         else:
             phases_rad -= np.float32(rate) * gradient
-    return steps

@@ -45,7 +45,6 @@ class ConditionalGAN(Imputer):
 
     @property
     def beams(self) -> int:
-        """How many beams it was fitted on."""
         return np.size(self.generator.biases[-1])
 
     def fit(self, sweeps_db: ArrayLike, masking: Masking | None = None) -> Self:
@@ -58,7 +57,7 @@ class ConditionalGAN(Imputer):
         Returns:
             This imputer, fitted.
         """
-        from beamgym.agents.imputers.cgan_training import Training
+        from beamgym.agents.imputers.cgan_training import trained_generator
 
         sweeps_db = as_rows(sweeps_db, complete=True)
         beams = sweeps_db.shape[1]
@@ -68,25 +67,12 @@ class ConditionalGAN(Imputer):
         self.lowest_db = float(sweeps_db.min())
         self.scale_db = max(float(sweeps_db.std()), _LEAST_SCALE_DB)
         self.latents = rng.standard_normal((_SAMPLES, _LATENT), np.float32)
+        sweeps = (sweeps_db - self.lowest_db) / self.scale_db
         with seeded_torch(masking.seed, self.device):
-            training = Training((sweeps_db - self.lowest_db) / self.scale_db, _LATENT, masking, rng, self.device)
-            training.pretrain(self.pretrain_epochs)
-            training.train_adversarially(self.epochs, self.reconstruction)
-        self.generator = Network.of(training.generator)
+            self.generator = trained_generator(self, sweeps, masking, rng)
         return self
 
-    def transform(self, rows_db: ArrayLike) -> NDArray:
-        """Fill in the unprobed beams of each row, from that row alone.
-
-        Args:
-            rows_db: (users, beams) levels in dB, with NaN for an unprobed beam.
-
-        Returns:
-            (users, beams) levels in dB without NaN. The probed ones are as they were given.
-        """
-        self._require_fitted()
-        rows_db = as_rows(rows_db, self.beams)
+    def _imputed_db(self, rows_db: NDArray) -> NDArray:
         context = np.nan_to_num((rows_db - self.lowest_db) / self.scale_db + 1)
         samples = [self.generator(np.hstack([np.tile(latent, (len(context), 1)), context])) for latent in self.latents]
-        imputed_db = np.mean(samples, axis=0) * self.scale_db + self.lowest_db
-        return np.where(np.isnan(rows_db), imputed_db, rows_db)
+        return np.mean(samples, axis=0) * self.scale_db + self.lowest_db

@@ -1,6 +1,6 @@
 """Trains the conditional GAN in torch."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -9,7 +9,10 @@ from torch import Tensor
 from torch.nn.functional import huber_loss, softplus
 
 from beamgym.agents.imputers.masking import Masking
-from beamgym.agents.learning.networks import layers
+from beamgym.agents.learning.networks import Network, layers
+
+if TYPE_CHECKING:
+    from beamgym.agents.imputers.cgan import ConditionalGAN
 
 _LEAK = 0.2
 _GENERATOR = (128, 256, 256, 128)
@@ -22,63 +25,46 @@ _ADVERSARIAL_ROWS = 1024  # in an epoch: at so low a rate, more of them only tak
 _LATENT_START = 0.05  # of the usual first weights: at full size, the latent noise drowns the few reports
 
 
-class _Batch(NamedTuple):
-    real: Tensor
-    kept: Tensor  # 1 where the mask leaves a level, or 0
-    context: Tensor  # what both networks are told: those levels, raised by 1, and 0 elsewhere
-    generated: Tensor
+def trained_generator(gan: ConditionalGAN, sweeps: NDArray, masking: Masking, rng: np.random.Generator) -> Network:
+    """Pre-train on the smooth L1 loss, and then train against a discriminator. The lowest level in `sweeps` is 0."""
+    users, beams = sweeps.shape
+    latent = gan.latents.shape[1]
+    all_real = torch.from_numpy(sweeps).to(gan.device)
+    # The loss bends where it would on levels scaled from 0 to 1. An earlier bend neglects the strong beams.
+    bend = max(float(sweeps.max()), 1)
+    generator = layers([latent + beams, *_GENERATOR, beams], _LEAK).to(gan.device)
+    for hidden in list(generator)[:-1:2]:
+        torch.nn.init.kaiming_normal_(hidden.get_parameter("weight"), _LEAK)
+    generator[0].get_parameter("weight").data[:, :latent] *= _LATENT_START
+    discriminator = layers([2 * beams, *_DISCRIMINATOR, 1], _LEAK).to(gan.device)
 
+    def generate(real: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Sweeps for these users under new masks, the masks, and the context that both networks are told."""
+        kept = torch.from_numpy(masking.draw(len(real), beams, rng)).to(gan.device, torch.float32)
+        context = (real + 1) * kept  # raised, so that only a hidden level is 0
+        latents = torch.randn(len(real), latent).to(gan.device)
+        return generator(torch.cat([latents, context], 1)), kept, context
 
-class Training:
-    """A generator and a discriminator, and the sweeps that they learn from, whose lowest level is 0."""
+    optimiser = torch.optim.Adam(generator.parameters(), _PRETRAIN_RATE, fused=True)
+    for _ in range(gan.pretrain_epochs):
+        for rows in torch.randperm(users).split(_PRETRAIN_BATCH):
+            real = all_real[rows]
+            generated, _, _ = generate(real)
+            _descend(optimiser, huber_loss(generated, real, delta=bend))
 
-    def __init__(self, sweeps: NDArray, latent: int, masking: Masking, rng: np.random.Generator, device: str) -> None:
-        self._sweeps = torch.from_numpy(sweeps).to(device)
-        self._latent = latent
-        self._masking = masking
-        self._rng = rng
-        self._device = device
-        # The loss bends where it would on levels scaled from 0 to 1. An earlier bend neglects the strong beams.
-        self._bend = max(float(sweeps.max()), 1)
-        beams = sweeps.shape[1]
-        self.generator = layers([latent + beams, *_GENERATOR, beams], _LEAK).to(device)
-        for hidden in list(self.generator)[:-1:2]:
-            torch.nn.init.kaiming_normal_(hidden.get_parameter("weight"), _LEAK)
-        self.generator[0].get_parameter("weight").data[:, :latent] *= _LATENT_START
-        self._discriminator = layers([2 * beams, *_DISCRIMINATOR, 1], _LEAK).to(device)
-
-    def pretrain(self, epochs: int) -> None:
-        """Train the generator on the smooth L1 loss alone."""
-        optimiser = torch.optim.Adam(self.generator.parameters(), _PRETRAIN_RATE, fused=True)
-        for _ in range(epochs):
-            for rows in torch.randperm(len(self._sweeps)).split(_PRETRAIN_BATCH):
-                _descend(optimiser, self._smooth_l1_loss(self._batch(rows)))
-
-    def train_adversarially(self, epochs: int, reconstruction: float) -> None:
-        """Train both networks against each other. `reconstruction` is the weight of the smooth L1 loss."""
-        discriminator = self._discriminator
-        generator_optimiser = torch.optim.Adam(self.generator.parameters(), _ADVERSARIAL_RATE, fused=True)
-        discriminator_optimiser = torch.optim.Adam(discriminator.parameters(), _ADVERSARIAL_RATE, fused=True)
-        for _ in range(epochs):
-            for rows in torch.randperm(len(self._sweeps))[:_ADVERSARIAL_ROWS].split(_ADVERSARIAL_BATCH):
-                batch = self._batch(rows)
-                fake = torch.cat([torch.lerp(batch.generated, batch.real, batch.kept), batch.context], 1)
-                real_logits = discriminator(torch.cat([batch.real, batch.context], 1))
-                fake_logits = discriminator(fake.detach())
-                _descend(discriminator_optimiser, softplus(-real_logits).mean() + softplus(fake_logits).mean())
-                adversarial_loss = softplus(-discriminator(fake)).mean()
-                _descend(generator_optimiser, adversarial_loss + reconstruction * self._smooth_l1_loss(batch))
-
-    def _batch(self, rows: Tensor) -> _Batch:
-        real = self._sweeps[rows]
-        mask = self._masking.draw(len(rows), real.shape[1], self._rng)
-        kept = torch.from_numpy(mask).to(self._device, torch.float32)
-        context = (real + 1) * kept
-        latents = torch.randn(len(rows), self._latent).to(self._device)
-        return _Batch(real, kept, context, self.generator(torch.cat([latents, context], 1)))
-
-    def _smooth_l1_loss(self, batch: _Batch) -> Tensor:
-        return huber_loss(batch.generated, batch.real, delta=self._bend)
+    optimiser = torch.optim.Adam(generator.parameters(), _ADVERSARIAL_RATE, fused=True)
+    discriminator_optimiser = torch.optim.Adam(discriminator.parameters(), _ADVERSARIAL_RATE, fused=True)
+    for _ in range(gan.epochs):
+        for rows in torch.randperm(users)[:_ADVERSARIAL_ROWS].split(_ADVERSARIAL_BATCH):
+            real = all_real[rows]
+            generated, kept, context = generate(real)
+            fake = torch.cat([torch.lerp(generated, real, kept), context], 1)
+            real_logits = discriminator(torch.cat([real, context], 1))
+            fake_logits = discriminator(fake.detach())
+            _descend(discriminator_optimiser, softplus(-real_logits).mean() + softplus(fake_logits).mean())
+            adversarial_loss = softplus(-discriminator(fake)).mean()
+            _descend(optimiser, adversarial_loss + gan.reconstruction * huber_loss(generated, real, delta=bend))
+    return Network.of(generator)
 
 
 def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

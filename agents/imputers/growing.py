@@ -68,17 +68,20 @@ def grow_forest(
             spare=np.empty(size, np.uint32),
         )
         rows = np.flatnonzero(copies).astype(np.uint32)
-        leaf = np.empty_like(rows)
-        feature = np.zeros(most_nodes, np.uint16)
-        threshold = np.empty(most_nodes, np.uint8)
-        child = np.empty(most_nodes, np.uint32)
-        nodes = _grow(bag, features.copy(), tried, key, rows, leaf, feature, threshold, child)
+        tree = _Tree(
+            feature=np.zeros(most_nodes, np.uint16),
+            threshold=np.empty(most_nodes, np.uint8),
+            child=np.empty(most_nodes, np.uint32),
+            rows=rows,
+            leaf=np.empty_like(rows),
+        )
+        nodes = _grow(bag, features.copy(), tried, key, tree)
         return _Tree(
-            feature=feature[:nodes].copy(),
-            threshold=threshold[:nodes].copy(),
-            child=child[:nodes].copy(),
+            feature=tree.feature[:nodes].copy(),
+            threshold=tree.threshold[:nodes].copy(),
+            child=tree.child[:nodes].copy(),
             rows=rows.repeat(copies[rows]),
-            leaf=leaf.repeat(copies[rows]),
+            leaf=tree.leaf.repeat(copies[rows]),
         )
 
     trees = threaded(grow, keys)
@@ -95,18 +98,9 @@ def grow_forest(
 
 
 @fast_kernel
-def _grow(
-    bag: _Bag,
-    features: NDArray,
-    tried: int,
-    key: int,
-    rows: NDArray,
-    leaf: NDArray,
-    feature: NDArray,
-    threshold: NDArray,
-    child: NDArray,
-) -> np.int64:
-    """Write the tree, sort the `rows` by their leaves, and write each one's `leaf`. Returns the number of nodes."""
+def _grow(bag: _Bag, features: NDArray, tried: int, key: int, tree: _Tree) -> np.int64:
+    """Write the tree, sort its `rows` by their leaves, and write each one's `leaf`. Returns the number of nodes."""
+    feature, threshold, child, rows, leaf = tree
     outputs = bag.targets.shape[1]
     spans = np.empty((len(child), 2), np.int64)  # each node's rows
     totals = np.zeros((len(child), outputs + 1))  # the sums of their targets, and their number

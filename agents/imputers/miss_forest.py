@@ -55,7 +55,6 @@ class MissForest(Imputer):
 
     @property
     def beams(self) -> int:
-        """How many beams it was fitted on."""
         return np.size(self.coding.means_db)
 
     def check(self, beams: int) -> None:
@@ -116,17 +115,7 @@ class MissForest(Imputer):
         counts = np.bincount(leaves, minlength=len(forest.child))
         return ColumnModel(beam, forest, (mean_db + sums / np.maximum(counts, 1)).astype(np.float32))
 
-    def transform(self, rows_db: ArrayLike) -> NDArray:
-        """Fill in the unprobed beams of each row, from that row alone.
-
-        Args:
-            rows_db: (users, beams) levels in dB, with NaN for an unprobed beam.
-
-        Returns:
-            (users, beams) levels in dB without NaN. The probed ones are as they were given.
-        """
-        self._require_fitted()
-        rows_db = as_rows(rows_db, self.beams)
+    def _imputed_db(self, rows_db: NDArray) -> NDArray:
         filled_db = self.coding.filled(rows_db)
         missing = np.isnan(rows_db)
         codes = self.coding(filled_db)

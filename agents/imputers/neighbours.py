@@ -33,7 +33,6 @@ class NearestNeighbours(Imputer):
 
     @property
     def beams(self) -> int:
-        """How many beams it was fitted on."""
         return np.atleast_2d(self.rows_db).shape[1]
 
     def fit(self, rows_db: ArrayLike) -> Self:
@@ -48,26 +47,15 @@ class NearestNeighbours(Imputer):
         self.rows_db = at_most(as_rows(rows_db), _MAX_ROWS, np.random.default_rng(0))
         return self
 
-    def transform(self, rows_db: ArrayLike) -> NDArray:
-        """Fill in the unprobed beams of each row, from that row alone.
-
-        Args:
-            rows_db: (users, beams) levels in dB, with NaN for an unprobed beam.
-
-        Returns:
-            (users, beams) levels in dB without NaN. The probed ones are as they were given.
-        """
-        self._require_fitted()
-        rows_db = as_rows(rows_db, self.beams)
+    def _imputed_db(self, rows_db: NDArray) -> NDArray:
         if np.isnan(self.rows_db).any():  # each beam then has neighbours of its own
             from sklearn.impute import KNNImputer
 
             imputer = KNNImputer(n_neighbors=self.neighbours, keep_empty_features=True)
             return imputer.fit(self.rows_db).transform(rows_db)
-        probed = ~np.isnan(rows_db)
         nearest = nearest_on_reports(rows_db, self.rows_db, min(self.neighbours, len(self.rows_db)))
         means_db = np.array([self.rows_db[rows].mean(axis=0) for rows in nearest])
-        blind = ~probed.any(axis=1)
+        blind = np.isnan(rows_db).all(axis=1)
         if blind.any():
             means_db[blind] = self.rows_db.mean(axis=0, dtype=float)
-        return np.where(probed, rows_db, means_db)
+        return means_db

@@ -45,16 +45,13 @@ class RandomForest(Imputer):
 
     @property
     def beams(self) -> int:
-        """How many beams it was fitted on."""
         return np.size(self.coding.means_db)
 
     def check(self, beams: int) -> None:
         checks.stored_array("means_db", self.coding.means_db, (beams,))
         self.forest.check(beams, self.trees)
         check_kernel_array("sweeps_db", self.sweeps_db, (None, beams), np.float32)
-        check_kernel_array(
-            "members, the rows of sweeps_db,", self.members, (None,), np.uint32, below=len(self.sweeps_db)
-        )
+        check_kernel_array("members", self.members, (None,), np.uint32, below=len(self.sweeps_db))
         check_kernel_array("first_member", self.first_member, (len(self.forest.child) + 1,), np.uint32)
         sizes = np.diff(self.first_member.astype(np.int64))
         if self.first_member[-1] != len(self.members) or (np.sign(sizes) != self.forest.is_leaf).any():
@@ -89,20 +86,9 @@ class RandomForest(Imputer):
         self.first_member = np.cumulative_sum(sizes, include_initial=True).astype(np.uint32)
         return self
 
-    def transform(self, rows_db: ArrayLike) -> NDArray:
-        """Fill in the unprobed beams of each row, from that row alone.
-
-        Args:
-            rows_db: (users, beams) levels in dB, with NaN for an unprobed beam.
-
-        Returns:
-            (users, beams) levels in dB without NaN. The probed ones are as they were given.
-        """
-        self._require_fitted()
-        rows_db = as_rows(rows_db, self.beams)
+    def _imputed_db(self, rows_db: NDArray) -> NDArray:
         leaves = self.forest.leaves(self.coding(self.coding.filled(rows_db)))
-        means_db = _mean_of_leaves(leaves, self.first_member, self.members, self.sweeps_db)
-        return np.where(np.isnan(rows_db), means_db, rows_db)
+        return _mean_of_leaves(leaves, self.first_member, self.members, self.sweeps_db)
 
 
 @fast_kernel

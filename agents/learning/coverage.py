@@ -24,12 +24,14 @@ def improving_beams(values: NDArray, weights: NDArray, in_hand: NDArray, taken: 
     for user in range(users):
         for beam in range(beams):
             gains[beam] += weights[user] * max(values[user, beam] - in_hand[user], 0)
-    gains[taken] = -1
+    for beam in range(beams):
+        if taken[beam]:
+            gains[beam] = -1
     # A beam's gain can only fall, so it is worked out again only when its last one leads.
     chosen = np.empty(count, np.int64)
     known_at = np.zeros(beams, np.int64)
     for pick in range(count):
-        if gains.max() < 0:
+        if gains[gains.argmax()] < 0:  # max would take a second longer to compile
             gains[:] = 0
         best = gains.argmax()
         while known_at[best] < pick:

@@ -1,6 +1,7 @@
 """Linear algebra that several learners share."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
@@ -53,8 +54,6 @@ def nearest_on_reports(reports_db: NDArray, sweeps_db: NDArray, count: int) -> N
     That sum is Σ s² − 2 Σ r·s, and a term that all sweeps share. The product is sparse, so it skips the unprobed
     beams, and its rounding does not depend on the other rows.
     """
-    from scipy.sparse import csr_array
-
     shuffled = np.random.default_rng(0).permutation(len(sweeps_db))  # or ties would favour one corner of the map
     used = ~np.isnan(reports_db).all(axis=0)
     centres_db = sweeps_db[0, used].round()  # small terms keep their precision, and whole decibels stay exact
@@ -64,6 +63,6 @@ def nearest_on_reports(reports_db: NDArray, sweeps_db: NDArray, count: int) -> N
     weights = np.hstack([~np.isnan(centred_db), -2 * np.nan_to_num(centred_db)])
 
     def find(part: slice) -> NDArray:
-        return smallest(csr_array(weights[part]) @ terms, count)
+        return smallest(scipy.sparse.csr_array(weights[part]) @ terms, count)
 
     return shuffled[np.vstack(threaded(find, chunks(len(reports_db), ROWS_AT_ONCE)))]

@@ -15,11 +15,8 @@ from beamgym.games.spec import Game
 from beamgym.options import option
 from beamgym.task import Task
 
-_VALIDATIONS = 30
 _VALIDATION_GAMES = 4000
 _VALIDATION_ROUTES = 64
-_DISCOUNT = 0.9
-_MILD_DISCOUNT = 0.99
 
 
 @dataclass(eq=False)
@@ -72,18 +69,8 @@ class PPO(Validated):
 
     def fit(self, task: Task) -> None:
         """If this is interrupted, the agent is left fitted with its best policy so far."""
-        from beamgym.agents.ppo.training import ENVS, Settings, tensorboard, train
+        from beamgym.agents.ppo.training import ENVS, tensorboard, train
 
-        settings = Settings(
-            steps=self.steps,
-            width=self.width,
-            learning_rate=self.learning_rate,
-            guidance=self.guidance,
-            discount=self._discount(task.game),
-            gae_lambda=self.gae_lambda,
-            clip=self.clip,
-            device=self.device,
-        )
         envs = task.make_env("train", ENVS, autoreset_mode="SameStep")
         validation = task.make_env("val", _VALIDATION_ROUTES if task.game.observation.memory else _VALIDATION_GAMES)
         first, _ = envs.reset(seed=task.seed * ENVS)
@@ -91,8 +78,8 @@ class PPO(Validated):
         best_gap_db = np.inf
         self.curve = []
         self._told_layout = None
-        with seeded_torch(task.seed, self.device), tensorboard(self.log_dir) as log:
-            for steps, training_gap_db, policy in train(settings, envs, features, _VALIDATIONS):
+        with seeded_torch(task.seed, self.device), tensorboard(self.log_dir) as writer:
+            for steps, training_gap_db, policy in train(self, envs, features):
                 gap_db = mean_score_db(validation, partial(_act, task.game.observation, policy, features), task.seed)
                 self.curve.append([steps, training_gap_db, gap_db])
                 if gap_db < best_gap_db:
@@ -100,7 +87,9 @@ class PPO(Validated):
                     self.policy = policy
                     self.features = features
                     self.fitted_on = task.record()
-                log(steps, {"gap_db/training": training_gap_db, "gap_db/validation": gap_db})
+                if writer:
+                    writer.add_scalar("gap_db/training", training_gap_db, steps)
+                    writer.add_scalar("gap_db/validation", gap_db, steps)
                 if self.on_validation:
                     self.on_validation(steps, gap_db)
 
@@ -114,12 +103,6 @@ class PPO(Validated):
             (episodes,) beam indices.
         """
         return _act(self.layout, self.policy, self.features, obs)
-
-    def _discount(self, game: Game) -> float:
-        if self.discount is not None:
-            return self.discount
-        # Discounting lowers the variance, but would tax a probe that only informs, and distort the price of going on.
-        return _DISCOUNT if game.observation.actions == game.serving_beams else _MILD_DISCOUNT
 
 
 def _act(layout: ObservationLayout, policy: Network, features: Features, obs: NDArray) -> NDArray:

@@ -1,9 +1,9 @@
 """Proximal policy optimisation (Schulman et al., 2017) with action masks, on the native vector environment."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,15 @@ from beamgym.agents.ppo.features import Features
 from beamgym.envs.vector import BeamVectorEnv
 from beamgym.games.spec import Game
 
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
+
+    from beamgym.agents.ppo.agent import PPO
+
 ENVS = 512
+_VALIDATIONS = 30
+_DISCOUNT = 0.9
+_MILD_DISCOUNT = 0.99
 _HORIZON = 16
 _BATCH = 1024
 _VALUE_WEIGHT = 0.5
@@ -26,64 +34,41 @@ _GUIDE_BASE = 0.05
 _STOP_SHARE = 0.5  # a beam's label is only a part of its gain, which it shares with its neighbours
 
 
-class Settings(NamedTuple):
-    """The options of `PPO` that training reads."""
-
-    steps: int
-    width: int
-    learning_rate: float
-    guidance: float
-    discount: float
-    gae_lambda: float
-    clip: float
-    device: str
-
-
-class _Step(NamedTuple):
-    """One step of every copy of the environment."""
+class _Steps(NamedTuple):
+    """Steps of copies of the environment, with a row for each."""
 
     inputs: Tensor
     allowed: Tensor
     actions: Tensor
     log_probs: Tensor
-    guides: Tensor
+    guides: Tensor  # the supervised loss's unnormalised labels
     values: Tensor
     rewards: Tensor
     goes_on: Tensor
 
 
-class Rollout(NamedTuple):
-    inputs: Tensor
-    allowed: Tensor
-    actions: Tensor
-    log_probs: Tensor
-    advantages: Tensor
-    returns: Tensor
-    guides: Tensor  # (samples, actions): the supervised loss's unnormalised labels
-
-
-def train(
-    settings: Settings, envs: BeamVectorEnv, features: Features, reports: int
-) -> Iterator[tuple[int, float, Network]]:
-    """Yields the steps done, the recent training gap in dB and the policy, about `reports` times."""
+def train(agent: PPO, envs: BeamVectorEnv, features: Features) -> Iterator[tuple[int, float, Network]]:
+    """Yields the steps done, the recent training gap in dB and the policy, whenever a validation is due."""
     observations, _ = envs.reset()
     inputs, allowed = features(observations, envs.game.observation)
     # The last output is the value; the others are the policy's logits.
-    network = layers([inputs.shape[1], settings.width, settings.width, allowed.shape[1] + 1]).to(settings.device)
-    updates = math.ceil(settings.steps / (ENVS * _HORIZON))
-    optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+    network = layers([inputs.shape[1], agent.width, agent.width, allowed.shape[1] + 1]).to(agent.device)
+    updates = math.ceil(agent.steps / (ENVS * _HORIZON))
+    optimiser = torch.optim.Adam(network.parameters(), agent.learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: 1 - done / updates)
     gaps_db: list[float] = []
     for done in range(1, updates + 1):
-        rollout, observations = _roll_out(network, envs, features, observations, gaps_db, settings)
+        steps, advantages, observations = _roll_out(network, envs, features, observations, gaps_db, agent)
+        returns = advantages + steps.values
+        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
         for rows in torch.randperm(ENVS * _HORIZON).split(_BATCH):
-            batch = Rollout(*(column[rows] for column in rollout))
+            batch = _Steps(*(column[rows] for column in steps))
             optimiser.zero_grad()
-            _loss(network, batch, settings.guidance, settings.clip).backward()
+            _loss(network, batch, advantages[rows], returns[rows], agent).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
         schedule.step()
-        is_due = done * reports // updates > (done - 1) * reports // updates
+        is_due = done * _VALIDATIONS // updates > (done - 1) * _VALIDATIONS // updates
         if is_due:
             gap_db = float(np.mean(gaps_db)) if gaps_db else np.nan
             yield done * ENVS * _HORIZON, gap_db, Network.of(network)
@@ -95,16 +80,16 @@ def _policy(network: torch.nn.Module, inputs: Tensor, allowed: Tensor) -> tuple[
     return torch.where(allowed, outputs[:, :-1], -1e4).log_softmax(1), outputs[:, -1]
 
 
-def _loss(network: torch.nn.Module, batch: Rollout, guidance: float, clip: float) -> Tensor:
+def _loss(network: torch.nn.Module, batch: _Steps, advantages: Tensor, returns: Tensor, agent: PPO) -> Tensor:
     log_probs, values = _policy(network, batch.inputs, batch.allowed)
     ratio = (log_probs.gather(1, batch.actions)[:, 0] - batch.log_probs).exp()
-    clipped = ratio.clamp(1 - clip, 1 + clip)
-    policy_loss = -torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
-    value_loss = (values - batch.returns).square().mean()
+    clipped = ratio.clamp(1 - agent.clip, 1 + agent.clip)
+    policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
+    value_loss = (values - returns).square().mean()
     floored = log_probs.clamp(min=-30)  # smaller probabilities would be slow denormals
     entropy_loss = (floored.exp() * floored).sum(1).mean()
     guidance_loss = -(batch.guides * log_probs).sum(1).mean()
-    return policy_loss + _VALUE_WEIGHT * value_loss + _ENTROPY_WEIGHT * entropy_loss + guidance * guidance_loss
+    return policy_loss + _VALUE_WEIGHT * value_loss + _ENTROPY_WEIGHT * entropy_loss + agent.guidance * guidance_loss
 
 
 @torch.no_grad()
@@ -114,12 +99,16 @@ def _roll_out(
     features: Features,
     observations: NDArray,
     gaps_db: list[float],
-    settings: Settings,
-) -> tuple[Rollout, NDArray]:
-    """Play on from these observations, and add to `gaps_db`. Returns the samples, and the observations after them."""
+    agent: PPO,
+) -> tuple[_Steps, Tensor, NDArray]:
+    """Play on from these observations, and add to `gaps_db`. Returns steps, advantages and the next observations."""
+    discount = agent.discount
+    if discount is None:
+        # Discounting lowers the variance, but would tax a probe that only informs, and distort the price of going on.
+        discount = _DISCOUNT if envs.game.observation.actions == envs.game.serving_beams else _MILD_DISCOUNT
 
     def tensor(values: NDArray) -> Tensor:
-        return torch.from_numpy(values).to(settings.device)
+        return torch.from_numpy(values).to(agent.device)
 
     def values_of(observations: NDArray) -> Tensor:
         inputs, _ = features(observations, envs.game.observation)
@@ -138,25 +127,15 @@ def _roll_out(
         rewards = tensor(paid * 10 / features.spread_db).float()
         cut_short = np.flatnonzero(truncated & ~terminated)
         if cut_short.size:  # the user walks on, and what follows counts too
-            rewards[cut_short] += settings.discount * values_of(np.stack(infos["final_obs"][cut_short]))
+            rewards[cut_short] += discount * values_of(np.stack(infos["final_obs"][cut_short]))
         goes_on = tensor(~(terminated | truncated))
         chosen_log_probs = log_probs.gather(1, actions)[:, 0]
-        steps.append(_Step(inputs, allowed, actions, chosen_log_probs, guides, values, rewards, goes_on))
+        steps.append(_Steps(inputs, allowed, actions, chosen_log_probs, guides, values, rewards, goes_on))
 
-    played = _Step(*(torch.stack(column) for column in zip(*steps, strict=True)))
-    advantages = _advantages(
-        played.rewards, played.values, values_of(observations), played.goes_on, settings.discount, settings.gae_lambda
-    )
-    by_step = Rollout(
-        inputs=played.inputs,
-        allowed=played.allowed,
-        actions=played.actions,
-        log_probs=played.log_probs,
-        advantages=(advantages - advantages.mean()) / (advantages.std() + 1e-8),
-        returns=advantages + played.values,
-        guides=played.guides,
-    )
-    return Rollout(*(column.flatten(0, 1) for column in by_step)), observations
+    played = _Steps(*(torch.stack(column) for column in zip(*steps, strict=True)))
+    last_values = values_of(observations)
+    advantages = _advantages(played.rewards, played.values, last_values, played.goes_on, discount, agent.gae_lambda)
+    return _Steps(*(column.flatten(0, 1) for column in played)), advantages.flatten(), observations
 
 
 def _sample(log_probs: Tensor) -> Tensor:
@@ -198,22 +177,13 @@ def _guides(levels_db: Tensor, allowed: Tensor, game: Game, spread_db: float) ->
     return guides
 
 
-@contextmanager
-def tensorboard(folder: str | None) -> Iterator[Callable[[int, dict[str, float]], None]]:
-    """Yields a function that logs figures at a step, or that does nothing if there is no folder."""
+def tensorboard(folder: str | None) -> SummaryWriter | nullcontext[None]:
     if folder is None:
-        yield lambda step, figures: None
-        return
+        return nullcontext()
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError as error:
         raise ValueError(
             'TensorBoard logs need it: run pip install ".[tensorboard]" in your clone of beamgym'
         ) from error
-
-    def log(step: int, figures: dict[str, float]) -> None:
-        for name, value in figures.items():
-            writer.add_scalar(name, value, step)
-
-    with SummaryWriter(folder) as writer:
-        yield log
+    return SummaryWriter(folder)

@@ -32,7 +32,7 @@ def test_the_gradient_is_autograds(focus):
 
 @pytest.mark.parametrize("optimiser", [torch.optim.SGD, torch.optim.Adam])
 def test_training_follows_torchs_optimisers(optimiser):
-    trainer = Trainer(
+    trainer = Trainer.of(
         np.random.default_rng(1).uniform(-3, 3, (5, 16)).astype(np.float32), 1e-3, optimiser is torch.optim.Adam
     )
     phases = torch.tensor(trainer.phases_rad, dtype=torch.float64, requires_grad=True)

@@ -43,14 +43,14 @@ def test_an_episode_that_is_cut_short_is_worth_its_reward_and_the_value_of_its_e
     features = Features(envs.game.observation.memory, spread_db=10)
     inputs, allowed = features(observations, envs.game.observation)
     network = torch.nn.Linear(inputs.shape[1], allowed.shape[1] + 1)
-    settings = training.Settings(1, 8, 0, 0, discount=0.5, gae_lambda=0.8, clip=0.2, device="cpu")
-    rollout, _ = training._roll_out(network, envs, features, observations, [], settings)
+    steps, advantages, _ = training._roll_out(network, envs, features, observations, [], agents.PPO(discount=0.5))
+    returns = advantages + steps.values
 
     envs.reset(seed=0)
-    _, rewards, _, _, infos = envs.step(rollout.actions[: training.ENVS, 0].numpy())
+    _, rewards, _, _, infos = envs.step(steps.actions[: training.ENVS, 0].numpy())
     final_inputs, _ = features(np.stack(infos["final_obs"]), envs.game.observation)
     final_values = network(torch.from_numpy(final_inputs))[:, -1].detach().numpy()
-    np.testing.assert_allclose(rollout.returns[: training.ENVS], rewards + lasting * final_values, atol=1e-5)
+    np.testing.assert_allclose(returns[: training.ENVS], rewards + lasting * final_values, atol=1e-5)
 
 
 @pytest.mark.parametrize(("name", "usual", "other"), [("discount", 0.9, 0.5), ("gae_lambda", 0.8, 1), ("clip", 0.2, 0)])
