@@ -65,11 +65,11 @@ def known(what: str, names: Iterable[str], choices: Collection[str]) -> None:
             raise UnknownName(f"unknown {what} {name!r}: {hint}choose from {', '.join(choices) or '(none)'}{usual}")
 
 
-def table_size(what: str, rows: int, beams: int, spare: int = 0) -> None:
-    """Refuse a table past the stated limits. Call it before taking the memory. `spare` columns may be others."""
-    if beams - spare > MAX_BEAMS:
+def table_size(what: str, rows: int, beams: int) -> None:
+    """Refuse a table past the stated limits. Call it before taking the memory."""
+    if beams > MAX_BEAMS:
         raise ValueError(f"{what} has {beams:,} beams or antennas, and the limit is {MAX_BEAMS:,}: is it transposed?")
-    if rows * (beams - min(spare, beams // 8)) > MAX_CELLS:
+    if rows * beams > MAX_CELLS:
         raise ValueError(f"{what} has {rows:,} × {beams:,} cells, and the limit is 2³¹: use fewer rows")
 
 

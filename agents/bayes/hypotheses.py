@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.agents.bayes.posterior import CHANGED, UNKNOWN, Evidence, Model, Weights, take_in
+from beamgym.agents.bayes.posterior import CHANGED, UNKNOWN, Evidence, Model, Weights, stage_jit, take_in
 from beamgym.compiled import fast_kernel, fast_lean_kernel
 from beamgym.radio.decibels import f32
 
@@ -29,7 +29,7 @@ class Guesses(NamedTuple):
     variances: NDArray
 
 
-@fast_kernel
+@stage_jit
 def guess(model: Model, evidence: Evidence, weights: Weights, count: int) -> Guesses:
     """The posterior of one user, from about `count` components and half as many patterns for each AP."""
     aps, patterns = model.pattern_odds.shape

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.agents.bayes.hypotheses import Guesses
-from beamgym.agents.bayes.posterior import Model
+from beamgym.agents.bayes.posterior import Model, stage_jit
 from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
 from beamgym.radio.decibels import f32
 
 
-@fast_kernel
+@stage_jit
 def plan_round(
     model: Model, guesses: Guesses, levels: NDArray, repeats: NDArray, chosen: NDArray, worth: NDArray
 ) -> None:

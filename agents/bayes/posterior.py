@@ -8,6 +8,7 @@ exponentials, so the loops vectorise.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,6 +22,9 @@ AS_SURVEYED, CHANGED, BLOCKED, UNKNOWN = range(4)
 MEAN, SPREAD, FACTORS = range(3)  # the rows of a component
 _MAX_REPORTS = 48  # weak reports add little past this
 _SCREENING_REPORTS = 8  # of an AP, weigh every component at a cubic cost; the others weigh only the likely ones
+
+# A stage of `inference._infer_each`. Compiled apart, it would be optimised twice, and compiling take 40% longer.
+stage_jit = partial(fast_kernel, inline="always")
 
 type Update = tuple[np.float32, np.float32, np.float32]
 
@@ -73,7 +77,7 @@ class Weights(NamedTuple):
     total: float  # the likelihood of the reports
 
 
-@fast_kernel
+@stage_jit
 def gather(model: Model, levels: NDArray) -> Evidence:
     """A level is 0 where there is no report, and −x where it is known only to be at most x."""
     width = model.beams_per_ap
@@ -108,7 +112,7 @@ def gather(model: Model, levels: NDArray) -> Evidence:
     return Evidence(first, beams, heard, correlations)
 
 
-@fast_kernel
+@stage_jit
 def weigh(model: Model, evidence: Evidence, belief: NDArray) -> Weights:
     size = len(belief)
     aps, patterns = model.pattern_odds.shape
