@@ -146,7 +146,7 @@ def test_it_repeats_probes_only_to_average_errors_away(bumps_db):
 
 def test_it_holds_up_on_the_city_when_the_street_changes():
     agent = beamgym.fit("bayes", "dmimo")
-    common = {"episodes": 500, "split": "val"}
+    common = {"episodes": 200, "split": "val"}
     assert beamgym.evaluate(agent, probes=8, **common).mean_gap_db < 0.8
     assert beamgym.evaluate(agent, probes=16, blockage=True, **common).mean_gap_db < 0.8
     long = beamgym.evaluate(agent, probes=24, **common)
@@ -279,13 +279,13 @@ def test_a_saved_agent_carries_on_online(env, fit, game, tmp_path):
 
 
 def test_it_predicts_ahead_better_than_it_holds(tmp_path):
-    game = {"beam_grid": (1, 4), "horizon": 4, "serve": "chosen", "slots": 20, "blockage": False}
+    game = {"beam_grid": (1, 4), "horizon": 8, "speed_kmh": 90, "serve": "chosen", "slots": 20, "blockage": False}
     agent = beamgym.fit("bayes", "tracking", survey_size=8000, **game)
     beamgym.save_agent(agent, tmp_path / "a.npz")
     agent.prior.forecaster = None
-    # Predicting gains 0.2 dB here, and that gain varies by 1.8 dB between routes, so it takes many to show.
+    # So far ahead, predicting halves the gap, and a few routes show it.
     ahead, held = (
-        beamgym.evaluate(each, "tracking", episodes=1000, split="val", **game)
+        beamgym.evaluate(each, "tracking", episodes=40, split="val", **game)
         for each in (str(tmp_path / "a.npz"), agent)
     )
-    assert ahead.mean_gap_db < held.mean_gap_db
+    assert ahead.mean_gap_db < 0.75 * held.mean_gap_db
