@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import fast_kernel, fast_lean_kernel, inlined
+from beamgym.compiled import fast_inlined, fast_kernel, fast_lean_kernel, inlined
 from beamgym.radio.decibels import f32
 
 SHIFT, OFFSET_VAR, EXTRA_VAR = range(3)  # the columns of a state
@@ -228,7 +228,7 @@ def _likelihood(
             product[k] *= density[k]
 
 
-@fast_lean_kernel
+@fast_inlined
 def take_in(
     model: Model,
     mixture: Mixture,
