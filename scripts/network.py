@@ -16,7 +16,7 @@ CASES: dict[str, dict[str, Any]] = {
     "light (load 5)": {"load": 5},
     "default (load 20)": {},
     "overloaded (load 50)": {"load": 50},
-    "70% in a hotspot": {"hotspot": 0.7},
+    "70% in a hotspot (load 10)": {"hotspot": 0.7, "load": 10},
     "fading, faults, NR's reports": {"bandwidth_mhz": 100, "phase_error_deg": 20, "gain_error_db": 1, "reports": "nr"},
 }
 

@@ -197,7 +197,7 @@ def _carry_out(plan: _Planned, working_folder: Path) -> tuple[str, Result | str]
         if run.loaded:
             return plan.id, run.loaded.score(run)
         trial = _loaded_again(plan, working_folder)
-        with workers.one_thread(_may_use_torch(run.agent)):
+        with workers.one_thread(_may_use_torch(run)):
             result = trial.score(run)
     except AgentError as error:
         return plan.id, str(error)
@@ -225,10 +225,13 @@ def _loaded_again(plan: _Planned, working_folder: Path) -> Trial:
     return trial
 
 
-def _may_use_torch(agent: Any) -> bool:
-    if agent is None or is_saved(agent):
+def _may_use_torch(run: Run) -> bool:
+    """Built-in agents need it only to be fitted, and importing it takes seconds."""
+    if run.agent is None or is_saved(run.agent):
         return False
-    return is_code(agent) or "device" in agents.default_options(agent)
+    if is_code(run.agent):
+        return True
+    return "device" in agents.default_options(run.agent) and not agents.make(run.agent, **run.agent_options).fitted
 
 
 def _comparison(planned: dict[str, _Planned], outcomes: dict[str, Result | str]) -> Comparison:

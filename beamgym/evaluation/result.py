@@ -164,7 +164,7 @@ class Result:
         if among is None:
             return self.figures[self.metric.interval]
         records = {name: column[among] for name, column in self.records.items() if column.ndim == 1}
-        return interval(records[self.metric.column], records, *self.extremes)
+        return interval(records[self.metric.column], records, *self.extremes, self.metric.ceiling)
 
     def minus(self, base: Result, figure: str | None = None) -> Difference | None:
         """Compare with another result, episode by episode.

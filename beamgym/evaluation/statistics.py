@@ -19,7 +19,7 @@ def spread(metric: Metric, records: Records, extremes: tuple[float, float]) -> d
     values = records[metric.column]
     percentiles = np.percentile(values, _PERCENTILES, weights=records["weight"], method="inverted_cdf")
     return {
-        metric.interval: interval(values, records, *extremes),
+        metric.interval: interval(values, records, *extremes, metric.ceiling),
         metric.percentiles: dict(zip(map(str, _PERCENTILES), percentiles.tolist(), strict=True)),
     }
 
@@ -52,7 +52,9 @@ def learning_curve(metric: Metric, records: Records) -> list[list[float]]:
     return [[int(end), float(mean)] for end, mean in zip(ends, means, strict=True)]
 
 
-def interval(values: NDArray, records: Records, least: float, most: float) -> list[float] | None:
+def interval(
+    values: NDArray, records: Records, least: float, most: float, ceiling: float = np.inf
+) -> list[float] | None:
     """A 95% interval of the weighted mean, over blocks: users, held-out blocks or routes. One block gives none.
 
     It is Student's t on the jackknife's error. Losses are mostly small and now and then large, and a sample that lacks
@@ -82,7 +84,7 @@ def interval(values: NDArray, records: Records, least: float, most: float) -> li
         return unseen + np.hypot(critical * np.sqrt(variance + unseen**2), over_seeds)
 
     low = mean - reach(-pulls.min(), mean - least)
-    high = mean + reach(pulls.max(), most - mean)
+    high = min(mean + reach(pulls.max(), most - mean), ceiling)
     if least != 0 or values.min() < 0:
         return [float(low), float(high)]
     # Blocks of positive values differ by factors, so with few of them an interval on a log scale may reach higher.

@@ -26,6 +26,7 @@ class Metric:
     meaning: str
     lower_is_better: bool
     largest_drawn: float
+    ceiling: float = np.inf  # no interval reaches past it
 
     @property
     def column(self) -> str:

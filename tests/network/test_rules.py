@@ -126,8 +126,9 @@ def test_a_lone_user_gets_the_closed_form_rate(hall, seats, sinr):
 
 
 def test_the_rate_has_a_cap(hall):
-    result = beamgym.evaluate(lambda obs: [4, 0, 0], hall, episodes=1, levels_db=60, load=2, slots=200, seats=1)
+    result = beamgym.evaluate(lambda obs: [4, 0, 0], hall, episodes=2, levels_db=60, load=2, slots=200, seats=1)
     assert result.records["throughput"].max() == pytest.approx(7.4)
+    assert result.interval()[1] == 7.4
 
 
 def test_arrivals_are_poisson_from_the_split_and_the_same_for_all(hall):

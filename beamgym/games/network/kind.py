@@ -27,7 +27,9 @@ _BATCH_CELLS = 2**19
 
 
 class NetworkScoring(Scoring):
-    metric = Metric("throughput", "", "bit/s/Hz", "a user's throughput", lower_is_better=False, largest_drawn=MAX_RATE)
+    metric = Metric(
+        "throughput", "", "bit/s/Hz", "a user's throughput", False, largest_drawn=MAX_RATE, ceiling=MAX_RATE
+    )
     glossary = (
         "A user's throughput is what it got of its file, over the time from its arrival to its end. One that found no "
         "seat is dropped, and counts as 0. The column p5 is the 5th percentile, and the delay is the seated users' "
