@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import kernel
 from beamgym.files.beams import DBM_BELOW, GLANCE_ROWS, NAME_THE_BEAMS, unlike_levels
 from beamgym.files.options import FileOptions
 from beamgym.files.sources import DataError
@@ -117,24 +116,11 @@ def refuse_censored(lists_db: NDArray, is_ranked: bool) -> None:
         )
 
 
-@kernel
 def _blank_out(values: NDArray, missing: NDArray) -> Levels:
-    """Replace `missing` and −inf with NaN, in one pass that finds each row's count and the extremes of the rest."""
-    heard = np.zeros(len(values), np.int64)
-    lowest = np.inf
-    highest = next_highest = -np.inf
-    for row in range(len(values)):
-        for beam in range(values.shape[1]):
-            value = np.float64(values[row, beam])
-            unheard = not value > -np.inf
-            for mark in missing:
-                unheard |= value == mark
-            if unheard:
-                values[row, beam] = np.nan
-                continue
-            heard[row] += 1
-            lowest = min(lowest, value)
-            if value > next_highest and value != highest:
-                next_highest = min(highest, value)
-                highest = max(highest, value)
-    return Levels(heard, lowest, highest, next_highest)
+    """Replace `missing` and −inf with NaN, and find each row's count and the extremes of the rest."""
+    for mark in (*missing, -np.inf):
+        values[values == mark] = np.nan
+    heard = values.shape[1] - np.isnan(values).sum(axis=1)
+    highest = float(np.fmax.reduce(values, None))
+    next_highest = float(values.max(where=values < highest, initial=-np.inf))
+    return Levels(heard, float(np.fmin.reduce(values, None)), highest, next_highest)

@@ -24,11 +24,6 @@ def fresnel(permittivity: float, cos_incidence: float) -> tuple[float, float]:
 
 
 @inlined
-def ground_coefficient(permittivity: float, cos_incidence: float) -> float:
-    return fresnel(permittivity, cos_incidence)[1]
-
-
-@inlined
 def wall_coefficient(permittivity: float, cos_on_map: float, slope: float) -> float:
     """For a ray that falls by `slope`, and meets the wall's normal at this angle on the map.
 

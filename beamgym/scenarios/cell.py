@@ -94,9 +94,8 @@ class ImbalancedCell(Options):
         }
 
     def table(self, split_seed: int) -> SweepTable:
-        checks.table_size("this cell", sum(self.users), self.antennas)  # in Python's integers, which do not overflow
         make = self._drawn_users if self.channels is None else self._given_users
-        channels, regions, columns = make(np.array(self.users), split_seed)
+        channels, regions, columns = make(split_seed)
         channels = (channels * 10 ** (self.snr_db / 20)).astype(np.complex64)
         antennas = channels.shape[1]
         if self.phase_error_deg or self.gain_error_db:
@@ -117,14 +116,15 @@ class ImbalancedCell(Options):
         )
         return table if self.codebook is None else table.through(self._codebook(self.codebook, antennas))
 
-    def _drawn_users(self, counts: NDArray, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
+    def _drawn_users(self, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
         if any((self.array, self.delimiter, self.encoding, self.decimal)):
             raise ValueError("array, delimiter, encoding and decimal are for a file of channels: set channels to one")
-        spread_rad = np.radians(self.spread_deg)
-        if not counts.any():
+        if not any(self.users):
             raise ValueError("the cell is empty: give at least one region some users")
+        rows = sum(count + 2 * _HELD_OUT_PER_REGION for count in self.users if count)
+        checks.table_size("this cell", rows, self.antennas)  # in Python's integers, which do not overflow
+        counts = np.array(self.users)
         held_out = _HELD_OUT_PER_REGION * (counts > 0)
-        checks.table_size("this cell", int(counts.sum() + 2 * held_out.sum()), self.antennas)
         parts = []
         for split, (sizes, key) in enumerate(
             zip((counts, held_out, held_out), keys.key_sequence(split_seed, keys.SPLIT, 3), strict=True)
@@ -133,13 +133,13 @@ class ImbalancedCell(Options):
             regions = np.repeat(np.arange(len(counts)), sizes)
             within = rng.random(len(regions)) if self.mean_angle == "user" else 0.5
             angles_rad = (regions + within) * np.pi / len(counts)
-            channels = ula.cluster_channels(angles_rad, self.antennas, self.paths, spread_rad, rng)
+            channels = ula.cluster_channels(angles_rad, self.antennas, self.paths, np.radians(self.spread_deg), rng)
             parts.append((channels, regions, np.full(len(regions), split, np.int8), counts[regions] / sizes[regions]))
         channels, regions, splits, weights = map(np.concatenate, zip(*parts, strict=True))
         columns = {"splits": splits, "weights": weights, "oversampled": True, "blocks": np.arange(len(splits))}
         return channels, regions, columns
 
-    def _given_users(self, counts: NDArray, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
+    def _given_users(self, split_seed: int) -> tuple[NDArray, NDArray, dict[str, Any]]:
         channels, notes = self._read_channels()
         antennas = channels.shape[1]
         if self.antennas not in (ImbalancedCell.antennas, antennas):
@@ -148,12 +148,9 @@ class ImbalancedCell(Options):
         splits = split_blocks(blocks, split_seed)
         channels = channels / ula.mean_power(channels[splits == 0]) ** 0.5
         strongest = ula.gains(channels, ula.dft_codebook(antennas, antennas)).argmax(axis=1)
-        regions = np.arccos(ula.dft_cosines(antennas))[strongest] / np.pi * len(counts)
-        return (
-            channels,
-            np.minimum(regions.astype(int), len(counts) - 1),
-            {"splits": splits, "blocks": blocks, "notes": notes},
-        )
+        regions = np.arccos(ula.dft_cosines(antennas))[strongest] / np.pi * len(self.users)
+        regions = np.minimum(regions.astype(int), len(self.users) - 1)
+        return channels, regions, {"splits": splits, "blocks": blocks, "notes": notes}
 
     def _read_channels(self) -> tuple[NDArray, tuple[str, ...]]:
         from beamgym.files.channels import read_channels

@@ -1,6 +1,6 @@
 """Users standing on the streets of a site, served by distributed access points."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -48,24 +48,22 @@ class DMIMO(Deployment):
         covered, sweeps_db = users.covered_sweeps()
         self.check_coverage(len(covered))
         in_sight = users.in_sight()[covered]
-        table = SweepTable(
+        return SweepTable(
             sweeps_db,
             floor_db=self.floor_dbm,
             layout=self.layout(aps),
             # Splitting before points are dropped keeps each point in one split, whatever the antenna or blockage.
             splits=split_blocks(blocks, split_seed)[covered],
             blocks=blocks[covered],
-            groups={"los": in_sight, "nlos": ~in_sight},
+            groups={"los": in_sight, "nlos": ~in_sight, "rare-beam": _has_rare_beam(sweeps_db.argmax(axis=1))},
             noise_power_db=self.noise_dbm,
             positions_m=site.points_m[covered],
             identities=place_identities(site.points_m, site.ap_positions_m)[covered, None],
             covariances=Deferred(users.covariances, covered, aps, self.panel),
             codebook=self.serving,
             site=site,
+            notes=(f"{aps} APs, {sweeps_db.shape[1]} beams, {len(covered):,} of {points:,} points covered",),
         )
-        note = f"{aps} APs, {table.beams} beams, {len(covered):,} of {points:,} points covered"
-        groups = table.groups | {"rare-beam": _has_rare_beam(table.best_beam)}
-        return replace(table, groups=groups, notes=(note,))
 
 
 def _has_rare_beam(best_beam: NDArray) -> NDArray:

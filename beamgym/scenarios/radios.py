@@ -15,6 +15,7 @@ from beamgym.radio import panel as panels
 from beamgym.radio.blockage import edge_table
 from beamgym.radio.layout import BeamLayout
 from beamgym.radio.probes import checked_beams, cosines_of
+from beamgym.sites.channels import Channels
 from beamgym.sites.links import THERMAL_NOISE_DBM, Links
 from beamgym.sites.site import LIGHT_M_PER_S, Paths, Site
 from beamgym.storage import FilePath
@@ -162,10 +163,22 @@ class Radios(Options):
             arrival_azimuth_rad=as_float32(paths.arrival_azimuth_rad),
             arrival_zenith_rad=as_float32(paths.arrival_zenith_rad),
             edges=edge_table(LIGHT_M_PER_S / site.frequency_hz),
+            panel=self.panel,
             directional=self.ue_antenna == "directional",
             blockage=self.blockage,
             work_shape=(3, max(most_paths, len(self.serving))),
         )
+
+    def channels(self, paths: Paths, errors: NDArray) -> Channels | None:
+        """What covariances need beyond the links, unless the radios are ideal."""
+        if self.is_ideal:
+            return None
+        if self.bandwidth_mhz is None:  # paths that are whole periods apart add in power
+            delay_periods = np.arange(len(paths.phase_rad), dtype=float)
+        else:
+            delay_periods = np.asarray(paths.delay_s, float) * (self.bandwidth_mhz * 1e6)
+        phase_rad = np.ascontiguousarray(paths.phase_rad, np.float32)
+        return Channels(phase_rad, delay_periods, errors, int(paths.counts.max(initial=1)))
 
     def _array_gains(self, v: NDArray, u: NDArray, ap: NDArray, errors: NDArray | None) -> tuple[NDArray, NDArray]:
         """Each path's gain in each row of beams, and in each beam of a row. Any but an exact grid is one row."""

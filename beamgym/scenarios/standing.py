@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from beamgym import keys
 from beamgym.compiled import chunks
-from beamgym.radio.covariances import Covariances, Lags
+from beamgym.radio.covariances import Covariances
 from beamgym.radio.decibels import to_db
 from beamgym.scenarios.radios import Radios
-from beamgym.sites.channels import Channels
-from beamgym.sites.links import draw_devices, static_lags, static_power_mw
+from beamgym.sites.channels import covariances_at
+from beamgym.sites.links import draw_devices, static_power_mw
 from beamgym.sites.site import Paths, Site
 
 _LINKS_AT_ONCE = 2**12
@@ -33,7 +33,7 @@ class StandingUsers:
         filled = 0
         is_covered = np.empty(points, bool)
         for part in chunks(points, max(_LINKS_AT_ONCE // aps, 1)):
-            part_db = to_db(self._power_mw(part))
+            part_db = to_db(self._power_mw(np.arange(part.start, part.stop)))
             is_covered[part] = part_db.max(axis=1) > self.radios.floor_dbm
             part_db = part_db[is_covered[part]]
             sweeps_db[filled : filled + len(part_db)] = part_db
@@ -46,30 +46,25 @@ class StandingUsers:
         return np.diff(direct_paths.searchsorted(self._first_path)) > 0
 
     def covariances(self, points: NDArray) -> Covariances:
-        counts = self._first_path[points + 1] - self._first_path[points]
-        within = np.repeat(self._first_path[points + 1] - counts.cumsum(), counts) + np.arange(counts.sum())
-        paths = self._paths(points, within)
-        radios = self.radios
-        links = radios.links(self.site, paths)
-        devices = draw_devices(self._device_keys[points])
-        if radios.is_ideal:
-            lags = Lags.zeros(len(points), len(self.site.ap_positions_m), radios.panel)
-            static_lags(links, devices, lags.values)
-            return lags
-        channels = Channels.of(paths, radios.bandwidth_mhz, self._errors, radios.panel)
+        paths = self._paths(points)
+        links = self.radios.links(self.site, paths)
+        channels = self.radios.channels(paths, self._errors)
         own_points = np.arange(len(points))[:, None]
-        return channels.factors(links, own_points, np.ones(own_points.shape), devices)
+        devices = draw_devices(self._device_keys[points])
+        return covariances_at(links, channels, own_points, np.ones(own_points.shape), devices)
 
-    def _power_mw(self, part: slice) -> NDArray:
+    def _power_mw(self, points: NDArray) -> NDArray:
         serving = self.radios.serving
         if not self.radios.is_ideal:
-            return self.covariances(np.arange(part.start, part.stop)).beam_powers(serving)
-        paths = self._paths(part, slice(self._first_path[part.start], self._first_path[part.stop]))
+            return self.covariances(points).beam_powers(serving)
+        links = self.radios.links(self.site, self._paths(points))
         beams = len(self.site.ap_positions_m) * len(serving)
-        return static_power_mw(self.radios.links(self.site, paths), self._device_keys[part], beams)
+        return static_power_mw(links, draw_devices(self._device_keys[points]), beams)
 
-    def _paths(self, points: NDArray | slice, paths: NDArray | slice) -> Paths:
-        columns = (None if column is None else column[paths] for column in self.site.paths[1:])
+    def _paths(self, points: NDArray) -> Paths:
+        counts = self._first_path[points + 1] - self._first_path[points]
+        within = np.repeat(self._first_path[points + 1] - counts.cumsum(), counts) + np.arange(counts.sum())
+        columns = (None if column is None else column[within] for column in self.site.paths[1:])
         return Paths._make([self.site.paths.counts[points], *columns])
 
     @cached_property

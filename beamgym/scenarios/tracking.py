@@ -12,8 +12,7 @@ from beamgym.options import option
 from beamgym.radio.blockage import CORRELATION_DISTANCE_M
 from beamgym.radio.decibels import to_db
 from beamgym.scenarios.deployment import Deployment, street_blocks
-from beamgym.sites.channels import Channels
-from beamgym.sites.links import Links, static_power_mw
+from beamgym.sites.links import DEVICE_SIZE, Links, static_power_mw
 from beamgym.sites.routes import Streets, find_streets
 from beamgym.sites.site import Site
 from beamgym.tables.routes import RouteTable, Town, World
@@ -71,11 +70,9 @@ class Tracking(Deployment):
         beams = math.prod(layout.shape)
         links = self.links(site, site.paths)
         streets = self._covered_streets(site, links, beams)
-        channels = None
+        errors = self.element_errors(site, split_seed)
         if self.has_faults:
-            errors = self.element_errors(site, split_seed)
             links = self.links(site, site.paths, errors)
-            channels = Channels.of(site.paths, None, errors, self.panel)
         block_of_point = None
         streets_of_splits = [streets] * len(SPLITS)
         if self.holdout == "blocks":
@@ -91,6 +88,7 @@ class Tracking(Deployment):
             World(own, links, stride_m, correlation, key)
             for own, key in zip(streets_of_splits, split_keys, strict=True)
         )
+        channels = self.channels(site.paths, errors)
         town = Town(worlds, site.points_m, site.ap_positions_m, self.panel, block_of_point, channels)
         return RouteTable(
             floor_db=self.floor_dbm,
@@ -105,7 +103,7 @@ class Tracking(Deployment):
 
     def _covered_streets(self, site: Site, links: Links, beams: int) -> Streets:
         unobstructed = links._replace(directional=False, blockage=False)  # so that routes do not depend on these
-        power_mw = static_power_mw(unobstructed, np.zeros(len(site.points_m), np.int64), beams)
+        power_mw = static_power_mw(unobstructed, np.zeros((len(site.points_m), DEVICE_SIZE)), beams)
         covered = to_db(power_mw.max(axis=1)) > self.floor_dbm
         self.check_coverage(covered.sum())
         return find_streets(site.points_m, covered)

@@ -37,13 +37,15 @@ class Drop:
         imaginary parts. They are made once, by one process at a time, and then read from the cache.
         """
         from filelock import FileLock
+        from platformdirs import user_cache_path
 
-        path = _cache_folder() / f"{_RECIPE}-{'-'.join(map(str, astuple(self)))}.npz"
+        folder = Path(os.environ.get("BEAMGYM_CACHE") or user_cache_path("beamgym")).expanduser()
+        path = folder / f"{_RECIPE}-{'-'.join(map(str, astuple(self)))}.npz"
         arrays = _read(path)
         if arrays:
             return arrays
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock")):
                 arrays = _read(path)  # another process may have made them meanwhile
                 if not arrays:
@@ -51,7 +53,7 @@ class Drop:
                     path.unlink(missing_ok=True)
                     write_archive(path, "drop", {}, arrays)
         except OSError as error:
-            raise ValueError(f"cannot keep the users in {path.parent} ({error}): set BEAMGYM_CACHE") from error
+            raise ValueError(f"cannot keep the users in {folder} ({error}): set BEAMGYM_CACHE") from error
         return arrays
 
     def _made(self) -> dict[str, NDArray]:
@@ -67,12 +69,7 @@ class Drop:
             # Each setting has users of its own, so that a fit on one has seen nothing of another's test users.
             rng = np.random.default_rng([start, round(self.indoor * 1e6), round(self.isd_m * 1e3)])
             links = uma_channels.draw_links(int(rng.integers(2**63)), self.indoor, self.isd_m)
-            batch = {
-                "positions_m": links.positions_m,
-                "indoor": links.indoor,
-                "los": links.los,
-                "path_loss_db": links.path_loss_db,
-            }
+            batch = {name: links._asdict()[name] for name in ("positions_m", "indoor", "los", "path_loss_db")}
             batch |= self._kept(uma_channels.fading(links, PANEL, USER_ELEMENTS).numpy(), rng)
             for name, values in batch.items():
                 if name not in arrays:
@@ -105,12 +102,6 @@ def sector_cosines(beams: int) -> tuple[NDArray, NDArray]:
     """The v and u of a grid that is spread evenly over the directions of a sector's users. Azimuth varies fastest."""
     v, u = grid_cosines((BEAM_ROWS, beams // BEAM_ROWS))
     return v * math.sin(_STEEPEST_RAD), u * math.sin(_WIDEST_RAD)
-
-
-def _cache_folder() -> Path:
-    from platformdirs import user_cache_path
-
-    return Path(os.environ.get("BEAMGYM_CACHE") or user_cache_path("beamgym")).expanduser()
 
 
 def _read(path: Path) -> dict[str, NDArray]:

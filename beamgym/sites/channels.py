@@ -1,4 +1,4 @@
-"""Each link's covariance where its paths add in amplitude, or its array has faults. `Lags` can hold neither.
+"""Each link's covariance: `Lags`, or `Factors` where its paths add in amplitude or its array has faults.
 
 Averaged over a band B, the covariance is Σ aₚ·a*_q·sinc(B(τₚ − τ_q))·sₚ·s_qᴴ over all pairs of paths, which have
 amplitudes a, delays τ and array responses s. A Cholesky root of the sinc matrix turns that into a factor a path.
@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import fast_lean_kernel, kernel, lean_kernel
-from beamgym.radio.covariances import Factors
+from beamgym.compiled import fast_kernel, fast_lean_kernel, kernel, lean_kernel
+from beamgym.radio.covariances import Covariances, Factors, Lags
 from beamgym.sites.links import Links, device_gains
-from beamgym.sites.site import Paths
 
 _NOTHING_NEW = 1e-12  # of a path's power: it lies within the paths before it, as when two have the same delay
 
@@ -25,26 +24,44 @@ class Channels(NamedTuple):
     phase_rad: NDArray  # (paths,)
     delay_periods: NDArray  # (paths,), each delay times the bandwidth
     errors: NDArray  # (aps, antennas)
-    panel: tuple[int, int]
     rank: int  # the most paths of a link
 
-    @classmethod
-    def of(cls, paths: Paths, bandwidth_mhz: float | None, errors: NDArray, panel: tuple[int, int]) -> Channels:
-        if bandwidth_mhz is None:  # paths that are whole periods apart add in power
-            delay_periods = np.arange(len(paths.phase_rad), dtype=float)
-        else:
-            assert paths.delay_s is not None
-            delay_periods = paths.delay_s.astype(float) * (bandwidth_mhz * 1e6)
-        phase_rad = np.ascontiguousarray(paths.phase_rad, np.float32)
-        return cls(phase_rad, delay_periods, errors, panel, int(paths.counts.max(initial=1)))
 
-    def factors(self, links: Links, points: NDArray, weights: NDArray, devices: NDArray) -> Factors:
-        """Those of users who each have a device, and are a blend of some `points` with `weights`: (users, any)."""
-        users, blended = points.shape
-        aps, antennas = self.errors.shape
-        values = np.zeros((users, aps, blended * self.rank, antennas), np.complex64)
-        _collect_factors(links, self, points, weights, devices, values)
-        return Factors(values, self.panel)
+def covariances_at(
+    links: Links, channels: Channels | None, points: NDArray, weights: NDArray, devices: NDArray
+) -> Covariances:
+    """Those of users who each have a device, and are a blend of some `points` with `weights`: (users, any)."""
+    users, blended = points.shape
+    aps = links.first_path.shape[1] - 1
+    if channels is None:
+        lags = Lags.zeros(users, aps, links.panel)
+        _collect_lags(links, points, weights, devices, lags.values)
+        return lags
+    values = np.zeros((users, aps, blended * channels.rank, math.prod(links.panel)), np.complex64)
+    _collect_factors(links, channels, points, weights, devices, values)
+    return Factors(values, links.panel)
+
+
+@fast_kernel
+def _collect_lags(links: Links, points: NDArray, weights: NDArray, devices: NDArray, values: NDArray) -> None:
+    work = np.empty(links.work_shape, np.float32)
+    rows, columns = links.panel
+    across = np.ones(columns, np.complex64)
+    for user, part in np.ndindex(points.shape):
+        first_path = links.first_path[points[user, part]]
+        device_gains(links, points[user, part], weights[user, part], devices[user], work)
+        for ap in range(len(first_path) - 1):
+            for path in range(first_path[ap], first_path[ap + 1]):
+                for column in range(1, columns):
+                    across[column] = across[column - 1] * links.steps[path, 1]
+                down = np.complex64(work[0, path - first_path[0]] * links.element_mw[path])
+                for row in range(rows):
+                    for column in range(columns):
+                        values[user, ap, row, column] += down * across[column]
+                    if row:
+                        for column in range(columns):
+                            values[user, ap, 2 * rows - 1 - row, column] += down.conjugate() * across[column]
+                    down *= links.steps[path, 0]
 
 
 @kernel
@@ -64,7 +81,7 @@ def _collect_factors(
                 for row, path in enumerate(range(first_path[ap], first_path[ap + 1])):
                     power_mw = work[0, path - first_path[0]] * links.element_mw[path]
                     amplitude = cmath.rect(math.sqrt(power_mw), channels.phase_rad[path])
-                    _respond(amplitude, links.steps[path], channels.errors[ap], channels.panel, wave)
+                    _respond(amplitude, links.steps[path], channels.errors[ap], links.panel, wave)
                     _add_shares(wave.view(np.float32), root[row, : row + 1], factors.view(np.float32))
 
 

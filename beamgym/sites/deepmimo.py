@@ -32,12 +32,7 @@ class _Transmitter(NamedTuple):
     number: int
     set_id: int
     point: int
-    orientation_deg: tuple[float, float] | None  # its azimuth and downtilt
-
-
-class _Tracer(NamedTuple):
-    frequency_hz: float
-    omits_delay_phase: bool  # Sionna's phases are those of the interactions alone
+    orientation_deg: tuple[float, float]  # its azimuth and downtilt
 
 
 class _Users(NamedTuple):
@@ -54,12 +49,17 @@ def read_deepmimo(
     user_share: float | None = None,
 ) -> Site:
     """By default every transmitter is an AP, and the points of every set that only receives are users."""
-    aps, set_ids, tracer = _read_parameters(folder, transmitters, user_sets)
+    path = _parameters_file(folder)
+    with reading(path):
+        parameters = json.loads(path.read_bytes())
+        every_ap, aps, set_ids = _chosen(parameters, transmitters, user_sets)
+        frequency_hz = float(parameters["rt_params"]["frequency"])
+        is_sionna = "sionna" in parameters["rt_params"].get("raytracer_name", "").lower()
     sets, points_m = _choose_users(folder, aps, set_ids, user_share)
     aps_m = np.array([_matrix(folder, "tx_pos", ap, set_ids[0]).reshape(3) for ap in aps])
-    paths = _read_paths(folder, aps, sets, tracer)
-    if aps[0].orientation_deg:
-        azimuths_rad, downtilts_rad = np.radians([ap.orientation_deg or (0, 0) for ap in aps]).T
+    paths = _read_paths(folder, aps, sets, frequency_hz if is_sionna else None)
+    if any(any(ap.orientation_deg) for ap in every_ap):  # converters write zeros where nothing was set
+        azimuths_rad, downtilts_rad = np.radians([ap.orientation_deg for ap in aps]).T
     else:  # each panel faces the mean direction of the users that it reaches
         offsets_m = (points_m[paths.counts[:, ap] > 0] - aps_m[ap] for ap in range(len(aps)))
         azimuths_rad = np.angle([np.exp(1j * np.arctan2(each[:, 1], each[:, 0])).sum() for each in offsets_m])
@@ -69,46 +69,39 @@ def read_deepmimo(
         points_m,
         aps_m,
         azimuths_rad,
-        tracer.frequency_hz,
+        frequency_hz,
         street=np.zeros((0, 0), bool),
         street_extent_m=np.zeros(4),
         ap_downtilts_rad=downtilts_rad,
     )
 
 
-def _read_parameters(
-    folder: Path, transmitters: Sequence[int] | None, user_sets: Sequence[int] | None
-) -> tuple[list[_Transmitter], list[int], _Tracer]:
-    """The chosen transmitters, the ids of the chosen sets of users, and how the paths were traced."""
-    path = _parameters_file(folder)
-    with reading(path):
-        parameters = json.loads(path.read_bytes())
-        tracer = parameters["rt_params"]
-        sets = {each["id"]: each for each in sorted(parameters["txrx_sets"].values(), key=lambda each: each["id"])}
-        points = [(i, point) for i, each in sets.items() if each["is_tx"] for point in range(each["num_points"])]
-        receivers = [i for i, each in sets.items() if each["is_rx"] and not each["is_tx"]]
-        if not points or not receivers:
-            raise DataError("it lists no transmitter, or no set of users")
-        if max(transmitters or [0]) >= len(points):
-            named = listing([f"{number} is {sets[i].get('name', f'set {i}')}" for number, (i, _) in enumerate(points)])
-            raise DataError(f"transmitters must be from 0 to {len(points) - 1}: {named}")
-        if not set(user_sets or ()) <= set(receivers):
-            named = listing([f"{i} has {sets[i]['num_points']:,} users" for i in receivers])
-            raise DataError(f"user_sets must be ids of its sets of users: {named}")
-
-        orientations = {i: _orientation_deg(sets[i].get("array_orientation"), tracer) for i, _ in points}
-        is_given = any(map(any, orientations.values()))  # converters write zeros where nothing was set
-        aps = []
-        for number in transmitters or range(len(points)):
-            set_id, point = points[number]
-            aps.append(_Transmitter(number, set_id, point, orientations[set_id] if is_given else None))
-        set_ids = list(user_sets or receivers)
-        if any(sets[i].get("num_ant", 1) > 1 for i in (*set_ids, *(ap.set_id for ap in aps))):
-            raise DataError(
-                "its paths are for several antennas, and beamgym applies its own panel: convert with one antenna"
-            )
-        is_sionna = "sionna" in tracer.get("raytracer_name", "").lower()
-        return aps, set_ids, _Tracer(float(tracer["frequency"]), omits_delay_phase=is_sionna)
+def _chosen(
+    parameters: dict, transmitters: Sequence[int] | None, user_sets: Sequence[int] | None
+) -> tuple[list[_Transmitter], list[_Transmitter], list[int]]:
+    """All the transmitters, the chosen ones, and the ids of the chosen sets of users."""
+    sets = {each["id"]: each for each in sorted(parameters["txrx_sets"].values(), key=lambda each: each["id"])}
+    every_ap: list[_Transmitter] = []
+    for i, each in sets.items():
+        for point in range(each["num_points"] if each["is_tx"] else 0):
+            orientation_deg = _orientation_deg(each.get("array_orientation"), parameters["rt_params"])
+            every_ap.append(_Transmitter(len(every_ap), i, point, orientation_deg))
+    receivers = [i for i, each in sets.items() if each["is_rx"] and not each["is_tx"]]
+    if not every_ap or not receivers:
+        raise DataError("it lists no transmitter, or no set of users")
+    if max(transmitters or [0]) >= len(every_ap):
+        named = listing([f"{ap.number} is {sets[ap.set_id].get('name', f'set {ap.set_id}')}" for ap in every_ap])
+        raise DataError(f"transmitters must be from 0 to {len(every_ap) - 1}: {named}")
+    if not set(user_sets or ()) <= set(receivers):
+        named = listing([f"{i} has {sets[i]['num_points']:,} users" for i in receivers])
+        raise DataError(f"user_sets must be ids of its sets of users: {named}")
+    aps = [every_ap[number] for number in transmitters] if transmitters else every_ap
+    set_ids = list(user_sets or receivers)
+    if any(sets[i].get("num_ant", 1) > 1 for i in (*set_ids, *(ap.set_id for ap in aps))):
+        raise DataError(
+            "its paths are for several antennas, and beamgym applies its own panel: convert with one antenna"
+        )
+    return every_ap, aps, set_ids
 
 
 def _parameters_file(folder: Path) -> Path:
@@ -173,7 +166,9 @@ def _are_same_places(some_m: NDArray, others_m: NDArray) -> bool:
     return some_m.shape == others_m.shape and np.allclose(some_m, others_m, rtol=0, atol=0.01, equal_nan=True)
 
 
-def _read_paths(folder: Path, aps: list[_Transmitter], sets: list[_Users], tracer: _Tracer) -> Paths:
+def _read_paths(folder: Path, aps: list[_Transmitter], sets: list[_Users], carrier_hz: float | None) -> Paths:
+    """Sionna's phases are those of the interactions alone. With `carrier_hz`, its turn over the delay is added."""
+
     def taken(key: str, ap: _Transmitter, users: _Users, slots: int | None = None) -> NDArray:
         matrix = _matrix(folder, key, ap, users.set_id)
         if matrix.ndim != 2 or len(matrix) != users.total or slots not in (None, matrix.shape[1]):
@@ -201,8 +196,8 @@ def _read_paths(folder: Path, aps: list[_Transmitter], sets: list[_Users], trace
             degrees = taken(key, ap, users, present.shape[1])[present]
             if not np.isfinite(degrees).all():
                 raise mismatch
-            if key == "phase" and tracer.omits_delay_phase and "delay" in columns:
-                degrees = degrees - 360 * tracer.frequency_hz * columns["delay"][places].astype(float)
+            if key == "phase" and carrier_hz and "delay" in columns:
+                degrees = degrees - 360 * carrier_hz * columns["delay"][places].astype(float)
             if not key.endswith("el"):
                 degrees = degrees - 360 * np.rint(degrees / 360)
             elif (np.abs(degrees - 90) > 90.01).any():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym.compiled import fast_kernel, fast_lean_kernel, fused_kernel, inlined, kernel, lowest_bit
+from beamgym.compiled import fast_lean_kernel, fused_kernel, inlined, kernel, lowest_bit
 from beamgym.keys import uniform
 from beamgym.radio.blockage import BLOCKERS, WIDTH_RANGE_RAD, blocker_gain, body_gain, is_shaded
 from beamgym.radio.decibels import f32
@@ -32,6 +32,7 @@ class Links(NamedTuple):
     arrival_azimuth_rad: NDArray
     arrival_zenith_rad: NDArray
     edges: NDArray  # of blockers, at this wavelength
+    panel: tuple[int, int]
     directional: bool
     blockage: bool
     work_shape: tuple[int, int]  # of the kernels' `work`: three rows of a point's paths or an AP's beams
@@ -121,42 +122,10 @@ def collect_power(links: Links, point: int, weight: float, device: NDArray, work
             ap_mw[beam] += link_mw[beam]
 
 
-@fast_kernel
-def collect_lags(links: Links, point: int, weight: float, device: NDArray, work: NDArray, lags: NDArray) -> None:
-    """Add `weight` times each AP's covariance at `point` to `lags`, which is one user's part of `Lags.values`."""
-    rows = (lags.shape[1] + 1) // 2
-    across = np.ones(lags.shape[2], np.complex64)
-    first_path = links.first_path[point]
-    ap = 0
-    device_gains(links, point, weight, device, work)
-    for path in range(first_path[0], first_path[-1]):
-        while path >= first_path[ap + 1]:
-            ap += 1
-        for column in range(1, len(across)):
-            across[column] = across[column - 1] * links.steps[path, 1]
-        down = np.complex64(work[0, path - first_path[0]] * links.element_mw[path])
-        for row in range(rows):
-            for column in range(len(across)):
-                lags[ap, row, column] += down * across[column]
-            if row:
-                for column in range(len(across)):
-                    lags[ap, 2 * rows - 1 - row, column] += down.conjugate() * across[column]
-            down *= links.steps[path, 0]
-
-
 @kernel
-def static_lags(links: Links, devices: NDArray, lags: NDArray) -> None:
+def static_power_mw(links: Links, devices: NDArray, beams: int) -> NDArray:
+    power_mw = np.zeros((len(devices), beams), np.float32)
     work = np.empty(links.work_shape, np.float32)
     for point in range(len(devices)):
-        collect_lags(links, point, 1.0, devices[point], work, lags[point])
-
-
-@kernel
-def static_power_mw(links: Links, device_keys: NDArray, beams: int) -> NDArray:
-    power_mw = np.zeros((len(device_keys), beams), np.float32)
-    device = np.empty(DEVICE_SIZE)
-    work = np.empty(links.work_shape, np.float32)
-    for point in range(len(device_keys)):
-        draw_device(device_keys[point], device)
-        collect_power(links, point, 1.0, device, work, power_mw[point])
+        collect_power(links, point, 1.0, devices[point], work, power_mw[point])
     return power_mw

@@ -9,15 +9,7 @@ from numpy.typing import NDArray
 from beamgym.compiled import inlined, kernel, lean_kernel
 from beamgym.keys import derive, normal, uniform
 from beamgym.radio.blockage import BLOCKERS
-from beamgym.sites.links import (
-    CENTRES,
-    DEVICE_SIZE,
-    HEADING,
-    Links,
-    collect_lags,
-    collect_power,
-    draw_device,
-)
+from beamgym.sites.links import CENTRES, DEVICE_SIZE, HEADING, Links, collect_power, draw_device
 
 # A walker is a device, then its place in grid steps, then the Gaussian state behind each blocker's centre.
 X = DEVICE_SIZE
@@ -114,17 +106,6 @@ def power_at(streets: Streets, links: Links, walker: NDArray, work: NDArray, pow
         point, weight = _corner(streets, walker, corner)
         if weight > 0:
             collect_power(links, point, weight, walker, work, power_mw)
-
-
-@kernel
-def lags_at(streets: Streets, links: Links, walkers: NDArray, lags: NDArray) -> None:
-    """Add each walker's covariances to `lags`, interpolated as in `power_at`."""
-    work = np.empty(links.work_shape, np.float32)
-    for i in range(len(walkers)):
-        for corner in range(4):
-            point, weight = _corner(streets, walkers[i], corner)
-            if weight > 0:
-                collect_lags(links, point, weight, walkers[i], work, lags[i])
 
 
 @kernel

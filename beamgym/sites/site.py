@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.storage import FilePath, read_archive, undamaged, write_archive
 
-BUNDLED_FOLDER = Path(__file__).with_name("bundled")
 LIGHT_M_PER_S = 299_792_458
 _ANGLE_STEP_RAD = np.pi / 3600  # 0.05°, under 1% of a beam's width
 _STEPS = {  # files hold whole multiples of these steps, as int16
@@ -22,6 +21,8 @@ _STEPS = {  # files hold whole multiples of these steps, as int16
     "arrival_zenith_rad": _ANGLE_STEP_RAD,
 }
 _DELAY_STEP_S = 2e-11  # as int32, which reaches 43 ms
+_PLACES = ("points_m", "ap_positions_m", "ap_azimuths_rad", "street", "street_extent_m")
+_FACTS = ("frequency_hz", "settings", "credit")  # in the header
 _RANGES = {  # wide enough for rounding, and narrow enough to catch degrees and nanoseconds
     "gain_db": (-np.inf, 100),
     "departure_azimuth_rad": (-13, 13),
@@ -110,15 +111,11 @@ class Site:
             arrays["delay_bytes"] = _split_bytes(np.rint(delay_s.astype(float) / _DELAY_STEP_S))
         for name, step in _STEPS.items():
             arrays[name] = np.rint(arrays[name] / np.float32(step)).clip(-32767, 32767).astype(np.int16)
-        arrays["points_m"] = self.points_m
-        arrays["ap_positions_m"] = self.ap_positions_m
-        arrays["ap_azimuths_rad"] = self.ap_azimuths_rad
-        arrays["street"] = self.street
-        arrays["street_extent_m"] = self.street_extent_m
+        arrays |= {name: vars(self)[name] for name in _PLACES}
         if self.ap_downtilts_rad is not None:
             arrays["ap_downtilts_rad"] = self.ap_downtilts_rad
-        steps = _STEPS | {"delay_s": _DELAY_STEP_S}
-        header = {"frequency_hz": self.frequency_hz, "settings": self.settings, "credit": self.credit, "steps": steps}
+        header = {name: vars(self)[name] for name in _FACTS}
+        header["steps"] = _STEPS | {"delay_s": _DELAY_STEP_S}
         write_archive(path, "site", header, arrays)
 
 
@@ -141,18 +138,10 @@ def read_site(path: FilePath) -> Site:
         if "delay_bytes" in arrays:
             delay_bytes = checks.stored_array("delay_bytes", arrays["delay_bytes"], (4, None), "u", below=256)
             columns["delay_s"] = _from_steps("delay_s", 256 ** np.arange(4) @ delay_bytes, header["steps"])
-        return Site(
-            Paths(counts=arrays["counts"], line_of_sight=arrays["line_of_sight"], **columns),
-            points_m=arrays["points_m"],
-            ap_positions_m=arrays["ap_positions_m"],
-            ap_azimuths_rad=arrays["ap_azimuths_rad"],
-            frequency_hz=header["frequency_hz"],
-            street=arrays["street"],
-            street_extent_m=arrays["street_extent_m"],
-            settings=header["settings"],
-            credit=header["credit"],
-            ap_downtilts_rad=arrays.get("ap_downtilts_rad"),
-        )
+        paths = Paths(counts=arrays["counts"], line_of_sight=arrays["line_of_sight"], **columns)
+        places: dict[str, Any] = {name: arrays[name] for name in _PLACES}
+        facts = {name: header[name] for name in _FACTS}
+        return Site(paths, **places, **facts, ap_downtilts_rad=arrays.get("ap_downtilts_rad"))
 
 
 def _split_bytes(multiples: NDArray) -> NDArray:
@@ -187,7 +176,7 @@ def _check_paths(paths: Paths) -> tuple[int, int]:
 
 
 def bundled_sites() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(BUNDLED_FOLDER.glob("*.npz"))}
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("bundled/*.npz"))}
 
 
 def paths_from_padded(columns: list[NDArray]) -> Paths:

@@ -13,36 +13,30 @@ from beamgym.tables.splits import SPLITS
 from beamgym.tables.table import PER_USER, SweepTable
 
 _ARRAYS = (*PER_USER, "codebook", "probing_codebook")
+_FACTS = ("noise_power_db", "estimate_snr_db", "credit", "oversampled", "level_unit")  # in the header
 
 
 def write_export(table: SweepTable, path: FilePath) -> None:
-    arrays = table.per_user() | {
-        "codebook": table.codebook,
-        "probing_codebook": table.probing_codebook,
+    arrays = {name: vars(table)[name] for name in _ARRAYS} | {
         "floor_db": np.array(table.floor_db),
         "groups": np.array(list(table.groups.values()), bool).reshape(-1, len(table.splits)).T,
         "beam_azimuth_deg": table.layout.azimuth_deg,
         "beam_zenith_deg": table.layout.zenith_deg,
     }
-    header = {
+    header = {name: vars(table)[name] for name in _FACTS} | {
         "split_names": SPLITS,
         "group_names": list(table.groups),
         "beam_shape": table.layout.shape,
-        "noise_power_db": table.noise_power_db,
-        "estimate_snr_db": table.estimate_snr_db,
-        "credit": table.credit,
         "beam_ids": table.layout.ids,
-        "oversampled": table.oversampled,
-        "level_unit": table.level_unit,
     }
     write_archive(path, "table", header, {name: array for name, array in arrays.items() if array is not None})
 
 
-def is_export(source: Any) -> bool:
-    if not isinstance(source, Path) or source.suffix not in (".npz", ".mat"):
+def is_export(path: Path) -> bool:
+    if path.suffix not in (".npz", ".mat"):
         return False
-    with reading(source):
-        return has_array(source, HEADER)
+    with reading(path):
+        return has_array(path, HEADER)
 
 
 def read_export(path: FilePath) -> SweepTable:
@@ -62,6 +56,7 @@ def _added_in_version_3(arrays: dict[str, Any]) -> dict[str, Any]:
 
 def _table(header: dict[str, Any], arrays: dict[str, Any], name: str) -> SweepTable:
     columns: dict[str, Any] = {each: arrays[each] for each in _ARRAYS if each in arrays}
+    facts = {each: header[each] for each in _FACTS}
     rows, beams = arrays["sweeps_db"].shape
     ids = None if header["beam_ids"] is None else tuple(header["beam_ids"])
     layout = BeamLayout(tuple(header["beam_shape"]), arrays.get("beam_azimuth_deg"), arrays.get("beam_zenith_deg"), ids)
@@ -69,11 +64,7 @@ def _table(header: dict[str, Any], arrays: dict[str, Any], name: str) -> SweepTa
         floor_db=float(arrays["floor_db"]),
         layout=layout,
         groups=dict(zip(header["group_names"], arrays["groups"].T, strict=True)),
-        noise_power_db=header["noise_power_db"],
-        estimate_snr_db=header["estimate_snr_db"],
-        credit=header["credit"],
-        oversampled=header["oversampled"],
-        level_unit=header["level_unit"],
         notes=(f"{name}: an exported table of {rows:,} rows × {beams:,} beams, with its own splits",),
         **columns,
+        **facts,
     )

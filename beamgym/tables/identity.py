@@ -24,6 +24,10 @@ class Footprint:
     contents: NDArray  # one for each distinct row of each block
     fine: bool  # the levels are too finely resolved to repeat by chance
 
+    def __post_init__(self) -> None:
+        checks.stored_array("identities", self.identities, (None,), "iu")
+        checks.stored_array("contents", self.contents, (None,), "iu")
+
     @classmethod
     def of(cls, identities: NDArray, contents: NDArray, blocks: NDArray, some_levels_db: NDArray) -> Self:
         fine = len(np.unique(some_levels_db.round(2))) > _FINE_LEVELS
@@ -46,10 +50,6 @@ class Footprint:
     def holds(self, identities: NDArray, contents: NDArray) -> NDArray:
         """Whether each of these users is in the footprint, or equals one of it by chance."""
         return np.isin(identities, self.identities).any(axis=1) | np.isin(contents, self.contents)
-
-    def __post_init__(self) -> None:
-        for name in ("identities", "contents"):
-            checks.stored_array(name, getattr(self, name), (None,), "iu")
 
     def count(self, identities: NDArray, contents: NDArray, blocks: NDArray, own: Footprint) -> int:
         """How many of these users are in the footprint. `own` is that of their own table's training users.

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from beamgym import keys
 from beamgym.compiled import inlined, kernel
 from beamgym.keys import derive
-from beamgym.radio.covariances import Covariances, Deferred, Lags
+from beamgym.radio.covariances import Covariances, Deferred
 from beamgym.radio.decibels import to_db
-from beamgym.sites.channels import Channels
+from beamgym.sites.channels import Channels, covariances_at
 from beamgym.sites.links import Links
-from beamgym.sites.routes import WALKER_SIZE, Streets, X, Y, corners_of, lags_at, move, power_at
+from beamgym.sites.routes import WALKER_SIZE, Streets, X, Y, corners_of, move, power_at
 from beamgym.tables.identity import NOBODY, Footprint, place_identities
 from beamgym.tables.splits import SPLITS
 from beamgym.tables.table import SweepTable
@@ -65,12 +65,8 @@ class Town(NamedTuple):
 
     def covariances(self, walkers: NDArray) -> Covariances:
         world = self.worlds[0]  # all have the same points and links
-        if self.faulty_channels is not None:
-            points, weights = corners_of(world.streets, walkers)
-            return self.faulty_channels.factors(world.links, points, weights, walkers)
-        lags = Lags.zeros(len(walkers), len(self.ap_positions_m), self.panel)
-        lags_at(world.streets, world.links, walkers, lags.values)
-        return lags
+        points, weights = corners_of(world.streets, walkers)
+        return covariances_at(world.links, self.faulty_channels, points, weights, walkers)
 
     def places(self, split: int) -> NDArray:
         """The identities of all the points that a route of this split can pass."""
@@ -94,7 +90,6 @@ class Town(NamedTuple):
         walkers, power_mw = map(np.concatenate, zip(*recorded, strict=True))
         splits = np.repeat(np.arange(len(SPLITS), dtype=np.int8), np.multiply(routes, slots))
         world = self.worlds[0]
-        aps = len(self.ap_positions_m)
         # A sweep is a blend of the four points around it, so a fit on it has seen them.
         identities = place_identities(self.points_m, self.ap_positions_m)[world.corners(walkers[:, [X, Y]])]
         if self.block_of_point is None:
@@ -105,7 +100,7 @@ class Town(NamedTuple):
             "blocks": np.arange(len(walkers)) // slots,
             "positions_m": world.positions_m(walkers),
             "identities": identities,
-            "covariances": Deferred(self.covariances, walkers, aps, self.panel),
+            "covariances": Deferred(self.covariances, walkers, len(self.ap_positions_m), self.panel),
         }
 
 

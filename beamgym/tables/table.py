@@ -22,18 +22,18 @@ from beamgym.tables.identity import Footprint, channel_hashes, row_hashes
 from beamgym.tables.splits import SPLITS, contiguous_blocks, split_blocks
 
 _MOST_REPEATS = 3  # of a surveyed user of the mean weight
-PER_USER = (
-    "sweeps_db",
-    "splits",
-    "blocks",
-    "weights",
-    "positions_m",
-    "identities",
-    "channels",
-    "faultless_hashes",
-    "reference_db",
-    "reference_beam",
-)
+PER_USER: dict[str, tuple[Any, ...]] = {  # the axes after the users', the kinds of dtype, and the bound of indices
+    "sweeps_db": ((None,), "f"),
+    "splits": ((), "iu", len(SPLITS)),
+    "blocks": ((), "iu"),
+    "weights": ((), "iuf"),
+    "positions_m": ((None,), "iuf"),
+    "identities": ((None,), "iu"),
+    "channels": ((None,), "c"),
+    "faultless_hashes": ((), "i"),
+    "reference_db": ((), "f"),
+    "reference_beam": ((), "iu"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,27 +246,18 @@ class SweepTable:
         """Raise `ValueError` unless the columns fit together. Compiled code trusts them."""
         if not isinstance(self.sweeps_db, np.ndarray) or self.sweeps_db.dtype != np.float32:
             raise ValueError("sweeps_db must be a float32 array: make the table with SweepTable.from_sweeps")
-        users, beams = checks.stored_array("sweeps_db", self.sweeps_db, (None, None)).shape
-        checks.integer("the layout's number of beams", self.serving_beams, 1, beams)
+        users = len(self.sweeps_db)
+        for name, (axes, *limits) in PER_USER.items():
+            if vars(self)[name] is not None or name in ("splits", "blocks"):
+                checks.stored_array(name, vars(self)[name], (users, *axes), *limits)
+        checks.integer("the layout's number of beams", self.serving_beams, 1, self.beams)
         checks.number("floor_db", self.floor_db)
         checks.number("noise_power_db", self.noise_power_db or 0)
-        columns: dict[str, tuple[Any, ...]] = {
-            "splits": ((users,), "iu", len(SPLITS)),
-            "blocks": ((users,), "iu"),
-            "weights": ((users,), "iuf"),
-            "positions_m": ((users, None), "iuf"),
-            "identities": ((users, None), "iu"),
-            "channels": ((users, None), "c"),
-            "faultless_hashes": ((users,), "i"),
-            "codebook": ((None, None), "c"),
-            "probing_codebook": ((beams - self.serving_beams, None, None), "c"),
-            "reference_db": ((users,), "f"),
-            "reference_beam": ((users,), "iu"),
-        }
-        for name, expected in columns.items():
-            column = vars(self)[name]
-            if column is not None or name in ("splits", "blocks"):
-                checks.stored_array(name, column, *expected)
+        if self.codebook is not None:
+            checks.stored_array("codebook", self.codebook, (None, None), "c")
+        if self.probing_codebook is not None:
+            probes = self.beams - self.serving_beams
+            checks.stored_array("probing_codebook", self.probing_codebook, (probes, None, None), "c")
         for name, members in self.groups.items():
             checks.stored_array(f"the mask of the group {name!r}", members, (users,), "b")
         if self.covariances is not None and len(self.covariances) != users:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beamgym.compiled import chunks, fast_lean_kernel, inlined, kernel, lean_kernel, record, threaded
-from beamgym.radio.surfaces import corner_coefficient, ground_coefficient, wall_coefficient
+from beamgym.radio.surfaces import corner_coefficient, fresnel, wall_coefficient
 from beamgym.sites.generated.plan import MATERIALS, Plan
 from beamgym.sites.generated.walls import NONE, Lit, blocking_wall, cross, lit_by, mirrored, walls_of
 from beamgym.sites.site import LIGHT_M_PER_S, Paths
@@ -185,7 +185,7 @@ def _add_twins(
         slant_m = math.sqrt(length_m**2 + drop_m**2)
         field = coefficient * (1 / slant_m)
         if bounced:
-            field *= ground_coefficient(scene.ground_permittivity, drop_m / slant_m)
+            field *= fresnel(scene.ground_permittivity, drop_m / slant_m)[1]
         strength = field.real**2 + field.imag**2
         rank = len(link) - 1
         if not strength > link[rank].strength:
