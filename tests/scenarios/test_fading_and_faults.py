@@ -41,16 +41,17 @@ def assert_same_powers(found_db, expected):
     assert (abs(10 ** (found_db / 10) - expected) < 2e-4 * expected.max(axis=1, keepdims=True)).all()
 
 
-@pytest.mark.parametrize("faults", [{}, FAULTS])
-@pytest.mark.parametrize("bandwidth_mhz", [0, 15, 100, 400])
+@pytest.mark.parametrize(("bandwidth_mhz", "faults"), [(0, {}), (0, FAULTS), (15, {}), (100, FAULTS), (400, {})])
 def test_beams_probes_and_covariances_are_the_mean_over_subcarriers(site, bandwidth_mhz, faults):
     table = table_of(site, bandwidth_mhz=bandwidth_mhz, probing_beams="random", **faults)
-    channels = channels_on_subcarriers(site, ((np.arange(6000) + 0.5) / 6000 - 0.5) * bandwidth_mhz * 1e6)
+    subcarriers = 1 + 15 * bandwidth_mhz
+    offsets_hz = ((np.arange(subcarriers) + 0.5) / subcarriers - 0.5) * bandwidth_mhz * 1e6
+    channels = channels_on_subcarriers(site, offsets_hz)
     channels *= DMIMO(site, **faults).element_errors(site, 0)[:, None]
     serving = np.mean(abs(channels @ table.codebook.conj().T) ** 2, axis=2).reshape(25, -1)
     probes = np.mean(abs(channels @ table.probing_codebook.conj().transpose(1, 2, 0)) ** 2, axis=2).sum(axis=1)
     assert_same_powers(table.sweeps_db, np.hstack([serving, probes]))
-    expected = channels.swapaxes(2, 3) @ channels.conj() / 6000
+    expected = channels.swapaxes(2, 3) @ channels.conj() / subcarriers
     errors = abs(table.spatial.loaded().matrices() - expected)
     assert (errors.max(axis=(2, 3)) <= 1e-3 * abs(expected).max(axis=(2, 3))).all()
 

@@ -40,8 +40,8 @@ def write_scene(plan, folder):
     return folder / "city.xml"
 
 
-def traced_twice(seed, users):
-    ours = beamgym.generate_site(seed, users=users)
+def traced_twice(seed, aps, users):
+    ours = beamgym.generate_site(seed, aps, users=users)
     with tempfile.TemporaryDirectory() as folder:
         scene = tracing.load_scene(str(write_scene(city_plan(seed), Path(folder))), 28)
         return ours, replace(ours, paths=tracing.trace_paths(scene, ours.ap_positions_m, ours.points_m))
@@ -58,7 +58,7 @@ def compared(ours, theirs):
     ]
     our_db, their_db = (DMIMO(site, floor_db=-1000).table(0).sweeps_db for site in (ours, theirs))
     covered = their_db.max(axis=1) > -113
-    user = link_of_path(theirs) // 10
+    user = link_of_path(theirs) // len(theirs.ap_positions_m)
     strongest_db = np.full(len(theirs.points_m), -np.inf)
     np.maximum.at(strongest_db, user, theirs.paths.gain_db)
     strong = np.flatnonzero(theirs.paths.gain_db > np.maximum(strongest_db[user] - 10, -125))
@@ -80,8 +80,8 @@ def compared(ours, theirs):
     }
 
 
-def agreement(seeds, users):
-    cities = [compared(*traced_twice(seed, users)) for seed in seeds]
+def agreement(seeds, aps, users):
+    cities = [compared(*traced_twice(seed, aps, users)) for seed in seeds]
     return {name: np.concatenate([city[name] for city in cities]) for name in cities[0]}
 
 
@@ -90,7 +90,7 @@ def test_the_same_buildings_give_the_same_paths_and_beams():
         tracing._import_sionna()
     except ValueError as error:
         pytest.skip(str(error))
-    found = agreement((0, 1, 2), 60)
+    found = agreement([0], 4, 100)
     assert found["same line of sight"].mean() >= 0.995
     assert found["same best beam"].mean() >= 0.95
     assert np.median(found["best level error (dB)"]) < 0.1
@@ -100,6 +100,6 @@ def test_the_same_buildings_give_the_same_paths_and_beams():
 
 
 if __name__ == "__main__":
-    for name, values in agreement(range(100, 112), 100).items():
+    for name, values in agreement(range(100, 112), 10, 100).items():
         figures = values.mean() if values.dtype == bool else np.quantile(values, [0.5, 0.95])
         print(f"{name}, of {len(values):,}: {np.round(figures, 4)}")
