@@ -156,7 +156,7 @@ class Validated(BuiltIn):
 
 @dataclass(eq=False)
 class RoundAgent(BuiltIn):
-    """An agent that plans each round when it starts, under any schedule."""
+    """An agent that plans each round when it starts."""
 
     _is_reset = False
 

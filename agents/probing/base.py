@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from beamgym.agents.base import RankingAgent, leading_probes, top_unprobed
 from beamgym.games.observation import View
@@ -35,6 +35,14 @@ class ProbingAgent(RankingAgent):
         if count == game.probes and game.serve != "chosen":
             raise ValueError('its own probes cannot serve, so it needs a second round, or serve="chosen"')
         return count
+
+    def reset(self, keys: ArrayLike, game: Game | None = None) -> None:
+        super().reset(keys, game)
+        if game and game.probes <= len(self.set_b) and game.serve != "chosen":
+            raise ValueError(
+                f"it starts with {len(self.set_b)} probes that cannot serve, so {game.probes} in all are too few: "
+                "fit it for this schedule"
+            )
 
     def scores(self, view: View) -> NDArray:
         """(episodes, serving beams), higher for the beams that are likelier to be best."""

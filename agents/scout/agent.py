@@ -42,7 +42,7 @@ class Scout(Validated):
     """Steers each round's probes for the user at hand. It comes trained on generated cities, and needs no survey.
 
     It steers up to 16 probes. If the strongest report serves, the last round confirms its likeliest beams. A fit on
-    `cities` trains it afresh for any schedule and any number of APs. A fit elsewhere is for that game alone, and goes
+    `cities` trains it afresh for many schedules and numbers of APs. A fit elsewhere is for that game alone, and goes
     on from the shipped weights if they suit the array.
 
     Example:

@@ -92,3 +92,9 @@ def test_matching_takes_off_the_noise_of_the_game_that_it_is_told():
     under_noise = beamgym.fit("hierarchical", "cell", probes=[8, 4])
     gaps_db = [beamgym.evaluate(agent, "cell", **ideal).mean_gap_db for agent in (under_noise, "hierarchical")]
     assert gaps_db[0] == gaps_db[1]
+
+
+def test_a_schedule_that_ends_before_any_serving_beam_is_refused():
+    agent = beamgym.fit("hierarchical", "cell", probes=[8, 4])
+    with pytest.raises(beamgym.AgentError, match="starts with 8 probes that cannot serve, so 6 in all are too few"):
+        beamgym.evaluate(agent, "cell", probes=[4, 2], episodes=10)
