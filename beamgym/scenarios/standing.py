@@ -46,7 +46,7 @@ class StandingUsers:
         return np.diff(direct_paths.searchsorted(self._first_path)) > 0
 
     def covariances(self, points: NDArray) -> Covariances:
-        paths = self._paths(points)
+        paths = self.paths(points)
         links = self.radios.links(self.site, paths)
         channels = self.radios.channels(paths, self._errors)
         own_points = np.arange(len(points))[:, None]
@@ -57,11 +57,11 @@ class StandingUsers:
         serving = self.radios.serving
         if not self.radios.is_ideal:
             return self.covariances(points).beam_powers(serving)
-        links = self.radios.links(self.site, self._paths(points))
+        links = self.radios.links(self.site, self.paths(points))
         beams = len(self.site.ap_positions_m) * len(serving)
         return static_power_mw(links, draw_devices(self._device_keys[points]), beams)
 
-    def _paths(self, points: NDArray) -> Paths:
+    def paths(self, points: NDArray) -> Paths:
         counts = self._first_path[points + 1] - self._first_path[points]
         within = np.repeat(self._first_path[points + 1] - counts.cumsum(), counts) + np.arange(counts.sum())
         columns = (None if column is None else column[within] for column in self.site.paths[1:])

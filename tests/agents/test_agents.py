@@ -50,7 +50,13 @@ def test_an_agent_repeats_saves_and_runs_on_other_schedules(name, tmp_path):
     beamgym.check_agent(agent, env, **options)
     beamgym.save_agent(agent, tmp_path / "a.npz")
     beamgym.save_agent(agent, tmp_path / "a.mat")
-    for rules in ({}, {"probes": 1, "serve": "chosen"}, {"probes": [3, 1, 2], "serve": "chosen"}, {"probes": [20, 5]}, {"probes": 22}):
+    for rules in (
+        {},
+        {"probes": 1, "serve": "chosen"},
+        {"probes": [3, 1, 2], "serve": "chosen"},
+        {"probes": [20, 5]},
+        {"probes": 22},
+    ):
         players = {"fitted": agent, "twin": twin, "npz": str(tmp_path / "a.npz"), "mat": str(tmp_path / "a.mat")}
         first, *others = beamgym.compare(players, env, episodes=10, **options | rules).results[:4]
         for other in others:

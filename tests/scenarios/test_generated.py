@@ -178,3 +178,20 @@ def test_a_fit_on_cities_plays_a_real_one_and_none_that_it_has_seen():
     trained_on = load_setting("cities", cities=4, users=40).table.block_sites[-1].settings["seed"]
     with pytest.raises(ValueError, match="fitted on"):
         beamgym.evaluate(agent, "dmimo", site=f"generated-{trained_on}", episodes=20)
+
+
+def test_real_cities_take_the_place_of_the_test_cities_alone():
+    options = {"cities": 2, "users": 10}
+    generated, real = (load_setting("cities", test=test, **options).table for test in ("generated", "real"))
+    for split in ("train", "val"):
+        np.testing.assert_array_equal(real.sweeps_db[real.users(split)], generated.sweeps_db[generated.users(split)])
+    sites = ["etoile", "florence", "munich", "san-francisco"]
+    assert np.flatnonzero(sum(real.groups[site] for site in sites)).tolist() == real.users("test").tolist()
+    assert len(set(real.blocks[real.users("test")])) == len(real.users("test"))
+    whole = load_setting("dmimo", site="florence").table
+    of_place = dict(zip(whole.identities[:, 0], whole.sweeps_db, strict=True))
+    rows = np.flatnonzero(real.groups["florence"])
+    np.testing.assert_array_equal(real.sweeps_db[rows], [of_place[place] for place in real.identities[rows, 0]])
+    np.testing.assert_array_equal(real.site_of(rows[0]).ap_positions_m, whole.site.ap_positions_m)
+    with pytest.raises(ValueError, match="aps, beside the real cities"):
+        load_setting("cities", test="real", aps=4)
