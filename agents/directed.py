@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import checks, user_code
+from beamgym import checks
 from beamgym.agents.base import BlindFirstAgent, RankingAgent, RoundAgent, leading_probes, shuffled_beams, top_unprobed
+from beamgym.agents.imputers.calling import check_imputer, fit_imputer, imputed_db
 from beamgym.agents.imputers.masking import Masking
 from beamgym.agents.learning.coverage import greedy_cover
 from beamgym.games.observation import View
@@ -64,8 +65,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._last_reports_db: NDArray | None = None
-        if not (hasattr(self.imputer, "fit") and hasattr(self.imputer, "transform")):
-            raise ValueError(f"an imputer needs fit and transform methods, and {type(self.imputer).__name__} lacks one")
+        check_imputer(self.imputer)
         if isinstance(self.first, str):
             checks.one_of("first (or a list of beams)", self.first, ("random", "cover"))
         else:
@@ -92,10 +92,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
             rows_db, _ = masking.copies(sweeps_db, self.oversample)
         else:
             rows_db = sweeps_db.copy()
-        if "masking" in user_code.parameters(self.imputer.fit):
-            self.imputer.fit(rows_db, masking=masking)
-        else:
-            self.imputer.fit(rows_db)
+        fit_imputer(self.imputer, rows_db, masking)
 
     def check(self, beams: int) -> None:
         self.imputer.check(beams)
@@ -112,12 +109,7 @@ class DirectedSearch(BlindFirstAgent, RankingAgent):
     def estimate_db(self, view: View) -> NDArray:
         if self._last_reports_db is not None and np.array_equal(self._last_reports_db, view.reports_db, equal_nan=True):
             return self._filled_db  # ranking and planning ask the same question, and imputers can be slow
-        imputed_db = np.asarray(self.imputer.transform(view.reports_db.copy()))
-        if imputed_db.shape != view.reports_db.shape or np.isnan(imputed_db).any():
-            raise ValueError(
-                f"the imputer must return {view.reports_db.shape} values without NaN, and gave {imputed_db.shape}"
-            )
-        self._filled_db: NDArray = np.where(np.isnan(view.reports_db), imputed_db, view.reports_db)
+        self._filled_db: NDArray = imputed_db(self.imputer, view.reports_db)
         self._last_reports_db = view.reports_db
         return self._filled_db
 

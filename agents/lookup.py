@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from beamgym import checks
 from beamgym.agents.base import RankingAgent, at_most
 from beamgym.agents.learning.coverage import greedy_cover, improving_beams
-from beamgym.agents.learning.linear import nearest_on_reports
+from beamgym.agents.learning.lookalikes import Lookalikes
 from beamgym.games.observation import View
 from beamgym.task import Task
 
@@ -78,7 +78,7 @@ class Lookup(RankingAgent):
 
     def _lookalikes(self, reports_db: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
         """For each user, the surveyed users who heard most alike, and their weights."""
-        nearest = nearest_on_reports(reports_db, self.sweeps_db, min(_LOOKALIKES, len(self.sweeps_db)))
+        nearest = Lookalikes(self.sweeps_db).nearest(reports_db, _LOOKALIKES)
         for rows, own_db in zip(nearest, reports_db, strict=True):
             heard = np.flatnonzero(~np.isnan(own_db))
             distances = np.square(self.sweeps_db[rows[:, None], heard] - own_db[heard]).sum(axis=1, dtype=float)

@@ -1,16 +1,14 @@
 """Plays a Stable-Baselines3 model as it was trained."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks, user_code
 from beamgym.games.fit_record import FitRecord
-from beamgym.games.observation import PENDING, PROBES_PER_UNIT
 from beamgym.games.setting import Setting
 from beamgym.games.spec import Game
 from beamgym.options import Options, option
@@ -55,9 +53,10 @@ class SB3Agent(Options):
             raise ValueError(f"{type(self.model).__name__} is not a Stable-Baselines3 model")
         self._masked = "action_masks" in user_code.parameters(self.model.predict)
         self._logits = getattr(getattr(self.model, "policy", self.model), "action_net", None)  # DQN has none
+        has_weights = isinstance(self.model.action_space, Box)
         if self.deterministic is None:
-            self.deterministic = self._masked or self._logits is None or bool(self.model.action_space.shape)
-        if self.model.action_space.shape and not self.deterministic:
+            self.deterministic = self._masked or self._logits is None or has_weights
+        if has_weights and not self.deterministic:
             raise ValueError("a policy of weights is played by its mean: leave deterministic out")
         if self.normaliser is None:
             self.normaliser = getattr(self.model, "get_vec_normalize_env", lambda: None)()
@@ -87,11 +86,10 @@ class SB3Agent(Options):
         """
         space = self.model.action_space
         actions = game.observation.actions
-        weights = 2 * (game.aps or 0) * math.prod(game.panel or ())
-        if space != Discrete(actions) and not (game.rules.steered and space.shape == (weights,)):
-            raise ValueError(
-                f"it acts in {space}, and this environment has {actions} actions{_IF_A_BOX if space.shape else ''}"
-            )
+        own = game.action_space()
+        if space not in (Discrete(actions), own) and not (game.rules.steered and space.shape == own.shape):
+            advice = _IF_A_BOX if isinstance(space, Box) else ""
+            raise ValueError(f"it acts in {space}, and this environment has {actions} actions{advice}")
         shape = self.model.observation_space.shape or (1,)
         self.one_shot = shape[0] % game.observation.features != 0
         self._layout = game.observation.one_shot if self.one_shot else game.observation
@@ -175,8 +173,7 @@ class SB3Agent(Options):
         if self.normaliser is not None:
             rescaled = self.normaliser.norm_obs and self.normaliser.obs_rms.count < self.model.num_timesteps / 100
         elif self.model._last_obs is not None:
-            values, counters, *_ = self._layout.split(self.model._last_obs[:, -self._layout.features :])
-            rescaled = values.min() < PENDING or (counters * PROBES_PER_UNIT % 1).any() or not counters.any()
+            rescaled = self._layout.is_rescaled(self.model._last_obs[:, -self._layout.features :])
         else:  # it was loaded with an environment; an off-policy model has a raw observation either way
             rescaled = self._logits is not None and self.model._last_original_obs is not None
         if rescaled:

@@ -31,7 +31,7 @@ def kernel(function: Kernel, **options: Any) -> Kernel:
     # goes into that name.
     imported = [_stamp(value, function.__module__) for value in function.__globals__.values()]
     function.__qualname__ += f"_{zlib.crc32(''.join(imported).encode()):x}"
-    options |= {"nogil": True, "error_model": "numpy"}
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}  # nothing calls them from C
     compiled = numba.njit(function, **options)
     if is_jitted(compiled):  # not under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):  # no folder is writable: compile in each process

@@ -13,14 +13,17 @@ _MAX_ROWS = 200_000
 
 
 class Masking(NamedTuple):
-    """How a first round leaves a sweep: `kept` random beams, or exactly `beams`."""
+    """How a first round leaves a sweep: `kept` random beams, exactly `beams`, or each by one of the `chances`."""
 
     kept: int
     beams: Sequence[int] | None = None
     seed: int = 0
+    chances: NDArray | None = None
 
     def draw(self, rows: int, width: int, rng: np.random.Generator) -> NDArray:
         """(rows, width): true where a value is kept."""
+        if self.chances is not None:
+            return rng.random((rows, width), np.float32) < self.chances
         kept = np.zeros((rows, width), bool)
         if self.beams is None:
             beams = shuffled_beams(rng.integers(2**63, size=rows), width, self.kept)

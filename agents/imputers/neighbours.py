@@ -1,6 +1,7 @@
-"""Nearest neighbours: the values of scikit-learn's `KNNImputer`, from one matrix product."""
+"""Nearest neighbours: the values of scikit-learn's `KNNImputer`."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from beamgym import checks
 from beamgym.agents.base import at_most
 from beamgym.agents.imputers.base import Imputer
 from beamgym.agents.imputers.masking import as_rows
-from beamgym.agents.learning.linear import nearest_on_reports
+from beamgym.agents.learning.lookalikes import Lookalikes
 from beamgym.options import option
 
 _MAX_ROWS = 30_000  # each decision scans them all
@@ -45,15 +46,21 @@ class NearestNeighbours(Imputer):
             This imputer, fitted.
         """
         self.rows_db = at_most(as_rows(rows_db), _MAX_ROWS, np.random.default_rng(0))
+        vars(self).pop("_lookalikes", None)
         return self
 
+    @cached_property
+    def _lookalikes(self) -> Lookalikes | None:
+        """None if some rows lack beams, for each beam then has neighbours of its own."""
+        return None if np.isnan(self.rows_db).any() else Lookalikes(self.rows_db)
+
     def _imputed_db(self, rows_db: NDArray) -> NDArray:
-        if np.isnan(self.rows_db).any():  # each beam then has neighbours of its own
+        if self._lookalikes is None:
             from sklearn.impute import KNNImputer
 
             imputer = KNNImputer(n_neighbors=self.neighbours, keep_empty_features=True)
             return imputer.fit(self.rows_db).transform(rows_db)
-        nearest = nearest_on_reports(rows_db, self.rows_db, min(self.neighbours, len(self.rows_db)))
+        nearest = self._lookalikes.nearest(rows_db, self.neighbours)
         means_db = np.array([self.rows_db[rows].mean(axis=0) for rows in nearest])
         blind = np.isnan(rows_db).all(axis=1)
         if blind.any():

@@ -1,11 +1,10 @@
 """Linear algebra that several learners share."""
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from beamgym.compiled import chunks, threaded
+from beamgym.compiled import chunks
 
 ROWS_AT_ONCE = 128
 
@@ -46,23 +45,3 @@ def nearest(rows: NDArray, others: NDArray, count: int, own: NDArray | None = No
             to_others[np.arange(len(to_others)), own[part]] = np.inf
         found.append(smallest(to_others, count))
     return np.vstack(found)
-
-
-def nearest_on_reports(reports_db: NDArray, sweeps_db: NDArray, count: int) -> NDArray:
-    """For each row r of reports, the `count` sweeps s with the least Σ (s − r)² over the beams that are not NaN.
-
-    That sum is Σ s² − 2 Σ r·s, and a term that all sweeps share. The product is sparse, so it skips the unprobed
-    beams, and its rounding does not depend on the other rows.
-    """
-    shuffled = np.random.default_rng(0).permutation(len(sweeps_db))  # or ties would favour one corner of the map
-    used = ~np.isnan(reports_db).all(axis=0)
-    centres_db = sweeps_db[0, used].round()  # small terms keep their precision, and whole decibels stay exact
-    columns_db = (sweeps_db[:, used][shuffled] - centres_db).T
-    centred_db = reports_db[:, used] - centres_db
-    terms = np.ascontiguousarray(np.vstack([columns_db**2, columns_db]))
-    weights = np.hstack([~np.isnan(centred_db), -2 * np.nan_to_num(centred_db)])
-
-    def find(part: slice) -> NDArray:
-        return smallest(scipy.sparse.csr_array(weights[part]) @ terms, count)
-
-    return shuffled[np.vstack(threaded(find, chunks(len(reports_db), ROWS_AT_ONCE)))]

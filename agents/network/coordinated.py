@@ -33,13 +33,6 @@ _WORTH_DB = 10.0  # a beam this far under a user's best is worth 1/e as much to 
 _NEWCOMER_SWEEPS = 32
 
 
-class _PilotMasking(Masking):
-    chances: NDArray
-
-    def draw(self, rows: int, width: int, rng: np.random.Generator) -> NDArray:
-        return rng.random((rows, width), np.float32) < self.chances
-
-
 @dataclass(eq=False)
 class Coordinated(Scheduler):
     """For the network: it imputes each user's whole sweep, and picks all APs' beams and users together.
@@ -76,8 +69,7 @@ class Coordinated(Scheduler):
         # The imputer is to learn from masks like two slots of pilots, which favour the useful beams.
         favour = worth.reshape(ap_count, -1) ** 3
         chances = 1 - (1 - favour / favour.sum(axis=1, keepdims=True)) ** 2
-        masking = _PilotMasking(2 * ap_count, seed=task.seed)
-        masking.chances = chances.ravel()
+        masking = Masking(2 * ap_count, seed=task.seed, chances=chances.ravel())
         is_masked = isinstance(self.imputer, MissForest)
         fit_imputer(self.imputer, masking.copies(sweeps_db, 2)[0] if is_masked else sweeps_db.copy(), masking)
 

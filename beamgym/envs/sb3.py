@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
 from beamgym.envs.vector import BeamVectorEnv
-from beamgym.games.search.simulator import OUTCOME
 
 
 def make_sb3_env(env: Any, num_envs: int = 1, seed: int | None = None, **options: Any) -> VecEnv:
@@ -64,8 +63,9 @@ class BeamVecEnv(VecEnv):
         # Stable-Baselines3 deep-copies infos, so the masks stay out of them.
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for outcome in (batch, batch.get("final_info", {})):
-            for i in np.flatnonzero(outcome.get("_gap_db", ())).tolist():
-                infos[i] |= {name: outcome[name].item(i) for name in OUTCOME}
+            for name in outcome.keys() - {"action_mask", "final_obs", "final_info"}:
+                for i in np.flatnonzero(outcome.get(f"_{name}", ())).tolist():
+                    infos[i][name] = outcome[name].item(i)
         ended = terminated | truncated
         elapsed_s = round(time.time() - self._started_s, 6)
         for i in np.flatnonzero(ended).tolist():
@@ -77,7 +77,7 @@ class BeamVecEnv(VecEnv):
         return observations, rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> NDArray:
-        return self._masks.astype(bool)
+        return self._masks.astype(bool).reshape(self.num_envs, -1)
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
         if method_name == "action_masks":

@@ -1,18 +1,15 @@
 """The Gymnasium environment."""
 
 import math
-from operator import index
 from typing import Any, ClassVar
 
 import gymnasium
-import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.envs.face import METADATA, Face
-from beamgym.games.network.simulator import NetworkSimulator
 from beamgym.games.search.moves import NO_BEAM
 
 
@@ -77,22 +74,10 @@ class BeamEnv(Face, gymnasium.Env):
         return observations[0], {"action_mask": masks[0]}
 
     def step(self, action: Any) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
-        """Probe a beam, steer a probe, or name a beam on the naming step."""
-        simulator = self._simulator
+        """Play one action; `help(env.unwrapped)` says what they are."""
         if not self._playing:
             raise ResetNeeded("there is no episode to step: call reset() first, and again after each episode ends")
-        if isinstance(simulator, NetworkSimulator):
-            beam = action
-        elif simulator.sent is not None and np.ndim(action):
-            beam = simulator.steer(np.asarray(action)[None]).item()
-        else:
-            try:
-                beam = index(action)
-            except TypeError:
-                raise simulator.bad_action(action) from None
-            if not 0 <= beam < simulator.actions:
-                raise simulator.bad_action(beam)
-        step = simulator.step_one(beam)
+        step = self._simulator.step_one(action)
         if step[2] or step[3]:
             self._playing = False
         return step

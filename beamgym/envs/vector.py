@@ -83,7 +83,7 @@ class BeamVectorEnv(Face, VectorEnv):
         return observations, _infos(simulator.everyone, {"action_mask": masks})
 
     def step(self, actions: Any) -> tuple[NDArray, NDArray, NDArray, NDArray, dict[str, Any]]:
-        """Probe or name a beam in each copy. `actions` is (copies,) integers or, with `steered`, (copies, weights)."""
+        """Play an action in each copy."""
         simulator = self._simulator
         restarting = self._ended
         if not self._started or (restarting is not None and self.autoreset_mode is AutoresetMode.DISABLED):

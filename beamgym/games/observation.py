@@ -166,5 +166,10 @@ class ObservationLayout:
         while_naming = np.arange(self.actions) < self.serving_beams
         return np.where(counters[..., 2:] > 0, while_naming, while_probing)
 
+    def is_rescaled(self, observation: NDArray) -> bool:
+        """Whether these observations cannot be as the game gave them."""
+        values, counters, *_ = self.split(observation)
+        return bool(values.min() < PENDING or (counters * PROBES_PER_UNIT % 1).any() or not counters.any())
+
     def to_db(self, values: NDArray) -> NDArray:
         return np.where(values > 0, (values - AT_FLOOR) * DB_PER_UNIT + self.floor_db, np.nan)

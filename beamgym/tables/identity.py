@@ -67,12 +67,14 @@ class Footprint:
         # Within one table, a logger that wrote a row twice is no reason to refuse.
         if self.fine and not repeats and (found & 1).any() and not np.array_equal(self.contents, own.contents):
             return matches
+        usual = repeats / len(self.contents)
+        if matches / len(tested) <= min(2 * usual, (1 + usual) / 2):
+            return 0
         from scipy.stats import hypergeom
 
-        usual = repeats / len(self.contents)
         rows = len(self.contents) + len(tested)
         unlikely = hypergeom.sf(matches - 1, rows, repeats + matches, len(tested)) < _BY_CHANCE  # Fisher's exact test
-        return matches if unlikely and matches / len(tested) > min(2 * usual, (1 + usual) / 2) else 0
+        return matches if unlikely else 0
 
 
 def place_identities(points_m: NDArray, ap_positions_m: NDArray) -> NDArray:

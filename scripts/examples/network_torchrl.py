@@ -35,7 +35,7 @@ class Policy(nn.Module):
         self.pilots = nn.Parameter(torch.zeros(self.game.ap_beams))
 
     def forward(self, obs: Tensor) -> Tensor:
-        reports, queue, _ = self.game.split(obs)
+        reports, queue, _ = self.game.observation.split(obs)
         strongest = reports.amax(-1, keepdim=True)
         urgency, trust = self.of_seat(torch.cat([strongest, queue], -1)).split(1, -1)
         scores = 4 * (urgency + trust * reports) - 3
@@ -50,7 +50,7 @@ class Critic(nn.Module):
         self.of_seat = nn.Sequential(nn.Linear(5, 32), nn.Tanh(), nn.Linear(32, 1))
 
     def forward(self, state: Tensor) -> Tensor:
-        reports, queue, _ = aps.game.split(state)
+        reports, queue, _ = aps.game.observation.split(state)
         value = self.of_seat(torch.cat([reports.amax(-1, keepdim=True), queue], -1)).sum(-2, keepdim=True)
         return value.expand(*state.shape[:-1], aps.game.aps, 1)
 

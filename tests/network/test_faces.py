@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import pkgutil
 import re
 import subprocess
 import sys
@@ -149,3 +150,14 @@ def test_the_torchrl_recipe_trains_and_is_scored():
     output = subprocess.run([sys.executable, recipe, *arguments], check=True, capture_output=True, text=True).stdout
     assert "mean reward -0." in output
     assert 0 < float(re.search(r"mappo +(\S+)", output)[1]) < 7.4
+
+
+@pytest.mark.parametrize("algorithm", ["stable_baselines3:PPO", "sb3_contrib:MaskablePPO"])
+def test_a_stable_baselines_model_trains_and_is_scored(hall, algorithm):
+    venv = beamgym.make_sb3_env(hall, 2, **SMALL)
+    model = pkgutil.resolve_name(algorithm)("MlpPolicy", venv, n_steps=16, batch_size=32, seed=0, device="cpu")
+    beamgym.check_agent(model.learn(32), hall, **SMALL)
+    result = beamgym.evaluate(model, hall, episodes=2, **SMALL)
+    assert (result.learned_from, result.mean_throughput > 0) == ("simulator", True)
+    with pytest.raises(beamgym.AgentError, match="it acts in MultiDiscrete"):
+        beamgym.evaluate(model, hall, seats=5)

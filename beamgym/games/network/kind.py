@@ -14,7 +14,7 @@ from beamgym.games.kind import Episodes, Kind, Played
 from beamgym.games.network.player import NetworkPlayer
 from beamgym.games.network.scheduling import genie
 from beamgym.games.network.simulator import NetworkSimulator, check_size, most_arrivals, throughputs
-from beamgym.games.network.spec import MAX_RATE, NetworkGame, NetworkRules
+from beamgym.games.network.spec import MAX_RATE, NetworkGame, NetworkLayout, NetworkRules
 from beamgym.games.rules import Rules
 from beamgym.games.scoring import Budget, Cells, Metric, Row, Scoring, cell
 from beamgym.games.spec import Game
@@ -69,7 +69,9 @@ class Network(Kind):
             raise ValueError("the network needs the noise power, for its rates: give the table noise_power_db")
         if rules.hotspot and table.positions_m is None:
             raise ValueError("hotspot needs the users' positions, and this scenario has none")
-        game = replace(NetworkGame.of(table, rules), aps=table.layout.shape[0], slots=rules.slots)
+        aps = table.layout.shape[0]
+        layout = NetworkLayout(table.beams, table.beams, table.floor_db, seats=rules.seats, aps=aps)
+        game = replace(NetworkGame.of(table, rules), observation=layout, aps=aps, slots=rules.slots)
         check_size(game, 1)
         return game
 
@@ -96,7 +98,7 @@ def _played(table: SweepTable, game: Game, episodes: Episodes, move: Callable[[N
     """The records have a row for each user that arrived."""
     assert isinstance(game, NetworkGame)
     batches = []
-    for part in chunks(len(episodes.keys), max(_BATCH_CELLS // game.features(game.serving_beams), 1)):
+    for part in chunks(len(episodes.keys), max(_BATCH_CELLS // game.observation.features, 1)):
         simulator = NetworkSimulator(table, game, part.stop - part.start)
         simulator.reset(simulator.everyone, episodes.keys[part])
         for _ in range(game.slots):

@@ -124,9 +124,8 @@ class NetworkSimulator:
 
     def observe(self) -> tuple[NDArray, NDArray]:
         """The observations, and the masks as (networks, APs, actions)."""
-        allowed = np.ones((self.count, self.game.aps, self.game.rules.seats + 1), np.int8)
-        allowed[:, :, 1:] = self.seats[:, None] != NOBODY
-        return self.observations(), allowed.repeat(self.game.ap_beams, axis=2)
+        observations = self.observations()
+        return observations, self.game.observation.mask(observations).view(np.int8).reshape(*self.actions.shape, -1)
 
     def observations(self) -> NDArray:
         parts = (self._reports, self._queue, self.state["slot"] / self.game.slots)

@@ -8,11 +8,12 @@ from gymnasium.spaces import Box, MultiDiscrete, Space
 from numpy.typing import ArrayLike, NDArray
 
 from beamgym import checks
-from beamgym.games.observation import AT_FLOOR, DB_PER_UNIT, MAX_SPAN_DB, UNREPORTED
+from beamgym.games.observation import AT_FLOOR, DB_PER_UNIT, MAX_SPAN_DB, UNREPORTED, ObservationLayout
 from beamgym.games.receiver import NOBODY
 from beamgym.games.rules import Rules
 from beamgym.games.spec import Game
 from beamgym.options import option
+from beamgym.tensors import Array
 
 MAX_RATE = 7.4  # bit/s/Hz, that of NR's highest modulation and coding scheme
 SLOTS_PER_UNIT = 100.0
@@ -64,11 +65,55 @@ class Seats(NamedTuple):
     slot: NDArray  # (...): the slots played
 
 
+@dataclass(frozen=True, kw_only=True)
+class NetworkLayout(ObservationLayout):
+    """An observation is [seats × beams of reports | seats × 4 of the queue | the clock]. One AP's has its own beams."""
+
+    seats: int
+    aps: int
+
+    @property
+    def features(self) -> int:
+        return self.features_with(self.beams)
+
+    @property
+    def actions(self) -> int:
+        """Those of all APs together."""
+        return (self.seats + 1) * self.beams
+
+    def features_with(self, beams: int) -> int:
+        return self.seats * (beams + QUEUE_FEATURES) + 1
+
+    def split(self, observation: Array) -> tuple[Array, Array, Array]:  # type: ignore[override]
+        """Views of the three parts, on the observation's own scale. It may be a tensor."""
+        if observation.shape[-1:] not in ((self.features,), (self.features_with(self.beams // self.aps),)):
+            raise ValueError(
+                f"observations of shape {tuple(observation.shape)} are not those of a network with {self.seats} seats "
+                f"and {self.beams} beams: give an agent its game, with reset(keys, env.unwrapped.game)"
+            )
+        by_seat = (*observation.shape[:-1], self.seats, -1)
+        first = -1 - self.seats * QUEUE_FEATURES
+        reports = observation[..., :first].reshape(by_seat)
+        return reports, observation[..., first:-1].reshape(by_seat), observation[..., -1]
+
+    def mask(self, observation: NDArray) -> NDArray:
+        """All APs' masks, end to end."""
+        _, queue, _ = self.split(observation)
+        allowed = np.ones((*queue.shape[:-2], self.aps, self.seats + 1), bool)
+        allowed[..., 1:] = queue[..., None, :, SEATED] > 0
+        return allowed.repeat(self.beams // self.aps).reshape(*queue.shape[:-2], -1)
+
+    def is_rescaled(self, observation: NDArray) -> bool:
+        reports, queue, _ = self.split(observation)
+        return bool(reports.min() < UNREPORTED or (queue[..., SEATED] % 1).any())
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NetworkGame(Game):
     """The `Game` of a network. AP a has the beams from a × `ap_beams` on, and names them from 0 in its actions."""
 
     rules: NetworkRules
+    observation: NetworkLayout
     aps: int
 
     @property
@@ -103,28 +148,14 @@ class NetworkGame(Game):
 
     def observation_space(self, beams: int | None = None) -> Box:
         """That of the whole network or, with `beams`, of one who sees only so many of them."""
-        high = np.ones(self.features(beams or self.serving_beams), np.float32)
+        layout = self.observation
+        high = np.ones(layout.features_with(beams or self.beams), np.float32)
         low = np.zeros_like(high)
-        reports, queue, _ = self.split(high)
+        reports, queue, _ = layout.split(high)
         reports[:] = AT_FLOOR + MAX_SPAN_DB / DB_PER_UNIT
         queue[:, WAITED] = self.slots / SLOTS_PER_UNIT
-        self.split(low)[0][:] = UNREPORTED
+        layout.split(low)[0][:] = UNREPORTED
         return Box(low, high)
-
-    def features(self, beams: int) -> int:
-        return self.rules.seats * (beams + QUEUE_FEATURES) + 1
-
-    def split(self, obs: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """Views of the reports as (..., seats, beams), the queue as (..., seats, 4) and the clock, on their scale."""
-        seats = self.rules.seats
-        if obs.shape[-1:] not in ((self.features(self.serving_beams),), (self.features(self.ap_beams),)):
-            raise ValueError(
-                f"observations of shape {tuple(obs.shape)} are not those of a network with {seats} seats and "
-                f"{self.serving_beams} beams: give an agent its game, with reset(keys, env.unwrapped.game)"
-            )
-        by_seat = (*obs.shape[:-1], seats, -1)
-        queue = obs[..., -1 - seats * QUEUE_FEATURES : -1]
-        return obs[..., : -1 - seats * QUEUE_FEATURES].reshape(by_seat), queue.reshape(by_seat), obs[..., -1]
 
     def by_ap(self, obs: NDArray) -> NDArray:
         """Make each AP's observation, which has only its own beams' reports, as PettingZoo's agents get it.
@@ -135,7 +166,7 @@ class NetworkGame(Game):
         Returns:
             (..., APs, features).
         """
-        reports, _, _ = self.split(obs)
+        reports, _, _ = self.observation.split(obs)
         own = reports.reshape(*reports.shape[:-1], self.aps, self.ap_beams).swapaxes(-2, -3)
         shared = obs[..., None, self.rules.seats * self.serving_beams :].repeat(self.aps, axis=-2)
         return np.concatenate([own.reshape(*shared.shape[:-1], -1), shared], axis=-1)
@@ -150,7 +181,7 @@ class NetworkGame(Game):
             For each seat and beam, `reports_db` (NaN where there is none) and `unreported`. For each seat, `seated`,
             what is `left` of the file, the slots `waited` and the last slot's `rate`. Also the `slot`.
         """
-        reports, queue, clock = self.split(np.asarray(obs))
+        reports, queue, clock = self.observation.split(np.asarray(obs))
         seated = queue[..., SEATED] > 0
         reports_db = np.full(reports.shape, np.nan, np.float32)
         reports_db[seated] = self.observation.to_db(reports[seated])  # most seats are empty

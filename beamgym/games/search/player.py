@@ -1,52 +1,33 @@
-"""Gives every kind of agent one face in a search, and checks its answers."""
+"""Plays an agent in a search, and checks its answers."""
 
 import math
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beamgym import checks, keys, user_code
+from beamgym import checks, keys
 from beamgym.agent_errors import AgentError, as_agent_error
-from beamgym.games.kind import AgentHooks
+from beamgym.games.player import AnyPlayer
 from beamgym.games.spec import Game
 from beamgym.radio.probes import checked_weights
 from beamgym.tables.table import SweepTable
 
 
-class Player:
-    """Plays an object with `act`, or a plain function, on batches of episodes."""
-
+class Player(AnyPlayer):
     def __init__(self, name: str, agent: Any, table: SweepTable, game: Game) -> None:
-        self.name = name
-        self.hooks = AgentHooks(agent)
-        if self.hooks.act is None and not callable(agent):
-            raise AgentError(f"agent {name!r} has no act method, and is not a function or a Stable-Baselines3 model")
-        self._game = Game.of(table, game.rules, game.observation.steered > 0)  # the agent's own
-        self._act = self.hooks.act or (lambda obs: [agent(one) for one in obs])
+        super().__init__(name, agent, Game.of(table, game.rules, game.observation.steered > 0))
         self.ranks = self.hooks.ranking is not None and table.reference_beam is None and not game.observation.memory
-        self.deciding_s = 0.0
         self.decisions = 0
 
     def start_search(self, episode_keys: NDArray, slot: int) -> None:
-        reset = self.hooks.reset
-        if reset is None or self.hooks.act is None or (slot and not self.hooks.one_shot):
-            return
-        seeds = keys.derive_each(keys.derive_each(episode_keys, keys.AGENT), slot)
-        with as_agent_error(self.name, "reset"):
-            if "game" in user_code.parameters(reset):
-                reset(seeds, game=self._game)
-            else:
-                reset(seeds)
+        if not slot or self.hooks.one_shot:
+            self._reset(keys.derive_each(keys.derive_each(episode_keys, keys.AGENT), slot))
 
     def act(self, observations: NDArray, moving: NDArray) -> NDArray:
         """The agent's actions. Those of the episodes that are not `moving` are not checked."""
         self.decisions += int(moving.sum())
-        with self._deciding("act"):
-            actions = np.asarray(self._act(self._as_seen(observations)))
+        actions = self._actions(self._as_seen(observations))
         if actions.dtype.kind == "c" or (actions.dtype.kind == "f" and actions.ndim == 2):
             return self._weights(actions, moving)
         if actions.shape != (len(observations),) or actions.dtype.kind not in "iu":
@@ -99,13 +80,6 @@ class Player:
                 return actions.reshape(len(actions), game.aps, antennas)
             checks.stored_array("its action", actions, (len(moving), 2 * game.aps * antennas))
         return actions
-
-    @contextmanager
-    def _deciding(self, action: str) -> Iterator[None]:
-        started_s = time.perf_counter()
-        with as_agent_error(self.name, action):
-            yield
-        self.deciding_s += time.perf_counter() - started_s
 
     def _as_seen(self, observations: NDArray) -> NDArray:
         if self.hooks.one_shot:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from operator import itemgetter
+from operator import index, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,8 +145,17 @@ class Simulator:
         outcome = {name: self.state[name].astype(dtype) for name, dtype in OUTCOME.items()} if ended else {}
         return Step(observations, masks, rewards, over, self.nobody.copy(), over, outcome)
 
-    def step_one(self, beam: int) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
-        """`step` for a batch of one and a valid beam, in Gymnasium's form, at a third of the cost."""
+    def step_one(self, action: Any) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
+        """`step` for a batch of one, in Gymnasium's form, at a third of the cost."""
+        if self.sent is not None and np.ndim(action):
+            beam = self.steer(np.asarray(action)[None]).item()
+        else:
+            try:
+                beam = index(action)
+            except TypeError:
+                raise self.bad_action(action) from None
+            if not 0 <= beam < self.actions:
+                raise self.bad_action(beam)
         observation = np.empty(self.features, np.float32)
         mask = np.empty(self.actions, np.int8)
         reward, over = _play_one(

@@ -90,8 +90,8 @@ class TrackingSimulator(Simulator):
         truncated = self.move_on(step.scored)
         return Step(*self.observe(), step.rewards, self.nobody.copy(), truncated, step.scored, step.outcome)
 
-    def step_one(self, beam: int) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
-        observation, reward, over, truncated, info = Simulator.step_one(self, beam)
+    def step_one(self, action: Any) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
+        observation, reward, over, truncated, info = Simulator.step_one(self, action)
         if over:
             truncated = self.move_on(self.everyone).item()
             observations, masks = self.observe()
