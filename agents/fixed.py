@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from beamgym import checks
 from beamgym.agents.base import RankingAgent, at_most, heard_db, last_slot_db, leading_probes, top_unprobed
+from beamgym.agents.informative import informative_set
 from beamgym.agents.learning.coverage import greedy_cover
-from beamgym.agents.learning.informative import informative_set
 from beamgym.agents.learning.networks import Network, layers, rise_and_fall, seeded_torch
 from beamgym.games.observation import View
 from beamgym.games.spec import Game

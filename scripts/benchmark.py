@@ -97,6 +97,57 @@ def stepping() -> None:
     show("render", seconds(env.render) * 1e3, "ms")
 
 
+def network() -> None:
+    """Random play fills all seats, which is a step's worst case."""
+
+    def step_us(env: Any, steps: int = 1000) -> float:
+        actions = [env.action_space.sample() for _ in range(steps)]
+
+        def loop() -> None:
+            env.reset(seed=0)
+            for action in actions:
+                if env.step(action)[2] is True:
+                    env.reset()
+
+        return seconds(loop, 5) / steps * 1e6
+
+    cartpole_us = step_us(gym.make("CartPole-v1"), 10_000)
+    usual_us = step_us(gym.make("beamgym/Network-v0"))
+    show("a step of the network", usual_us, "µs", "CartPole-v1's rate", cartpole_us / usual_us)
+    larger: dict[str, dict[str, Any]] = {
+        "ten times the seats and the load": {"seats": 480, "load": 200},
+        "three times the APs": {"site": beamgym.generate_site(7, aps=30, users=3000)},
+    }
+    for title, options in larger.items():
+        large_us = step_us(gym.make("beamgym/Network-v0", **options))
+        show(title, large_us, "µs", "the usual step", large_us / usual_us)
+    copy_us = step_us(gym.make_vec("beamgym/Network-v0", 32), 300) / 32
+    show("one of 32 copies", copy_us, "µs", "the single step", copy_us / usual_us)
+    aps = beamgym.parallel_env("network", slots=10**4)
+    aps.reset(seed=0)
+    parallel_us = seconds(lambda: [aps.step(dict.fromkeys(aps.agents, 0)) for _ in range(1000)]) * 1e3
+    show("a step through PettingZoo", parallel_us, "µs", "Gymnasium's", parallel_us / usual_us)
+
+    agent = beamgym.fit("coordinated", "network")
+    for load in (20, 200):
+        for episodes in (1, 20):
+            result = beamgym.evaluate(agent, "network", load=load, episodes=episodes, slots=300)
+            show(f"coordinated decides; load {load}, a batch of {episodes}", (result.decision_us or 0) / 1e3, "ms")
+
+
+def deployment() -> None:
+    import onnxruntime
+
+    for name, probes in (("fixed", [8, 4]), ("learned-probes", [8, 4]), ("scout", [4, 4, 4])):
+        agent = name if name == "scout" else beamgym.fit(agents.make(name, steps=50), "dmimo", probes=probes)
+        game = beamgym.Task("dmimo", probes=probes).game
+        with tempfile.TemporaryDirectory() as folder:
+            show(f"export {name}", seconds(lambda: beamgym.export_onnx(agent, f"{folder}/a.onnx", game), 1), "s")
+            model = onnxruntime.InferenceSession(f"{folder}/a.onnx")
+        reports_db = np.full((2000, model.get_inputs()[0].shape[1]), -90, np.float32)
+        show_growth(f"{name} in ONNX Runtime; users", lambda n: model.run(None, {"reports_db": reports_db[:n]}), 200)
+
+
 def python(*arguments: str) -> Callable[[], object]:
     return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
@@ -135,6 +186,9 @@ def features() -> None:
     episodes = ("--episodes", 2000)
     survey = ("--survey-size", 1100)
     searches = {
+        "network": ("network", "--episodes", 20),
+        "scout, fading, faults": ("dmimo --agents scout --set bandwidth_mhz=100 --set phase_error_deg=20", *episodes),
+        "real cities": ("cities --agents scout --probes 4+4+4 --set test=real", *episodes),
         "NR reports": ("dmimo --agents bayes --probes 8+4 --set reports=nr --set reported=4", *episodes),
         "wide probes": ("dmimo --agents bayes --probes 8+4 --set probing_beams=wide", *episodes),
         "stopping": ("dmimo --agents bayes --set stop=true --set probe_cost_db=0.1", *episodes),
@@ -153,7 +207,7 @@ def features() -> None:
             python("-m", "beamgym", "evaluate", *arguments.split(), size_option, str(size), "--out", folder)()
 
     for name, (arguments, size_option, size) in searches.items():
-        evaluate(arguments, size_option, 100)  # compiles
+        evaluate(arguments, size_option, max(size // 20, 2))  # compiles
         show_growth(f"evaluate, {name}; {size_option[2:]}", partial(evaluate, arguments, size_option), size, 1)
 
 
@@ -377,7 +431,19 @@ def write_deepmimo(folder: Path, transmitters: int, users: int, paths: int) -> N
 
 SECTIONS = {
     section.__name__: section
-    for section in (stepping, commands, features, learners, moves, forests, neighbours, autograd, readers)
+    for section in (
+        stepping,
+        network,
+        deployment,
+        commands,
+        features,
+        learners,
+        moves,
+        forests,
+        neighbours,
+        autograd,
+        readers,
+    )
 }
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ import numpy as np
 import beamgym
 from beamgym import agents
 from beamgym.agents.imputers.masking import Masking
+from beamgym.agents.informative import informative_set
 from beamgym.agents.learning.coverage import greedy_cover
-from beamgym.agents.learning.informative import informative_set
 from beamgym.radio import ula
 from beamgym.sites.site import Site, paths_from_padded
 from beamgym.tables import routes

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from beamgym.agents.base import leading_probes
 from beamgym.agents.bayes.inference import estimate
 from beamgym.agents.bayes.model import Searcher
-from beamgym.agents.learning.informative import informative_set
+from beamgym.agents.informative import informative_set
 from beamgym.task import Task
 
 
