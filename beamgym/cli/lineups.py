@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 MAIN_JOB = ("dmimo", "cell")
 _SEARCHERS = ("random", "rf", "mf", "cgan", "knn", "lookup", "coarse-to-fine", "bayes", "fixed")
 _LINEUPS: dict[str, Lineup] = {
-    "dmimo": [(_SEARCHERS, (16, 16)), (("bayes",), 8), (("learned-probes",), (4, 2)), (("scout",), (4, 4, 4))],
+    "dmimo": [(_SEARCHERS, (16, 16)), (("learned-probes",), (4, 2)), (("bayes",), 8), (("scout",), (4, 4, 4))],
     "cell": [(("dft", "nn", "il", "direct"), (16,))],
     "tracking": [(("random", "hold", "neighbours", "bayes"), 4)],
     "network": [(("sweeping", "coordinated"), ())],
