@@ -34,9 +34,10 @@ def test_the_main_job_covers_both_scenarios(capsys):
     assert run(f"evaluate --episodes 20 --survey-size 100 --jobs 1 {small} --set learned-probes.steps=5") == 0
     found = {(row["env"], row["agent"].split()[0], row["probes"], row["rounds"]) for row in rows()}
     assert {("beamgym/DMIMO-v0", name, 32, 2) for name in ("random", "rf", "mf", "cgan", "knn", "bayes")} <= found
-    assert {("beamgym/ImbalancedCell-v0", name, 16, 16) for name in ("dft", "nn", "il", "direct")} <= found
+    assert {("beamgym/ImbalancedCell-v0", name, 16, 1) for name in ("dft", "nn", "il", "direct")} <= found
     assert {
         ("beamgym/DMIMO-v0", "bayes", 8, 8),
+        ("beamgym/DMIMO-v0", "scout", 12, 3),
         ("beamgym/DMIMO-v0", "exhaustive", 320, 1),
         ("beamgym/ImbalancedCell-v0", "egc", 0, 0),
     } <= found
