@@ -39,11 +39,8 @@ def shipped() -> None:
 
 
 def baselines() -> None:
-    """They start with 8 fixed probes, so they are fitted for 8+4."""
-    show("hierarchical", (gap_db("hierarchical", site, STEERED) for site in SITES))
+    """With a survey of the site. They start with 8 fixed probes, so they are fitted for 8+4."""
     for name in ("bayes", "fixed", "learned-probes"):
-        on_cities = beamgym.fit(name, "cities", **FADING | UNSTEERED)
-        show(f"{name} on cities", (gap_db(on_cities, site, STEERED) for site in SITES))
         on_site = {site: beamgym.fit(name, "dmimo", site=site, **FADING | UNSTEERED) for site in SITES}
         show(f"{name} on the site", (gap_db(on_site[site], site, STEERED) for site in SITES))
 

@@ -99,9 +99,9 @@ class NetworkLayout(ObservationLayout):
     def mask(self, observation: NDArray) -> NDArray:
         """All APs' masks, end to end."""
         _, queue, _ = self.split(observation)
-        allowed = np.ones((*queue.shape[:-2], self.aps, self.seats + 1), bool)
-        allowed[..., 1:] = queue[..., None, :, SEATED] > 0
-        return allowed.repeat(self.beams // self.aps).reshape(*queue.shape[:-2], -1)
+        allowed = np.ones((*queue.shape[:-2], self.seats + 1), bool)
+        allowed[..., 1:] = queue[..., SEATED]
+        return np.tile(allowed.repeat(self.beams // self.aps, axis=-1), self.aps)
 
     def is_rescaled(self, observation: NDArray) -> bool:
         reports, queue, _ = self.split(observation)
