@@ -204,7 +204,8 @@ def _lines(results: Sequence[Result], usual: Budget, looks: style.Looks) -> Line
     lines: Lines = {}
     earlier: Counter[str] = Counter()
     for result in results:
-        label = wording.agent_label(result, with_fit=fits_differ)
+        has_own_name = result.training.by == "user"  # and all of its fit would crowd that name out
+        label = wording.agent_label(result, with_fit=fits_differ and not has_own_name)
         budget = result.budget
         if budget != usual and not result.spec.is_reference:
             label += f" ({budget.schedule}{' at once' if budget.rounds == 1 else ''})"

@@ -100,7 +100,8 @@ def as_csv(results: Sequence[Result], failed: Sequence[Failure]) -> str:
 
 
 def _names(row: Result) -> Cells:
-    texts = [row.spec.agent, row.training.fitted_with, seeds_of(row), row.budget.schedule]
+    fitted_with = "" if row.training.by == "user" else row.training.fitted_with  # or a remark has it
+    texts = [row.spec.agent, fitted_with, seeds_of(row), row.budget.schedule]
     return dict(zip(_NAMES, texts, strict=True))
 
 

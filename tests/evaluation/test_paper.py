@@ -211,3 +211,10 @@ def test_the_latex_compiles_and_fits_a_column(tmp_path):
     )
     assert done.returncode == 0, done.stdout
     assert "Overfull \\hbox" not in done.stdout
+
+
+def test_an_agent_that_came_fitted_keeps_its_plain_name_in_a_legend():
+    rows = beamgym.compare(["random", "scout"], "dmimo", probes=[4, 4], episodes=20).results
+    with matplotlib.rc_context(style.STYLE):
+        (legend,) = next(plots.figures(rows, style.Looks(rows))).figure.legends
+    assert [text.get_text() for text in legend.get_texts()] == ["random", "scout", "exhaustive sweep"]
